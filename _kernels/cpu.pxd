@@ -1,0 +1,5 @@
+cdef extern from "simd.h" nogil:
+    void prefetch "skf_prefetch"(const void* address) noexcept
+
+
+cdef bint vectorised() noexcept nogil

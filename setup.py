@@ -1,0 +1,75 @@
+"""Compile the kernels in _kernels/ into the package skforest._kernels."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+KERNELS = Path("_kernels")
+STAGE = Path("build/src")
+# Fused multiply-adds would make results depend on the processor.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+}
+
+
+class BuildKernels(build_ext):
+    """Build with OpenMP where the compiler has it, and serially where it does not."""
+
+    def has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                return False
+        return True
+
+    def build_extensions(self) -> None:
+        openmp = ["-fopenmp"] if self.has_openmp() else []
+        for extension in self.extensions:
+            extension.extra_compile_args = FLAGS + openmp
+            extension.extra_link_args = openmp
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+
+def stage_declarations() -> None:
+    """Lay the .pxd files out as the package they install to, so that kernels can cimport them."""
+    package = STAGE / "skforest" / "_kernels"
+    package.mkdir(parents=True, exist_ok=True)
+    for folder in (package, package.parent):
+        if not (folder / "__init__.pxd").exists():
+            (folder / "__init__.pxd").touch()
+    for declarations in KERNELS.glob("*.pxd"):
+        shutil.copy2(declarations, package)
+
+
+stage_declarations()
+extensions = [
+    Extension(
+        f"skforest._kernels.{source.stem}",
+        [str(source)],
+        include_dirs=[str(KERNELS)],
+        depends=[str(header) for header in KERNELS.glob("*.h")],
+    )
+    for source in sorted(KERNELS.glob("*.pyx"))
+]
+setup(
+    ext_modules=cythonize(
+        extensions, include_path=[str(STAGE)], build_dir="build/c", compiler_directives=DIRECTIVES
+    ),
+    cmdclass={"build_ext": BuildKernels},
+)

@@ -1,0 +1,1 @@
+"""The data layer: schema, targets, the table that kernels read, and bins."""

@@ -1,0 +1,7 @@
+"""The stated limits. docs/input.md lists them for users."""
+
+MAX_ROWS = 2**31 - 1  # in one call; a stream may see any number
+MAX_COLUMNS = 2**31 - 1
+MAX_CLASSES = 4096
+MAX_LEVELS = 2**20  # in one column; codes stay exact in float32
+MAX_DEPTH = 4096

@@ -1,0 +1,1 @@
+"""The model that both families share: trees, prediction and saved state."""

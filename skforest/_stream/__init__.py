@@ -1,0 +1,1 @@
+"""The stream policy that both families share: replay, regrowth and drift."""
