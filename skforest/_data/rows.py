@@ -1,0 +1,57 @@
+"""X, y and sample_weight, read together into the Batch that learners get."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skforest._data.schema import Schema
+from skforest._data.sources import Source
+from skforest._data.table import Batch
+from skforest._data.targets import Targets, read_weights
+
+
+@dataclass(slots=True)
+class Rows:
+    """What a call brings, checked. The cells of X are not read until the weights are final."""
+
+    source: Source
+    y: np.ndarray
+    weight: np.ndarray
+    has_zeros: bool = False  # whether any weight may be 0
+
+    @classmethod
+    def read(cls, source: Source, y: Any, sample_weight: Any, targets: Targets) -> "Rows":
+        encoded = targets.encode(y)
+        if len(encoded) != source.n_rows:
+            raise ValueError(
+                "Found input variables with inconsistent numbers of samples: "
+                f"[{source.n_rows}, {len(encoded)}]"
+            )
+        weight = read_weights(sample_weight, source.n_rows)
+        return cls(source, encoded, weight, sample_weight is not None)
+
+    def class_totals(self, n_classes: int) -> np.ndarray:
+        return np.bincount(self.y[:, 0].astype(np.intp), self.weight, n_classes)
+
+    def weighted(self, class_weights: Any) -> "Rows":
+        """With each weight multiplied by that of the row's class."""
+        factors = np.asarray(class_weights)[self.y[:, 0].astype(np.intp)]
+        return Rows(self.source, self.y, self.weight * factors, has_zeros=True)
+
+    def kept(self) -> np.ndarray | None:
+        """A mask of the rows that have weight, or None if all have."""
+        return self.weight > 0 if self.has_zeros and not self.weight.all() else None
+
+    def learnt(self, schema: Schema) -> tuple[Schema, Batch]:
+        """The rows that have weight, and the schema with their levels."""
+        kept = self.kept()
+        schema, table = schema.learn(self.source, kept)
+        if kept is None:
+            return schema, Batch(table, self.y, self.weight)
+        return schema, Batch(table, self.y[kept], self.weight[kept])
+
+    def held_out(self, schema: Schema) -> Batch:
+        """The rows that have weight, with unknown levels as missing."""
+        batch, kept = Batch(schema.encode(self.source), self.y, self.weight), self.kept()
+        return batch if kept is None else batch.take(kept)

@@ -1,0 +1,1 @@
+"""The estimators: parameters and scikit-learn's conventions, and nothing else."""

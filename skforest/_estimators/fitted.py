@@ -1,0 +1,93 @@
+"""All that an estimator has learnt, and its saved form."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skforest._data.schema import Schema
+from skforest._data.table import Batch
+from skforest._data.targets import Targets
+from skforest._model.ensemble import Ensemble
+from skforest._model.state import ensemble_state, load_ensemble
+from skforest._saved import checked, checked_array, checked_int, require
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What `fit` hands a family, beside the batch."""
+
+    settings: Any
+    schema: Schema
+    targets: Targets
+    seed: int
+    warm: Ensemble | None  # a copy of the model to add trees to
+    kept: np.ndarray  # a mask over the caller's rows, of those in the batch
+    validation: Batch | None  # with class weights applied
+
+
+@dataclass(slots=True)
+class Fitted:
+    """One object, so that a reader on another thread never pairs parts of different models."""
+
+    schema: Schema
+    targets: Targets
+    model: Ensemble
+    parameters: dict[str, Any]  # as they were at the last fit or update
+    seed: int  # for the stream
+    n_fit_rows: int = 0
+    class_totals: np.ndarray | None = None  # of the rows of fit, before class weights
+    stream: Any = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_fit_rows + (0 if self.stream is None else self.stream.n_rows)
+
+    def frozen(self) -> "Fitted":
+        """A copy without the stream, as if `fit` had learnt all its rows."""
+        with self.model.lock:
+            totals = self.class_totals
+            if self.stream is not None and self.targets.n_classes:
+                totals = np.array(self.stream.class_totals)
+            learnt = self.schema, self.targets, self.model.copy(), dict(self.parameters)
+            return Fitted(*learnt, self.seed, self.n_rows, totals)
+
+    def state(self) -> dict[str, Any]:
+        """Without the parameters and the stream, which only the estimator can restore."""
+        totals = self.class_totals
+        return {
+            "format_version": FORMAT_VERSION,
+            "schema": self.schema.state(),
+            "targets": self.targets.state(),
+            "model": ensemble_state(self.model),
+            "seed": self.seed,
+            "n_fit_rows": self.n_fit_rows,
+            "class_totals": None if totals is None else totals.astype("<f8"),
+        }
+
+    @classmethod
+    def restore(cls, state: Any, kind: type[Targets], parameters: dict[str, Any]) -> Self:
+        schema = Schema.restore(checked(state, "schema", dict))
+        targets = kind.restore(checked(state, "targets", dict))
+        model = load_ensemble(checked(state, "model", dict), schema.n_columns)
+        n_predicted = 2 if model.link == "logit" else model.n_outputs
+        n_wanted = targets.n_classes or targets.n_outputs
+        require(n_predicted == n_wanted, "the trees and the targets differ in their outputs")
+        totals = None
+        if state["class_totals"] is not None:
+            shape = (targets.n_classes,)
+            totals = checked_array(state, "class_totals", np.float64, shape, finite=True)
+            require(bool((totals >= 0).all()), "a class has a negative weight")
+        seed, n_fit_rows = checked_int(state, "seed"), checked_int(state, "n_fit_rows")
+        return cls(schema, targets, model, parameters, seed, n_fit_rows, totals)
+
+
+def check_version(state: Any) -> None:
+    version = checked_int(state, "format_version", 1)
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, and this skforest reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade skforest to load it."
+        )

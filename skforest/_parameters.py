@@ -1,0 +1,113 @@
+"""Checks of single parameters. Each returns the value as a builtin, or refuses it by name."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter of the wrong type or value. Like scikit-learn's, it is both kinds of error."""
+
+
+def refuse(name: str, value: object, expected: str) -> NoReturn:
+    raise ParameterError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_real(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_among(value: object, options: Collection[str | None]) -> bool:
+    return (value is None or isinstance(value, str)) and value in options
+
+
+def _or(options: Collection[str | None]) -> str:
+    return "".join(f" or {option!r}" for option in options)
+
+
+def integer(
+    name: str, value: Any, low: int = 0, high: int = 2**31 - 1, *, also: Collection[str | None] = ()
+) -> Any:
+    """An int in [low, high], or one of `also`."""
+    if _is_among(value, also):
+        return value
+    if not (is_integer(value) and low <= value <= high):
+        refuse(name, value, f"an int in the range [{low}, {high}]{_or(also)}")
+    return int(value)
+
+
+def real(
+    name: str,
+    value: Any,
+    low: float = 0.0,
+    high: float = math.inf,
+    closed: str = "both",
+    *,
+    also: Collection[str | None] = (),
+) -> Any:
+    """A finite float, or one of `also`. `closed` is "both", "left", "right" or "neither"."""
+    if _is_among(value, also):
+        return value
+    left, right = closed in ("both", "left"), closed in ("both", "right") and high < math.inf
+    if not (
+        is_real(value)
+        and (low < value < high or (left and value == low) or (right and value == high))
+    ):
+        interval = f"{'[' if left else '('}{low}, {high}{']' if right else ')'}"
+        refuse(name, value, f"a float in the range {interval}{_or(also)}")
+    return float(value)
+
+
+def count_or_share(
+    name: str, value: Any, low: int = 1, *, also: Collection[str | None] = ()
+) -> Any:
+    """An int from `low` up, a float in (0, 1], or one of `also`."""
+    if _is_among(value, also):
+        return value
+    if is_integer(value) and low <= value < 2**31:
+        return int(value)
+    if is_real(value) and not is_integer(value) and 0 < value <= 1:
+        return float(value)
+    refuse(name, value, f"an int of at least {low} or a float in the range (0, 1]{_or(also)}")
+
+
+def choice(name: str, value: Any, options: Collection[str | None]) -> Any:
+    if not _is_among(value, options):
+        refuse(name, value, "one of " + ", ".join(map(repr, options)))
+    return value
+
+
+def boolean(name: str, value: Any, *, also: Collection[str | None] = ()) -> Any:
+    if _is_among(value, also):
+        return value
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, value, f"True or False{_or(also)}")
+    return bool(value)
+
+
+def n_jobs(value: Any) -> int | None:
+    if value is not None and not (is_integer(value) and value != 0):
+        refuse("n_jobs", value, "None or an int other than 0")
+    return value if value is None else int(value)
+
+
+def verbose(value: Any) -> int:
+    return int(value) if isinstance(value, bool | np.bool_) else integer("verbose", value)
+
+
+def seed(random_state: Any) -> int:
+    """A seed below 2**32, drawn from what scikit-learn takes as `random_state` or a Generator."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**32, dtype=np.uint32))
+    if not (is_integer(random_state) and 0 <= random_state < 2**32):
+        refuse("random_state", random_state, "None, an int in [0, 2**32), or a NumPy generator")
+    return int(random_state)
