@@ -21,6 +21,12 @@ DIRECTIVES = {
     "initializedcheck": False,
     "cdivision": True,
 }
+# The checked build, which .ci/checked makes and tests.
+SANITIZERS = []
+if os.environ.get("SKFOREST_CHECKED"):
+    SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    FLAGS += ["-O1", "-g1", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS]
+    DIRECTIVES |= {"boundscheck": True, "initializedcheck": True}
 
 
 class BuildKernels(build_ext):
@@ -41,7 +47,7 @@ class BuildKernels(build_ext):
         openmp = ["-fopenmp"] if self.has_openmp() else []
         for extension in self.extensions:
             extension.extra_compile_args = FLAGS + openmp
-            extension.extra_link_args = openmp
+            extension.extra_link_args = SANITIZERS + openmp
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 

@@ -25,6 +25,13 @@ def _blocks(n_rows: int, n_columns: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """As float32 if that loses nothing."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if narrow.astype(np.float64).tobytes() == values.tobytes() else values
+
+
 def of_columns(columns: Sequence[np.ndarray], n_levels: np.ndarray) -> Table:
     n_rows, dtype = len(columns[0]), _float_type(*columns)
     if n_rows <= MIN_BLOCK_ROWS:
@@ -65,7 +72,7 @@ def dense_columns(matrix: Any, columns: list[int]) -> np.ndarray:
 
 def _of_sparse(matrix: Any, codes: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
     """A categorical column gets an entry in every row, since the level 0 may have any code."""
-    data = np.require(matrix.data, _float_type(matrix.data), "CA")
+    data = np.require(matrix.data, _float_type(matrix.data), ["C", "A"])
     if not codes:
         indices = np.ascontiguousarray(matrix.indices, np.int32)
         return Table(data, n_levels, indices, np.ascontiguousarray(matrix.indptr, np.int64))

@@ -4,7 +4,7 @@ import datetime as dt
 import enum
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -170,8 +170,7 @@ def _refuse_cell(cell: object, name: object) -> NoReturn:
     )
 
 
-@lru_cache(256)
-def _kind_of(cls: type) -> Kind | None:
+def _classify(cls: type) -> Kind | None:
     """The kind of a cell of this type, or None if it cannot be one."""
     pandas = sys.modules.get("pandas")
     if cls is type(None) or (pandas and cls in (type(pandas.NA), type(pandas.NaT))):
@@ -188,6 +187,9 @@ def _kind_of(cls: type) -> Kind | None:
         return None
     # Intervals, UUIDs and members of an Enum are known by how they print.
     return None if cls.__str__ is object.__str__ else Kind.TEXT  # type: ignore[comparison-overlap]
+
+
+_kind_of: Callable[[type], Kind | None] = lru_cache(256)(_classify)
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:

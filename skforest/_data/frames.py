@@ -9,6 +9,34 @@ import numpy as np
 from skforest._data.cells import FEW_ROWS, Cells, Kind, of_array, of_levels, of_objects
 
 
+def pandas_labels(frame: Any) -> list[Any]:
+    return np.asarray(frame.columns.array, object).tolist()
+
+
+def pandas_glimpse(arrays: list[Any]) -> list[list[Any]] | None:
+    """Short columns as Python objects, or None if any holds times, which would lose their unit."""
+    columns, categorical = [], sys.modules["pandas"].Categorical
+    for array in arrays:
+        if type(array) is categorical:
+            columns.append(_categories(array))
+        elif array.dtype.kind in "Mm":
+            return None
+        else:
+            columns.append(array.tolist())
+    return columns
+
+
+def _categories(array: Any) -> list[Any]:
+    values = array.dtype.categories.array
+    return [None if code < 0 else values[code] for code in array.codes.tolist()]
+
+
+def narwhals_glimpse(frame: nw.DataFrame[Any]) -> list[Any]:
+    if frame.implementation.is_polars():
+        return list(zip(*frame.rows(), strict=True))
+    return list(frame.to_dict(as_series=False).values())
+
+
 def pandas_arrays(frame: Any) -> list[Any]:
     """Each column's array. The public way builds a Series for each, at ten times the cost."""
     if hasattr(frame, "_iter_column_arrays"):
@@ -21,7 +49,7 @@ def of_pandas(array: Any, name: object) -> Cells:
         return of_array(array, name)
     pd, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _of_categorical(array.codes, dtype.categories, name)
+        return _of_categorical(array, name)
     if isinstance(dtype, pd.ArrowDtype):
         column = sys.modules["pyarrow"].chunked_array(array.__arrow_array__())
         return of_narwhals(nw.from_native(column, series_only=True), name)
@@ -37,11 +65,10 @@ def of_pandas(array: Any, name: object) -> Cells:
     return of_array(np.asarray(array), name)
 
 
-def _of_categorical(codes: np.ndarray, categories: Any, name: object) -> Cells:
+def _of_categorical(array: Any, name: object) -> Cells:
+    codes, categories = array.codes, array.categories
     if len(codes) <= FEW_ROWS:
-        values = categories.array
-        cells = [None if code < 0 else values[code] for code in codes.tolist()]
-        return of_levels(np.arange(len(codes)), cells, name, is_category=True)
+        return of_levels(np.arange(len(codes)), _categories(array), name, is_category=True)
     if len(codes) < len(categories):
         used = np.unique(codes[codes >= 0])
         codes, categories = np.where(codes < 0, -1, used.searchsorted(codes)), categories[used]
@@ -69,12 +96,13 @@ def _dictionary(column: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
     if column.implementation.is_polars():
         native = column.to_native()
         distinct = native.drop_nulls().unique()
-        if column.dtype != nw.String:
-            native, keys = native.to_physical(), distinct.to_physical()
-        else:
-            keys = distinct
-        indices = native.replace_strict(keys, np.arange(len(keys), dtype=np.int32), default=-1)
-        return indices.to_numpy(), distinct.to_list()
+        if column.dtype == nw.String:
+            native = native.cast(sys.modules["polars"].Enum(distinct))
+            return native.to_physical().cast(int).fill_null(-1).to_numpy(), distinct.to_list()
+        keys = distinct.to_physical().to_numpy()
+        index_of = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
+        index_of[keys] = np.arange(len(keys))
+        return index_of[native.to_physical().cast(int).fill_null(-1).to_numpy()], distinct.to_list()
     if not column.implementation.is_pyarrow():
         return np.arange(len(column)), column.to_list()
     encoded = column.to_native().dictionary_encode().unify_dictionaries().combine_chunks()

@@ -1,5 +1,6 @@
 """What a model knows of its columns, and the one way that X becomes a Table."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn, Self
 
@@ -15,6 +16,8 @@ from skforest._data.sources import Source, open_source
 from skforest._data.table import Table
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_PLAIN_NUMBERS = {float, int, bool}
+_PLAIN_LEVELS = {str, *_PLAIN_NUMBERS, np.int64}
 
 
 class Schema:
@@ -39,6 +42,7 @@ class Schema:
         self.n_levels = np.zeros(len(kinds), np.int32)
         self.n_levels[list(vocabularies)] = [known.size for known in vocabularies.values()]
         self._empty = np.flatnonzero(kinds == Kind.EMPTY)
+        self._has_times = bool((kinds > Kind.TEXT).any())
         # The columns that a matrix of numbers cannot supply as they stand.
         self._special = sorted({*np.flatnonzero(kinds > Kind.NUMBER).tolist(), *vocabularies})
 
@@ -65,6 +69,9 @@ class Schema:
         return self.encode(self.open(X, estimator))
 
     def encode(self, source: Source) -> Table:
+        values = self._familiar(source)
+        if values is not None:
+            return Table(values, self.n_levels)
         return self._encode(source.matrix, self._cells(source))
 
     def open(self, X: Any, estimator: Any = None) -> Source:
@@ -82,8 +89,11 @@ class Schema:
 
     def learn(self, source: Source, kept: np.ndarray | None = None) -> tuple["Schema", Table]:
         """The schema that also knows the rows in the mask `kept`, and those rows."""
-        if kept is None and not len(self._empty) and self._is_table(source.matrix):
-            return self, Table(source.matrix, self.n_levels)
+        if kept is None and not len(self._empty):
+            if self._is_table(source.matrix):
+                return self, Table(source.matrix, self.n_levels)
+            if (values := self._familiar(source)) is not None:
+                return self, Table(assembly.narrowed(values), self.n_levels)
         matrix, columns = source.matrix, self._cells(source)
         if kept is not None:
             matrix = None if matrix is None else matrix[kept]
@@ -98,9 +108,10 @@ class Schema:
         kinds = np.max([schema.kinds for schema in schemas], axis=0)
         for schema in schemas:
             first._check_columns(schema.n_columns, schema.names)
-            for column in np.flatnonzero((schema.kinds != kinds) & (schema.kinds != Kind.EMPTY)):
+            differs = (schema.kinds != kinds) & (schema.kinds != Kind.EMPTY)
+            for column in np.flatnonzero(differs).tolist():
                 raise ValueError(
-                    f"Column {first.name(int(column))!r} holds {Kind(kinds[column]).noun} in one "
+                    f"Column {first.name(column)!r} holds {Kind(kinds[column]).noun} in one "
                     f"partition and {Kind(schema.kinds[column]).noun} in another. Give it one "
                     "type; for categories, read it with dtype=str."
                 )
@@ -164,6 +175,27 @@ class Schema:
             and not self._special
         )
 
+    def _familiar(self, source: Source) -> np.ndarray | None:
+        """A few rows, at a fraction of the cost, if all are plain numbers and known levels."""
+        if source.glimpse is None or self._has_times:
+            return None
+        numbers = []
+        for column, cells in enumerate(source.glimpse):
+            known = self.vocabularies.get(column)
+            for cell in cells:
+                if cell is None or (type(cell) is float and cell != cell):
+                    cell = np.nan
+                elif known is None:
+                    if type(cell) not in _PLAIN_NUMBERS or abs(cell) > sys.float_info.max:
+                        return None
+                elif type(cell) not in _PLAIN_LEVELS:
+                    return None
+                elif (cell := known.codes.get(cell, known.size)) >= known.size:
+                    return None
+                numbers.append(cell)
+        by_column = np.array(numbers, np.float64).reshape(self.n_columns, source.n_rows)
+        return np.ascontiguousarray(by_column.T)
+
     def _check_columns(self, n_columns: int, names: list[str] | None) -> None:
         if n_columns != self.n_columns or (names and self.names and names != self.names):
             raise ValueError(
@@ -175,7 +207,7 @@ class Schema:
         """Every column of a frame; of a matrix, only the special ones."""
         if source.matrix is None:
             names = self.names or source.labels or range(self.n_columns)
-            return dict(enumerate(map(source.read, source.columns, names)))
+            return dict(enumerate(map(source.read, source.columns(), names)))
         if not self._special:
             return {}
         columns = assembly.dense_columns(source.matrix, self._special)

@@ -1,7 +1,7 @@
 """Whatever the caller passes as X, opened as a matrix of numbers or as typed columns."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,19 +12,20 @@ from sklearn.utils import check_array
 
 from skforest import _limits
 from skforest._data import frames
-from skforest._data.cells import Cells, of_array
+from skforest._data.cells import FEW_ROWS, Cells, of_array
 
 
 @dataclass(slots=True)
 class Source:
-    """Either `matrix` holds all the cells as numbers, or `read` types one of `columns`."""
+    """Either `matrix` holds all the cells as numbers, or `read` types one of `columns()`."""
 
     n_rows: int
     n_columns: int
     labels: list[Any] | None = None  # of a frame's columns
     matrix: Any = None  # an array of reals, or a canonical CSR array
-    columns: Sequence[Any] = ()
+    columns: Callable[[], Iterable[Any]] = tuple
     read: Callable[[Any, object], Cells] = of_array
+    glimpse: list[Any] | None = None  # of a few rows: each column, as Python objects
 
     @property
     def names(self) -> list[str] | None:
@@ -68,16 +69,18 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {shape[1]:,} columns, and the limit is {_limits.MAX_COLUMNS:,}.")
 
 
-def _of_array(X: np.ndarray, labels: list[Any] | None = None) -> Source:
+def _of_array(X: np.ndarray) -> Source:
     if X.ndim == 1 and X.dtype.kind in "fiub":
         check_array(X, ensure_all_finite=False, input_name="X")  # its error shows the values
     _check_shape(X.shape)
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "fiub" else None, X.data)
+        gap: Any = np.nan if X.dtype.kind in "fiub" else None
+        X = np.where(np.ma.getmaskarray(X), gap, X.data)
     X = np.asarray(X)
     if X.dtype.kind in "fiub":
-        return Source(X.shape[0], X.shape[1], labels, matrix=X)
-    return Source(X.shape[0], X.shape[1], labels, columns=list(X.T))
+        return Source(X.shape[0], X.shape[1], matrix=X)
+    glimpse = X.T.tolist() if len(X) <= FEW_ROWS and X.dtype.kind in "OU" else None
+    return Source(X.shape[0], X.shape[1], columns=lambda: X.T, glimpse=glimpse)
 
 
 def _of_rows(rows: Sequence[Any]) -> Source:
@@ -102,7 +105,7 @@ def _of_rows(rows: Sequence[Any]) -> Source:
 
 
 def _of_pandas(frame: Any) -> Source:
-    labels, arrays = np.asarray(frame.columns, object).tolist(), frames.pandas_arrays(frame)
+    labels, arrays = frames.pandas_labels(frame), frames.pandas_arrays(frame)
     if len(set(labels)) < len(labels):
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"X has more than one column named {repeated!r}. Rename or drop one.")
@@ -110,7 +113,9 @@ def _of_pandas(frame: Any) -> Source:
         source = _of_sparse(frame.sparse.to_coo())
         source.labels = labels
         return source
-    return Source(len(frame), len(labels), labels, columns=arrays, read=frames.of_pandas)
+    n_rows = len(frame)
+    glimpse = frames.pandas_glimpse(arrays) if n_rows <= FEW_ROWS else None
+    return Source(n_rows, len(labels), labels, None, lambda: arrays, frames.of_pandas, glimpse)
 
 
 def _of_other(X: Any) -> Source:
@@ -122,8 +127,9 @@ def _of_other(X: Any) -> Source:
         )
     if not isinstance(frame, nw.DataFrame):
         return _of_array(np.asarray(X))
-    columns = list(frame.iter_columns())
-    return Source(len(frame), len(columns), frame.columns, columns=columns, read=frames.of_narwhals)
+    n_rows, labels = len(frame), frame.columns
+    glimpse = frames.narwhals_glimpse(frame) if n_rows <= FEW_ROWS else None
+    return Source(n_rows, len(labels), labels, None, frame.iter_columns, frames.of_narwhals, glimpse)
 
 
 def _of_sparse(X: Any) -> Source:

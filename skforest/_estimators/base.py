@@ -172,7 +172,7 @@ class TreeEnsemble(BaseEstimator):
     def _continue_stream(self, rows: Rows, fitted: Fitted) -> None:
         stream = fitted.stream
         settings, stream_settings = stream.learner.settings, stream.settings
-        values = _parameter_reader(type(self))[1](self)
+        values = _parameter_reader(type(self).__init__)[1](self)
         changed = not all(map(operator.is_, values, fitted.parameters.values()))
         if changed:
             self._refuse_changes(fitted, ("random_state", *self._fixed_in_stream), "in mid-stream")
@@ -233,7 +233,7 @@ class TreeEnsemble(BaseEstimator):
         return rows
 
     def _current(self) -> dict[str, Any]:
-        names, values = _parameter_reader(type(self))
+        names, values = _parameter_reader(type(self).__init__)
         return dict(zip(names, values(self), strict=True))
 
     def _refuse_changes(self, fitted: Fitted, also_fixed: tuple[str, ...], when: str) -> None:
@@ -322,7 +322,7 @@ class TreeEnsemble(BaseEstimator):
             A new estimator. This one is unchanged.
         """
         twin = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy({k: v for k, v in vars(self).items() if k != "_fitted"}))
+        twin.__dict__ = copy.deepcopy({k: v for k, v in vars(self).items() if k != "_fitted"})
         twin._fitted = self._require_fitted().frozen()
         return twin
 
@@ -382,7 +382,7 @@ class TreeEnsemble(BaseEstimator):
         return {k: v for k, v in state.items() if k not in described} | {"_saved": saved}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in state.items() if name != "_saved"})
+        self.__dict__ = {name: value for name, value in state.items() if name != "_saved"}
         if "_saved" not in state:
             return
         check_version(state["_saved"])
@@ -401,7 +401,7 @@ class TreeEnsemble(BaseEstimator):
             from skforest._stream.policy import Stream
 
             then = object.__new__(type(self))
-            vars(then).update(parameters)
+            then.__dict__ = vars(self) | parameters
             schema, targets, growth = fitted.schema, fitted.targets, checked(saved, "learner", dict)
             settings, stream_settings = then._settings(), then._stream_settings(targets)
             learner = then._learner(settings, schema, targets, fitted.seed, fitted.model, growth)
@@ -412,9 +412,9 @@ class TreeEnsemble(BaseEstimator):
 
 
 @cache
-def _parameter_reader(cls: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    """The names, and a getter of their values that is a hundred times as quick as get_params."""
-    names = list(signature(cls).parameters)
+def _parameter_reader(init: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
+    """The names, and a getter of their values that is far quicker than get_params."""
+    names = list(signature(init).parameters)[1:]
     return names, operator.attrgetter(*names)
 
 
