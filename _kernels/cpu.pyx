@@ -31,6 +31,10 @@ def set_vectorised(bint wanted):
     return use_avx2
 
 
+def is_vectorised():
+    return use_avx2
+
+
 def max_threads():
     """OpenMP's limit, which OMP_NUM_THREADS, joblib and threadpoolctl set."""
     return skf_max_threads()

@@ -12,6 +12,13 @@
 #define skf_has_avx2() 0
 #endif
 
+/* x without its fraction if 0 <= x < 2^31; any other value, NaN too, gives some number. */
+#if SKF_X86
+#define skf_truncated(x) ((unsigned long long)_mm_cvttsd_si64(_mm_set1_pd(x)))
+#else
+#define skf_truncated(x) ((x) >= 0 && (x) < 0x1p31 ? (unsigned long long)(x) : ~0ULL)
+#endif
+
 #define skf_prefetch(address) __builtin_prefetch(address)
 
 #endif

@@ -4,13 +4,12 @@ import threading
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from skforest._data.table import Table
 from skforest._kernels import predict
 from skforest._kernels.tree import Tree
+from skforest._model.sweep import Sweeps
 
-LINKS = ("identity", "log", "logit", "softmax")
 ALL_TREES = slice(None)
 # What one row costs in one tree, in the steps that `thread_count` takes as work.
 WORK_PER_WALK = 4
@@ -25,6 +24,7 @@ class Ensemble:
         self.trees = [] if trees is None else trees
         self.lock = threading.RLock()
         self.stamp = 0
+        self._sweeps = Sweeps()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For copies and for travel between workers; a saved model does not use this."""
@@ -40,37 +40,35 @@ class Ensemble:
 
     def raw(self, table: Table, n_threads: int, trees: slice = ALL_TREES) -> np.ndarray:
         """Raw scores, (n_rows, n_outputs)."""
+        return self._scores(table, trees, "identity", n_threads)
+
+    def predict(self, table: Table, n_threads: int) -> np.ndarray:
+        """Means or probabilities, (n_rows, n_outputs); the logit link gives both classes'."""
+        return self._scores(table, ALL_TREES, self.link, n_threads)
+
+    def _scores(self, table: Table, trees: slice, link: str, n_threads: int) -> np.ndarray:
         with self.lock:
-            raw = np.empty((table.n_rows, len(self.baseline)))
-            raw[:] = self.baseline
-            predict.add_raw(self.trees[trees], table, raw, n_threads)
-        return raw
+            chosen = self.trees[trees]
+            program = self._sweeps.program(chosen, table)
+            baseline = np.ascontiguousarray(self.baseline, np.float64)
+            return predict.scores(chosen, program, table, baseline, link, n_threads)
 
     def add_raw(self, table: Table, trees: slice, out: np.ndarray, n_threads: int) -> None:
         """Add some trees' part of the raw scores to `out`: C-ordered float64, as `raw` gives."""
         if out.shape != (table.n_rows, self.n_outputs) or out.dtype != np.float64:
             raise ValueError(f"Raw scores cannot be added to {out.dtype} of shape {out.shape}.")
         with self.lock:
-            predict.add_raw(self.trees[trees], table, out, n_threads)
-
-    def predict(self, table: Table, n_threads: int) -> np.ndarray:
-        """Means or probabilities, (n_rows, n_outputs); the logit link gives both classes'."""
-        return self.inverse_link(self.raw(table, n_threads))
+            chosen = self.trees[trees]
+            predict.add_raw(chosen, self._sweeps.program(chosen, table), table, out, n_threads)
 
     def inverse_link(self, raw: np.ndarray) -> np.ndarray:
-        """What `predict` gives for these raw scores: `raw` itself under the identity link."""
-        if self.link == "identity":
-            return raw
-        if self.link == "log":
-            return np.exp(raw)
-        return expit(raw * [-1.0, 1.0]) if self.link == "logit" else softmax(raw, axis=1)
+        """What `predict` gives for these raw scores, as a new array."""
+        return predict.inverse_link(raw, self.link)
 
     def apply(self, table: Table, n_threads: int) -> np.ndarray:
         """The node where each row stops in each tree, (n_rows, n_trees)."""
         with self.lock:
-            leaves = np.empty((table.n_rows, len(self.trees)), np.int32)
-            predict.find_leaves(self.trees, table, leaves, n_threads)
-        return leaves
+            return predict.find_leaves(self.trees[:], table, n_threads)
 
     def importances(self, n_columns: int) -> np.ndarray:
         """Each column's share of the gain of all splits; all 0 if there is no split."""

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from skforest._kernels.predict import LINKS
 from skforest._kernels.tree import FIELDS, Tree, tree_from_arrays
-from skforest._model.ensemble import LINKS, Ensemble
+from skforest._model.ensemble import Ensemble
 from skforest._saved import checked, checked_array, checked_choice, checked_int, require
 
 SCALARS = ("first_output", "weight", "smoothing", "impurity")
