@@ -188,10 +188,10 @@ class Schema:
                 elif known is None:
                     if type(cell) not in _PLAIN_NUMBERS or abs(cell) > sys.float_info.max:
                         return None
-                elif type(cell) not in _PLAIN_LEVELS:
-                    return None
-                elif (cell := known.codes.get(cell, known.size)) >= known.size:
-                    return None
+                else:
+                    cell = known.codes.get(cell) if type(cell) in _PLAIN_LEVELS else None
+                    if cell is None or cell >= known.size:
+                        return None
                 numbers.append(cell)
         by_column = np.array(numbers, np.float64).reshape(self.n_columns, source.n_rows)
         return np.ascontiguousarray(by_column.T)

@@ -129,7 +129,9 @@ def _of_other(X: Any) -> Source:
         return _of_array(np.asarray(X))
     n_rows, labels = len(frame), frame.columns
     glimpse = frames.narwhals_glimpse(frame) if n_rows <= FEW_ROWS else None
-    return Source(n_rows, len(labels), labels, None, frame.iter_columns, frames.of_narwhals, glimpse)
+    return Source(
+        n_rows, len(labels), labels, None, frame.iter_columns, frames.of_narwhals, glimpse
+    )
 
 
 def _of_sparse(X: Any) -> Source:

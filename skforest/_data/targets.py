@@ -182,7 +182,7 @@ def _as_array(y: Any) -> np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise TypeError("A sparse y is not supported. Convert it with y.toarray().")
-    if np.ma.is_masked(y):
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError("Input y contains NaN: some of its values are masked.")
     values = np.asarray(y)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):

@@ -1,10 +1,7 @@
 """What the four estimators share: reading input, fit, partial_fit, freezing and saving."""
 
 import copy
-import operator
 from collections.abc import Callable
-from functools import cache
-from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +14,7 @@ from skforest._data.schema import Schema
 from skforest._data.sources import open_source
 from skforest._data.table import Batch, Table
 from skforest._data.targets import ClassTargets, Targets, balanced_weights
+from skforest._estimators import changes
 from skforest._estimators.fitted import Fitted, Fitting, check_version
 from skforest._model.ensemble import Ensemble
 from skforest._saved import checked
@@ -117,7 +115,9 @@ class TreeEnsemble(BaseEstimator):
         fitting = Fitting(settings, schema, targets, seed, start, rows.weight > 0, held_out)
         model, attributes = self._fit_model(batch, fitting)
         stream_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        fitted = Fitted(schema, targets, model, self._current(), stream_seed, len(batch), totals)
+        fitted = Fitted(
+            schema, targets, model, changes.current(self), stream_seed, len(batch), totals
+        )
         self._assign(fitted, attributes)
         return self
 
@@ -165,15 +165,18 @@ class TreeEnsemble(BaseEstimator):
                 stream.update(batch)
         finally:
             if stream.n_rows or not len(batch):  # Ctrl-C too keeps the rows learnt so far
-                fitted.schema, fitted.stream, fitted.parameters = schema, stream, self._current()
+                fitted.schema, fitted.stream, fitted.parameters = (
+                    schema,
+                    stream,
+                    changes.current(self),
+                )
                 kept = {k: v for k, v in self._attributes().items() if not k.startswith("oob_")}
                 self._assign(fitted, kept)
 
     def _continue_stream(self, rows: Rows, fitted: Fitted) -> None:
         stream = fitted.stream
         settings, stream_settings = stream.learner.settings, stream.settings
-        values = _parameter_reader(type(self).__init__)[1](self)
-        changed = not all(map(operator.is_, values, fitted.parameters.values()))
+        changed = changes.any_set(self, fitted.parameters)
         if changed:
             self._refuse_changes(fitted, ("random_state", *self._fixed_in_stream), "in mid-stream")
             settings = self._checked_settings()
@@ -181,7 +184,7 @@ class TreeEnsemble(BaseEstimator):
         schema, batch = self._stream_batch(rows, fitted.schema, settings, stream_settings)
         if changed:
             _apply_settings(stream, settings, stream_settings)
-            fitted.parameters = self._current()
+            fitted.parameters = changes.current(self)
         if len(batch.y):
             fitted.schema = schema
             stream.update(batch)
@@ -232,18 +235,9 @@ class TreeEnsemble(BaseEstimator):
             raise ValueError("All weights are zero once class_weight is applied.")
         return rows
 
-    def _current(self) -> dict[str, Any]:
-        names, values = _parameter_reader(type(self).__init__)
-        return dict(zip(names, values(self), strict=True))
-
     def _refuse_changes(self, fitted: Fitted, also_fixed: tuple[str, ...], when: str) -> None:
-        for name in ("categorical_features", *self._fixed_after_fit, *also_fixed):
-            was, now = fitted.parameters.get(name), getattr(self, name, None)
-            if not _same(was, now):
-                raise ValueError(
-                    f"The {name!r} parameter cannot change {when}: it was {was!r} and is now "
-                    f"{now!r}. Set it back, or fit afresh."
-                )
+        fixed = "categorical_features", *self._fixed_after_fit, *also_fixed
+        changes.refuse(self, fitted.parameters, fixed, when)
 
     def _attributes(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
@@ -395,7 +389,7 @@ class TreeEnsemble(BaseEstimator):
     def _restore(self, saved: dict[str, Any]) -> Fitted:
         # Only parameters that were set after the last update are saved twice.
         earlier = checked(saved, "parameters", dict)
-        parameters = {name: earlier.get(name, now) for name, now in self._current().items()}
+        parameters = {name: earlier.get(name, now) for name, now in changes.current(self).items()}
         fitted = Fitted.restore(saved, self._target_type, parameters)
         if saved["stream"] is not None:
             from skforest._stream.policy import Stream
@@ -409,22 +403,6 @@ class TreeEnsemble(BaseEstimator):
                 saved["stream"], learner, stream_settings, targets.n_classes, schema.n_levels
             )
         return fitted
-
-
-@cache
-def _parameter_reader(init: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    """The names, and a getter of their values that is far quicker than get_params."""
-    names = list(signature(init).parameters)[1:]
-    return names, operator.attrgetter(*names)
-
-
-def _same(was: Any, now: Any) -> bool:
-    generators = np.random.RandomState | np.random.Generator
-    if isinstance(was, generators) and isinstance(now, generators):
-        return True  # a copy of one is not equal to it
-    if isinstance(was, int | float) and isinstance(now, int | float):
-        return was == now and (type(was) is type(now) or was != 1)  # 1 is a count, 1.0 a share
-    return was is now or np.array_equal(np.asarray(was, object), np.asarray(now, object))
 
 
 def _apply_settings(stream: Any, settings: Any, stream_settings: Any) -> None:
