@@ -20,5 +20,7 @@
 #endif
 
 #define skf_prefetch(address) __builtin_prefetch(address)
+/* A load that is not used. Unlike a prefetch, the processor may not drop it. */
+#define skf_touch(address) ((void)*(const volatile char *)(address))
 
 #endif

@@ -38,6 +38,7 @@ cdef class Tree:
 
 # These return -1, and change nothing, if memory runs out.
 cdef int reserve(Nodes* nodes, Py_ssize_t n_nodes) noexcept nogil
+cdef int reserve_levels(Nodes* nodes, Py_ssize_t n_words) noexcept nogil
 cdef Py_ssize_t add_level_set(Nodes* nodes, const uint64_t* blocks, Py_ssize_t n) noexcept nogil
 
 

@@ -5,13 +5,13 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from .cpu cimport prefetch, truncated
+from .cpu cimport prefetch, touch, truncated
 from .table cimport cell
 from .tree cimport CATEGORICAL, MISSING_LEFT, goes_left, has_level
 
 cdef enum:
-    ABREAST = 8  # walks that step together in registers
-    LATER_STEPS = 4  # between looks for ended walks: looking costs, and so does idling in a leaf
+    ABREAST = 16  # walks that step together in registers
+    LATER_STEPS = 5  # between looks for ended walks: looking costs, and so does idling in a leaf
     MISSING_RIGHT = 1
 
 
@@ -139,7 +139,7 @@ cdef void warm(const Member* member, bint wide) noexcept nogil:
     """Read a layout from end to end, which fills the cache far faster than walks would."""
     cdef size_t at = 0, size = member.nodes.n_nodes * (sizeof(Wide) if wide else sizeof(Narrow))
     while at < size:
-        prefetch(<const char*>member.packed.nodes[wide] + at)
+        touch(<const char*>member.packed.nodes[wide] + at)
         at += 64
 
 
@@ -172,13 +172,13 @@ cdef inline uint64_t checked_turn(const Node* node, Cell x) noexcept nogil:
 cdef inline const Node* step(const Node* node, const Cell* row, Mode* mode) noexcept nogil:
     cdef Cell x
     if Node is Narrow:
-        x = row[node.link >> 2 & NARROW_COLUMNS - 1]
+        x = (<const Cell*>(<const char*>row + (node.link & 4 * NARROW_COLUMNS - 4)))[0]
     else:
         x = row[node.link >> 2]
     if Mode is Plain:
-        return node + hop_of(node) + (x > node.threshold)
+        return node + <uint32_t>(hop_of(node) + (not node.threshold >= x))
     else:
-        return node + hop_of(node) + checked_turn(node, x)
+        return node + (hop_of(node) + checked_turn(node, x))
 
 
 cdef void walk_abreast(
