@@ -1,0 +1,42 @@
+# Bins and a binned table, as kernels see them. `skforest._data.bins.Bins` defines the terms.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+
+
+cdef struct Features:
+    Py_ssize_t n_features, n_bins
+    const int32_t* columns
+    const int64_t* offsets
+    const double* edges
+    const uint8_t* categorical
+    const uint8_t* pooled
+    const uint8_t* listed
+    const int32_t* zeros
+
+
+cdef int read_bins(object bins, Features* features) except -1
+
+
+cdef class BinnedTable:
+    cdef Features features
+    cdef readonly Py_ssize_t n_rows
+    cdef readonly Py_ssize_t n_entries
+    # Features that are not listed take a byte a row. Histograms read them by row, and
+    # partitions by feature.
+    cdef readonly Py_ssize_t n_dense
+    cdef int32_t* place  # [feature]: its position among the dense ones
+    cdef uint32_t* dense_offsets  # [place]: its first bin in a histogram
+    cdef uint8_t* by_row  # [row][place], with 32 spare bytes at the end
+    cdef uint8_t* by_feature  # [place][row]
+    # All the listed features of a row make one bundle of entries. NULL if none is listed.
+    cdef int64_t* row_starts
+    cdef uint32_t* row_bins  # in a histogram
+    cdef int64_t* feature_starts
+    cdef int32_t* feature_rows
+    cdef uint16_t* feature_bins  # within the feature
+    cdef int32_t* feature_of  # [column]: its feature, or -1
+    cdef list owners
+
+    cdef void* keep(self, object array) except? NULL
+    cdef Py_ssize_t list_row(self, const void* table, Py_ssize_t row, uint32_t* bins) noexcept nogil
+    cdef void fill_block(self, const void* table, Py_ssize_t first, Py_ssize_t n) noexcept nogil

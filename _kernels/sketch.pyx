@@ -1,0 +1,290 @@
+"""Weighted quantile sketches of columns, and the bin edges that follow from them.
+
+A column's sketch is a list of *points*, each a value with the weight of the rows at or just
+below it. Zeros are never read one by one: their weight is what the other values leave over, so a
+dense table and its sparse copy give the same points.
+"""
+
+from cython.parallel cimport prange, threadid
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .common cimport optional
+from .sorting cimport Point, key_of, sort_points, value_of
+from .table cimport address
+
+import numpy as np
+
+cdef struct Column:
+    char* values
+    int32_t* rows  # NULL if the column is dense
+    Py_ssize_t stride, n_entries
+    bint wide
+
+cdef struct Tally:
+    Py_ssize_t n_points, n_nonzero, n_missing
+    double weight  # of the entries that are not zero, the missing ones included
+
+
+cdef inline double entry(const Column* column, Py_ssize_t at) noexcept nogil:
+    if column.wide:
+        return (<const double*>(column.values + at * column.stride))[0]
+    return (<const float*>(column.values + at * column.stride))[0]
+
+
+cdef inline bint counted(Tally* tally, double value, double weight) noexcept nogil:
+    """Count an entry; return whether it makes a point."""
+    if value == 0:
+        return False
+    tally.n_nonzero += 1
+    tally.n_missing += value != value
+    tally.weight += weight
+    return value == value
+
+
+cdef bint tally_distinct(
+    const Column* column, const double* weight, Py_ssize_t capacity,
+    Point* points, Point* hashed, Tally* tally,
+) noexcept nogil:
+    """One point for each distinct value; False if they are more than `capacity`."""
+    cdef Py_ssize_t at, slot, bits = 2
+    cdef double value, w
+    cdef uint64_t key
+    while (1LL << bits) < 4 * min(capacity, column.n_entries):
+        bits += 1
+    memset(hashed, 0, sizeof(Point) << bits)
+    tally[0] = Tally(0, 0, 0, 0)
+    for at in range(column.n_entries):
+        value = entry(column, at)
+        w = 1 if weight == NULL else weight[column.rows[at] if column.rows else at]
+        if not counted(tally, value, w):
+            continue
+        key = key_of(value)
+        slot = ((key ^ key >> 32) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
+        while hashed[slot].key != key:
+            if hashed[slot].key:
+                slot = (slot + 1) & ((1LL << bits) - 1)
+            elif tally.n_points == capacity:
+                return False
+            else:
+                hashed[slot].key = key
+                points[tally.n_points].key = slot
+                tally.n_points += 1
+        hashed[slot].weight += w
+    for at in range(tally.n_points):
+        points[at] = hashed[points[at].key]
+    return True
+
+
+cdef void tally_sample(
+    const Column* column, const int64_t* sample, const double* weight, Py_ssize_t n_sampled,
+    Point* points, Tally* tally,
+) noexcept nogil:
+    """One point for each entry in the sampled rows, which rise."""
+    cdef Py_ssize_t i, at = 0
+    cdef double value
+    tally[0] = Tally(0, 0, 0, 0)
+    for i in range(n_sampled):
+        if column.rows == NULL:
+            at = sample[i]
+        else:
+            while at < column.n_entries - 1 and column.rows[at] < sample[i]:
+                at += 1
+            if column.rows[at] != sample[i]:
+                continue
+        value = entry(column, at)
+        if counted(tally, value, weight[i]):
+            points[tally.n_points] = Point(key_of(value), weight[i])
+            tally.n_points += 1
+
+
+cdef Py_ssize_t condense(
+    Point* points, Point* spare, Py_ssize_t n, Py_ssize_t capacity, double* values, double* weights
+) noexcept nogil:
+    """Sort, join equal values, and write at most `capacity` points; return how many.
+
+    Neighbours are joined until they weigh a step, but a value that weighs as much stands alone.
+    """
+    cdef Py_ssize_t i, n_distinct = 0, n_kept = 0
+    cdef double total = 0, held = 0, step = 0
+    points = sort_points(points, spare, n)
+    for i in range(n):
+        total += points[i].weight
+        if n_distinct and points[n_distinct - 1].key == points[i].key:
+            points[n_distinct - 1].weight += points[i].weight
+        else:
+            points[n_distinct] = points[i]
+            n_distinct += 1
+    if n_distinct > capacity:
+        step = light_share(&points.weight, 2, n_distinct, total, (capacity - 1) // 2)
+    for i in range(n_distinct):
+        held += points[i].weight
+        if i + 1 == n_distinct or (
+            n_kept + 1 < capacity and (held >= step or points[i + 1].weight >= step)
+        ):
+            values[n_kept], weights[n_kept] = value_of(points[i].key), held
+            n_kept += 1
+            held = 0
+    return n_kept
+
+
+cdef double light_share(
+    const double* weights, Py_ssize_t stride, Py_ssize_t n, double total, Py_ssize_t n_parts
+) noexcept nogil:
+    """The weight of one of `n_parts` equal parts, once each heavier point has a part to itself."""
+    cdef Py_ssize_t i, n_heavy, before = -1
+    cdef double light, share = total / n_parts
+    while True:
+        n_heavy, light = 0, 0
+        for i in range(n):
+            if weights[i * stride] >= share:
+                n_heavy += 1
+            else:
+                light += weights[i * stride]
+        if n_heavy <= before or n_heavy >= n_parts:
+            return share
+        before, share = n_heavy, light / (n_parts - n_heavy)
+
+
+def summarise(
+    values, rows, indptr, weight, sample, sample_weight, n_levels, Py_ssize_t n_rows,
+    Py_ssize_t capacity, starts, out, Py_ssize_t first, Py_ssize_t last, int n_threads,
+):
+    """Sketch columns `first` to `last` of a C-ordered matrix, or of a CSC one if it has `indptr`.
+
+    A numeric column with more than `capacity` values is read in the rows of `sample` alone. Levels
+    are all counted, without weights. `out` (OUT) is the values and the weights, where column c
+    may fill starts[c]:starts[c + 1], and each column's number of points, nonzeros and NaNs.
+    """
+    cdef Column whole = Column(<char*>address(values), NULL, 0, n_rows, values.itemsize == 8)
+    cdef const int64_t* ends = <const int64_t*>optional(indptr)
+    cdef const double* w = <const double*>optional(weight)
+    cdef const int64_t* picks = <const int64_t*>address(sample)
+    cdef const double* pick_weights = <const double*>address(sample_weight)
+    cdef const int32_t* levels = <const int32_t*>address(n_levels)
+    cdef const int64_t* start = <const int64_t*>address(starts)
+    cdef double* out_values = <double*>address(out[0])
+    cdef double* out_weights = <double*>address(out[1])
+    cdef int64_t* counts = <int64_t*>address(out[2])
+    cdef Py_ssize_t c, n, room, size = values.itemsize, n_sampled = len(sample)
+    cdef double total = n_rows if weight is None else weight.sum(), whole_weight
+    cdef double sampled_total = sample_weight.sum()
+    cdef Py_ssize_t most = max(min(n_rows, max(capacity, n_levels.max())), n_sampled) + 1
+    buffers = np.empty((n_threads, 9 * most, 2))
+    cdef Point* all_points = <Point*>address(buffers)
+    cdef Point* points
+    cdef const double* weights
+    cdef Column column
+    cdef Tally tally
+    whole.stride = size * len(n_levels) if indptr is None else size
+    if indptr is not None:
+        whole.rows = <int32_t*>address(rows)
+    for c in prange(first, last, nogil=True, schedule="guided", num_threads=n_threads):
+        points = all_points + threadid() * 9 * most
+        column = column_of(whole, ends, c, size)
+        tally = Tally(0, 0, 0, 0)
+        room = levels[c] if levels[c] else capacity
+        n, whole_weight = n_rows, n_rows if levels[c] else total
+        weights = w
+        if levels[c]:
+            weights = NULL
+        if not tally_distinct(&column, weights, room, points, points + most, &tally):
+            tally_sample(&column, picks, pick_weights, n_sampled, points, &tally)
+            n, whole_weight = n_sampled, sampled_total
+        if tally.n_nonzero < n:
+            points[tally.n_points] = Point(key_of(0), max(whole_weight - tally.weight, 0))
+        counts[3 * c] = condense(
+            points, points + most, tally.n_points + (tally.n_nonzero < n),
+            start[c + 1] - start[c], out_values + start[c], out_weights + start[c],
+        )
+        counts[3 * c + 1] = tally.n_nonzero * n_rows // n
+        counts[3 * c + 2] = tally.n_missing * n_rows // n
+
+
+cdef inline Column column_of(
+    Column column, const int64_t* indptr, Py_ssize_t c, Py_ssize_t size
+) noexcept nogil:
+    column.values += size * (indptr[c] if indptr else c)
+    if indptr:
+        column.rows += indptr[c]
+        column.n_entries = indptr[c + 1] - indptr[c]
+    return column
+
+
+def merge(values, weights, starts, capacities):
+    """Condense each column's points in place, to its capacity; return how many each has left."""
+    cdef double* value = <double*>address(values)
+    cdef double* weight = <double*>address(weights)
+    cdef const int64_t* start = <const int64_t*>address(starts)
+    cdef const int64_t* capacity = <const int64_t*>address(capacities)
+    cdef Py_ssize_t c, i, n, most = np.diff(starts).max(), n_columns = len(capacities)
+    buffers, sizes = np.empty((2 * most + 1, 2)), np.empty(n_columns, np.int64)
+    cdef Point* points = <Point*>address(buffers)
+    cdef int64_t* size = <int64_t*>address(sizes)
+    with nogil:
+        for c in range(n_columns):
+            n = start[c + 1] - start[c]
+            for i in range(n):
+                points[i] = Point(key_of(value[start[c] + i]), weight[start[c] + i])
+            size[c] = condense(
+                points, points + most, n, capacity[c], value + start[c], weight + start[c]
+            )
+    return sizes
+
+
+cdef inline double between(double low, double high) noexcept nogil:
+    """A threshold near the middle, with low <= threshold < high."""
+    cdef double middle = max(low, -DBL_MAX) / 2 + min(high, DBL_MAX) / 2
+    return middle if low <= middle < high else low
+
+
+cdef Py_ssize_t numeric_edges(
+    const double* values, const double* weights, Py_ssize_t n, Py_ssize_t max_bins, double* edges
+) noexcept nogil:
+    """Upper edges of bins of equal weight. A heavy value, or each of few, has a bin to itself."""
+    cdef Py_ssize_t i, n_edges = 0
+    cdef double total = 0, held = 0, share = 0
+    if n > max_bins:
+        for i in range(n):
+            total += weights[i]
+        share = light_share(weights, 1, n, total, max_bins)
+    for i in range(n - 1):
+        held += weights[i]
+        if n_edges + 1 < max_bins and (
+            held + weights[i + 1] / 2 >= share or weights[i + 1] >= share
+        ):
+            edges[n_edges] = between(values[i], values[i + 1])
+            n_edges += 1
+            held = 0 if weights[i] >= share else held - share
+    edges[n_edges] = INFINITY
+    return n_edges + 1
+
+
+def choose_edges(values, weights, starts, columns, categorical, Py_ssize_t max_bins):
+    """The edges of the bins of `columns`, run together after one spare, and each column's start.
+
+    A column's first bin is for missing values. A level's edge is its code.
+    """
+    cdef const double* value = <const double*>address(values)
+    cdef const double* weight = <const double*>address(weights)
+    cdef const int64_t* start = <const int64_t*>address(starts)
+    cdef const int32_t* column = <const int32_t*>address(columns)
+    cdef const unsigned char* is_level = <const unsigned char*>address(categorical)
+    cdef Py_ssize_t j, n, at, n_columns = len(columns)
+    edges, offsets = np.empty(len(values) + 2 * n_columns + 1), np.ones(n_columns + 1, np.int64)
+    cdef double* edge = <double*>address(edges)
+    cdef int64_t* offset = <int64_t*>address(offsets)
+    edge[0] = NAN
+    with nogil:
+        for j in range(n_columns):
+            at = start[column[j]]
+            n = start[column[j] + 1] - at
+            edge[offset[j]] = NAN
+            if is_level[j]:
+                memcpy(edge + offset[j] + 1, value + at, n * sizeof(double))
+            else:
+                n = numeric_edges(value + at, weight + at, n, max_bins, edge + offset[j] + 1)
+            offset[j + 1] = offset[j] + 1 + n
+    return edges[:offset[n_columns]].copy(), offsets

@@ -1,0 +1,42 @@
+# How a row's gradients, and their sums, are laid out in `width` 64-bit integers.
+#
+# First come a gradient and a Hessian for each of `n_values` outputs. If `full`, the Hessians below
+# the diagonal follow, row by row. *Packed* sums keep the count of rows in the low `count_bits` of
+# each Hessian on the diagonal; *wide* ones, with `count_bits` 0, keep it in the last integer.
+# The width is 2 or a multiple of 4.
+
+from libc.stdint cimport int64_t
+
+
+cdef struct Layout:
+    Py_ssize_t n_values, width
+    int count_bits
+    bint full
+
+
+cdef inline Layout read_layout(object layout) except *:
+    return Layout(layout.n_values, layout.width, layout.count_bits, layout.full)
+
+
+cdef inline int64_t count_of(const Layout* layout, const int64_t* sums) noexcept nogil:
+    if layout.count_bits:
+        return sums[1] & ((1LL << layout.count_bits) - 1)
+    return sums[layout.width - 1]
+
+
+cdef inline double hessian_of(
+    const Layout* layout, const int64_t* sums, Py_ssize_t k
+) noexcept nogil:
+    return <double>(sums[2 * k + 1] >> layout.count_bits)
+
+
+cdef inline void add_sums(int64_t* to, const int64_t* sums, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        to[i] += sums[i]
+
+
+cdef inline void subtract_sums(int64_t* to, const int64_t* sums, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        to[i] -= sums[i]

@@ -1,0 +1,75 @@
+"""The settings that shape one tree, in the terms that the kernels read."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skforest._boosting.losses import Loss
+from skforest._boosting.settings import Settings
+from skforest._data.bins import MIN_LEVEL_ROWS, Bins
+from skforest._limits import MAX_DEPTH
+
+# With up to this many levels in a leaf, each is tried against the rest.
+FEW_LEVELS = 4
+# Rows of the leaf's mean added to each level, which keep rare ones from the ends of the order.
+LEVEL_SMOOTHING = 10.0
+# Sorting m levels of pure noise gains about (2 / pi) m times the gradients' dispersion. So much a
+# level is taken from a split's rank, beyond what a numeric column gains from noise as well.
+LEVEL_COST = 0.64
+FREE_LEVELS = 8
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_depth: int
+    max_leaves: int
+    min_rows: int
+    n_drawn: int  # features that a node may split on
+    learning_rate: float
+    max_step: float
+    by_layer: bool  # or else the best leaf first
+    oblivious: bool
+    any_gain: bool
+    directions: np.ndarray  # int8, by feature
+    bounded: bool  # whether monotonic bounds apply to Newton's steps
+    min_level_rows: int
+    few_levels: int = FEW_LEVELS
+    free_levels: int = FREE_LEVELS
+    level_smoothing: float = LEVEL_SMOOTHING
+
+    @classmethod
+    def of(cls, settings: Settings, loss: Loss, bins: Bins, n_rows: int) -> Self:
+        """From settings with nothing left to "auto"."""
+        max_depth = settings.max_depth or MAX_DEPTH
+        possible = max(1, min(2 ** min(max_depth, 30), n_rows // settings.min_samples_leaf))
+        max_leaves = min(settings.max_leaf_nodes or possible, possible)
+        oblivious = settings.tree_shape == "oblivious"
+        directions = np.zeros(bins.n_features, np.int8)
+        if settings.is_monotonic:
+            directions[:] = np.array(settings.monotonic_cst)[bins.columns]
+        return cls(
+            max_depth=max_depth,
+            max_leaves=max_leaves,
+            min_rows=settings.min_samples_leaf,
+            n_drawn=_n_drawn(settings.max_features, bins.n_features),
+            learning_rate=settings.learning_rate,
+            max_step=loss.max_step,
+            by_layer=max_leaves == possible or oblivious or settings.growing == "layer_by_layer",
+            oblivious=oblivious,
+            any_gain=settings.pruning == "post",
+            directions=directions,
+            bounded=settings.is_monotonic and not loss.has_quantile_leaves,
+            min_level_rows=min(settings.min_samples_leaf, MIN_LEVEL_ROWS),
+        )
+
+
+def _n_drawn(max_features: float | str | None, n_features: int) -> int:
+    if max_features is None or n_features == 0:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))
+    if isinstance(max_features, int):
+        return min(max_features, n_features)
+    return math.ceil(max_features * n_features - 1e-9) or 1

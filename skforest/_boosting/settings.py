@@ -1,0 +1,70 @@
+"""Boosting's parameters as one frozen object, and the combinations that have no meaning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from skforest._limits import MAX_FULL_HESSIAN_CLASSES
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters. Those typed `Any` may be "auto", until `defaults.resolve`."""
+
+    loss: str = "squared_error"
+    quantile: float | None = None
+    n_estimators: Any = "auto"
+    learning_rate: Any = "auto"
+    max_depth: Any = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: Any = "auto"
+    max_features: Any = "auto"
+    max_bins: Any = "auto"
+    subsample: Any = "auto"
+    l1_regularization: float = 0.0
+    l2_regularization: Any = "auto"
+    min_split_gain: float = 0.0
+    min_child_weight: Any = "auto"
+    pruning: str = "pre"
+    growing: str = "whole_tree"
+    tree_shape: str = "regular"
+    multiclass_strategy: str = "auto"
+    monotonic_cst: Any = None  # as given, until `with_directions` makes it a tuple by column
+    early_stopping: Any = "auto"
+    scoring: Any = "loss"
+    tol: float = 0.0
+    validation_fraction: Any = 0.1
+    n_iter_no_change: Any = "auto"
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    @property
+    def is_monotonic(self) -> bool:
+        return self.monotonic_cst is not None and any(self.monotonic_cst)
+
+
+def refuse_combinations(settings: Settings, n_classes: int, n_outputs: int) -> None:
+    """`n_outputs` counts raw scores, so it is 1 for two classes."""
+    strategy = settings.multiclass_strategy
+    if settings.is_monotonic and n_classes > 2:
+        raise ValueError(
+            "monotonic_cst has no meaning with more than two classes, whose probabilities cannot "
+            f"all rise together. Got {n_classes} classes."
+        )
+    if settings.is_monotonic and n_outputs > 1 and strategy not in ("auto", "tree_per_class"):
+        raise ValueError(
+            f"monotonic_cst cannot be combined with multiclass_strategy={strategy!r} for several "
+            "outputs. Use 'tree_per_class'."
+        )
+    if strategy != "full_hessian" or n_classes <= 2:
+        return
+    if n_classes > MAX_FULL_HESSIAN_CLASSES:
+        raise ValueError(
+            f"multiclass_strategy='full_hessian' has a limit of {MAX_FULL_HESSIAN_CLASSES} "
+            f"classes, as its memory grows with their square. Got {n_classes}. "
+            "Use 'diagonal_hessian'."
+        )
+    if settings.l1_regularization:
+        raise ValueError(
+            "l1_regularization cannot be combined with multiclass_strategy='full_hessian', whose "
+            "step has no closed form under it. Use l2_regularization, or 'diagonal_hessian'."
+        )

@@ -1,0 +1,127 @@
+"""All that boosting asks of its rows. A local fit has one shard; a cluster adds up many.
+
+Every answer merges, as each method says. A call that answers nothing may be held back and sent
+with the next, so a layer costs one round trip.
+
+From `start` on, each call carries the stamp of the ensemble that it was made for, the unfinished
+tree included. A shard refuses any other, and a call that changes it raises its stamp by one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from skforest._boosting.losses import Loss
+from skforest._boosting.sums import Layout
+from skforest._data.bins import Bins
+from skforest._data.sketch import Sketch
+from skforest._model.ensemble import Ensemble
+
+
+class StaleStampError(RuntimeError):
+    """A call was made for another state of the ensemble than the shard holds."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of the rows that are not held out, but for `n_held_out`."""
+
+    n_rows: int
+    n_held_out: int
+    n_columns: int
+    weight: float
+    min_weight: float
+    max_weight: float
+    totals: np.ndarray  # the weight of each class, or the weighted sum of each target
+    max_target: float
+
+    @classmethod
+    def merge(cls, parts: Sequence["Summary"]) -> Self:
+        return cls(
+            sum(part.n_rows for part in parts),
+            sum(part.n_held_out for part in parts),
+            parts[0].n_columns,
+            sum(part.weight for part in parts),
+            min(part.min_weight for part in parts),
+            max(part.max_weight for part in parts),
+            np.sum([part.totals for part in parts], axis=0),
+            max(part.max_target for part in parts),
+        )
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.totals / self.weight
+
+
+class Shard(Protocol):
+    """Nodes are numbered as the grower made them, in int32 arrays; the root is 0."""
+
+    loss: Loss
+
+    def summary(self) -> Summary:
+        """Merged by `Summary.merge`."""
+
+    def sketch(self, max_bins: int) -> Sketch:
+        """Merged by `Sketch.merge`."""
+
+    def bin(self, bins: Bins) -> None:
+        """Bin the rows."""
+
+    def hold_out(self, share: float, key: int) -> None:
+        """Keep a random `share` of the rows of each class for validation; 0 gives them back."""
+
+    def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
+        """Cache the model's raw scores, and take its stamp. Weights are summed in this unit."""
+
+    def plant(self, stamp: int, share: float, key: int) -> None:
+        """Begin a tree, which learns from a `share` of the rows, drawn by `key` and row number."""
+
+    def gradients(
+        self, stamp: int, output: int, anew: bool, g_scale: float, h_scale: float
+    ) -> tuple[float, float, float, float]:
+        """Make the integer gradients of the outputs from `output` on.
+
+        Unless `anew`, they are those of the last call that was. Returns the largest |g| and h,
+        which merge by their maximum, and Σ g² and Σ h, which add.
+        """
+
+    def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
+        """Write the nodes' histograms, which add, to `out[slots]`. Changes nothing."""
+
+    def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
+        """Send the rows of some leaves to their children, as `Partition.split` describes."""
+
+    def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
+        """The nodes' weights as integers, which add. Changes nothing."""
+
+    def quantiles(
+        self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
+    ) -> np.ndarray:
+        """Quantiles of the nodes' residuals, (nodes, shares); NaN without rows. Changes nothing.
+
+        Merged by `merge_quantiles`, from each part's quantiles at `QUANTILE_GRID`.
+        """
+
+    def add(self, stamp: int, nodes: np.ndarray, steps: np.ndarray, output: int) -> None:
+        """Add `steps`, (nodes, values), to the raw scores of the outputs from `output` on."""
+
+    def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
+        """The weighted loss and the weight, which add, of one kind of rows. Changes nothing."""
+
+
+# Each point stands for an equal share of a node's weight. More are more exact, and more traffic.
+QUANTILE_GRID = (np.arange(200) + 0.5) / 200
+
+
+def merge_quantiles(
+    grids: Sequence[np.ndarray], weights: Sequence[np.ndarray], shares: np.ndarray
+) -> np.ndarray:
+    """What `Shard.quantiles` gives for all the parts, from their grids and their `weigh`."""
+    values = np.hstack(grids)
+    order = values.argsort(axis=1)
+    masses = np.repeat(np.transpose(weights).astype(float), len(QUANTILE_GRID), axis=1)
+    below = np.take_along_axis(masses, order, 1).cumsum(axis=1)
+    places = (below[:, None, :] < below[:, -1:, None] * shares[:, None]).sum(axis=2)
+    return np.take_along_axis(np.take_along_axis(values, order, 1), places, 1)

@@ -1,0 +1,56 @@
+"""The scores of each round, and when to stop."""
+
+import math
+from collections.abc import Callable
+
+from skforest._boosting.shard import Shard
+from skforest._model.ensemble import Ensemble
+
+# A model's score on the held-out rows (True) or on the others; higher is better.
+Scorer = Callable[[Ensemble, bool], float]
+
+
+def loss_scorer(shard: Shard) -> Scorer:
+    """The negative mean loss, from the raw scores that the shard has cached."""
+
+    def score(model: Ensemble, held_out: bool) -> float:
+        loss, weight = shard.losses(model.stamp, held_out)
+        return -loss / weight
+
+    return score
+
+
+class History:
+    """Scores before the first round and after each; it is `exhausted` by rounds that do no good."""
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        train: bool,
+        validation: bool,
+        patience: float = math.inf,
+        tol: float = 0.0,
+    ) -> None:
+        self.train: list[float] = []
+        self.validation: list[float] = []
+        self._scorer, self._patience, self._tol = scorer, patience, tol
+        self._kinds = [("loss", self.train)] * train + [
+            ("validation", self.validation)
+        ] * validation
+        self._best, self._since_best = -math.inf, 0
+
+    def record(self, model: Ensemble) -> dict[str, float]:
+        """Score the model; return the figures, as losses, for a progress bar."""
+        figures = {}
+        for name, scores in self._kinds:
+            scores.append(self._scorer(model, scores is self.validation))
+            figures[name] = -scores[-1]
+        if scores := self.validation or self.train:
+            self._since_best += 1
+            if scores[-1] > self._best + self._tol:
+                self._best, self._since_best = scores[-1], 0
+        return figures
+
+    @property
+    def exhausted(self) -> bool:
+        return self._since_best >= self._patience

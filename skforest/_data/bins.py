@@ -1,0 +1,90 @@
+"""The bins that boosting counts gradients in, and a table with its values turned into bins."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skforest._data.sketch import CELLS_PER_CALL, Sketch
+from skforest._data.table import Table
+from skforest._kernels import sketch as kernel
+from skforest._kernels.binning import BinnedTable, zero_bins
+from skforest._threads import thread_count
+
+# A column with more levels than `max_bins` gives a bin to each level of this many rows, up to
+# this many levels. The others share the bin of missing values, as nothing can be learnt of them.
+MIN_LEVEL_ROWS = 10
+MAX_LEVEL_BINS = 4095
+# Below this share of nonzeros, listing a column's entries is faster than reading a byte a row.
+SPARSE_BELOW = 0.25
+BINS_IN_A_BYTE = 256
+
+
+@dataclass(frozen=True)
+class Bins:
+    """The bins of the *features*: the columns on which a split is possible.
+
+    Feature j is column `columns[j]`, and owns bins `offsets[j]:offsets[j + 1]` of a histogram,
+    whose bin 0 is the node's total. A feature's first bin holds its missing values. Each later one
+    holds the values up to its edge or, if the feature is `categorical`, the level whose code that
+    edge is. `pooled` features keep their rare levels in the first bin too. Of a `listed` feature
+    only nonzeros are stored and counted; `zeros[j]` is the bin, within it, that takes the rest.
+    """
+
+    n_columns: int
+    columns: np.ndarray
+    offsets: np.ndarray
+    edges: np.ndarray
+    categorical: np.ndarray
+    pooled: np.ndarray
+    listed: np.ndarray
+    zeros: np.ndarray
+
+    @classmethod
+    def of(cls, sketch: Sketch, max_bins: int, min_rows: int = 1) -> Self:
+        """Bins of equal weight, without the columns that cannot part `min_rows` from the rest."""
+        values, weights, sizes = _without_rare_levels(sketch, max_bins)
+        pooled = sizes < sketch.sizes
+        n_groups = sizes + (pooled | (sketch.n_missing > 0))
+        columns = np.flatnonzero((n_groups > 1) & (sketch.n_nonzero >= min_rows)).astype(np.int32)
+        categorical = sketch.n_levels[columns] > 0
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        edges, offsets = kernel.choose_edges(
+            values, weights, starts, columns, categorical, max_bins
+        )
+        listed = sketch.n_nonzero[columns] < SPARSE_BELOW * sketch.n_rows
+        listed |= np.diff(offsets) > BINS_IN_A_BYTE
+        zeros = zero_bins(edges, offsets, categorical)
+        return cls(len(sizes), columns, offsets, edges, categorical, pooled[columns], listed, zeros)
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.edges)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.columns)
+
+    def apply(self, table: Table, n_jobs: int | None) -> BinnedTable:
+        """The bin of every cell of every feature."""
+        n_threads = thread_count(n_jobs, table.values.size)
+        binned = BinnedTable(self, table, n_threads)
+        step = max(1, CELLS_PER_CALL * table.n_rows // max(table.values.size, 1))
+        for first in range(0, table.n_rows, step):
+            binned.fill(table, first, min(first + step, table.n_rows), n_threads)
+        binned.list_by_feature()
+        return binned
+
+
+def _without_rare_levels(
+    sketch: Sketch, max_bins: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sketch's values, weights and sizes, less the levels that get no bin."""
+    sizes, kept = sketch.sizes, np.ones(len(sketch.values), bool)
+    for column in np.flatnonzero((sketch.n_levels > 0) & (sizes > max_bins)):
+        points = slice(*sketch.starts[column : column + 2])
+        counts, cap = sketch.weights[points], max(max_bins, MAX_LEVEL_BINS)
+        first_left_out = np.sort(counts)[-cap - 1] if len(counts) > cap else 0
+        kept[points] = (counts >= MIN_LEVEL_ROWS) & (counts > first_left_out)
+        sizes[column] = kept[points].sum()
+    return sketch.values[kept], sketch.weights[kept], sizes

@@ -1,0 +1,138 @@
+"""The docstrings of the boosted estimators, which share most of their text."""
+
+_PARAMETERS = """\
+    n_estimators : int or "auto", default="auto"
+        The number of rounds, or the most if early stopping is on. "auto" finds it by a pilot fit
+        that holds some rows out, and then learns from all of them.
+    learning_rate : float or "auto", default="auto"
+        Shrinks each tree. "auto" is 0.1, unless the pilot chooses it with the number of rounds.
+    max_depth : int, None or "auto", default="auto"
+        The most splits from the root to a leaf. "auto" sets no limit if `max_leaf_nodes` is set.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The best leaves are split first.
+    min_samples_leaf : int or "auto", default="auto"
+        The fewest rows in a leaf, among those that the tree learns from.
+    max_features : int, float, "sqrt", "log2", None or "auto", default="auto"
+        The number or share of columns that each node draws to split on. None is all.
+    max_bins : int or "auto", default="auto"
+        The most bins of a numeric column, beside the one for missing values. Up to 255 is fastest.
+    subsample : float or "auto", default="auto"
+        The chance that a row is learnt from in a round.
+    l1_regularization : float, default=0.0
+        Taken from the size of each leaf's sum of gradients.
+    l2_regularization : float or "auto", default="auto"
+        Added to each leaf's sum of Hessians. "auto" scales with the weights.
+    min_split_gain : float, default=0.0
+        Taken from the gain of each split.
+    min_child_weight : float or "auto", default="auto"
+        The least sum of Hessians in a leaf. "auto" scales with the weights.
+    pruning : {"pre", "post"}, default="pre"
+        "pre" makes no split that gains nothing. "post" makes it, and undoes it unless the splits
+        below pay for it.
+    growing : {"whole_tree", "layer_by_layer"}, default="whole_tree"
+        Whether gradients are computed once a tree or once a layer.
+    tree_shape : {"regular", "oblivious"}, default="regular"
+        In an oblivious tree, all the nodes of a layer take the same split.
+    multiclass_strategy : {"auto", "tree_per_class", "diagonal_hessian", "full_hessian"}, \
+default="auto"
+        With several classes or targets: one tree a round for each, or one for all, whose leaves
+        use the diagonal or the whole of the Hessian.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        1 if the prediction must rise with a column, -1 if it must fall, and 0 if it is free.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        The categorical columns: those of categories or text, or these names, indices or mask.
+    early_stopping : bool or "auto", default="auto"
+        True stops when the held-out score stops rising, and never learns the held-out rows.
+        "auto" does so if `fit` is given `X_val`, and otherwise only sizes `n_estimators="auto"`.
+    scoring : str, callable or None, default="loss"
+        What early stopping watches: the loss, a scorer, or for None the `score` method.
+    tol : float, default=0.0
+        The least rise in the score that counts.
+    validation_fraction : float, int or None, default=0.1
+        The share or number of rows held out. With None, early stopping watches the training rows.
+    n_iter_no_change : int or "auto", default="auto"
+        Stop after this many rounds without a rise.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the fitted model, up to `n_estimators`.
+    replay_size : int, default=100_000
+        The most rows that `partial_fit` stores.
+    half_life : float, "auto" or None, default=None
+        In `partial_fit`, the number of rows after which a row's weight has halved.
+    n_jobs : int or None, default=None
+        Threads. None uses every core that the process may. The model does not depend on it.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the rows and columns that are drawn.
+    verbose : int, default=0
+        Above 0, shows a progress bar with the loss. It needs tqdm.
+"""
+
+_ATTRIBUTES = """\
+    n_iter_ : int
+        The number of rounds.
+    learning_rate_ : float
+        The learning rate that `fit` used.
+    train_score_ : ndarray of shape (n_iter_ + 1,)
+        The score, by default the negative loss, before the first round and after each. It is empty
+        if there was no early stopping, no pilot and no `verbose`.
+    validation_score_ : ndarray
+        The same on the held-out rows. After a pilot, these are the pilot's rounds.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits.
+    is_categorical_ : ndarray of shape (n_features,)
+        Which columns are categorical.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X was a DataFrame with names that are all strings.
+    n_samples_seen_ : int
+        The rows learnt.
+"""
+
+CLASSIFIER = f"""Gradient-boosted trees for classification, fitted at once or chunk by chunk.
+
+    Parameters
+    ----------
+    loss : {{"log_loss"}}, default="log_loss"
+        The loss to minimise.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows.
+{_PARAMETERS}
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+{_ATTRIBUTES}
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skforest import BoostedTreesClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BoostedTreesClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+REGRESSOR = f"""Gradient-boosted trees for regression, fitted at once or chunk by chunk.
+
+    Parameters
+    ----------
+    loss : {{"squared_error", "absolute_error", "quantile", "poisson", "gamma"}}, \
+default="squared_error"
+        The loss to minimise. "poisson" needs y >= 0 and "gamma" y > 0; both use a log link.
+    quantile : float or None, default=None
+        For loss="quantile": the share of targets that should lie below the prediction.
+{_PARAMETERS}
+    Attributes
+    ----------
+    n_outputs_ : int
+        The number of targets.
+{_ATTRIBUTES}
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skforest import BoostedTreesRegressor
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> model = BoostedTreesRegressor(random_state=0).fit(X[:800], y[:800])
+    >>> model.score(X[800:], y[800:]) > 0.9
+    True
+    """
