@@ -1,7 +1,7 @@
 """The rows that kernels read, once the schema has turned every cell into a number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -85,11 +85,12 @@ class Batch:
         return self.y[:, 0].astype(np.intp)
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
-        return Batch(self.table.take(rows), self.y[rows], self.weight[rows])
+        y, weight = np.ascontiguousarray(self.y[rows]), np.ascontiguousarray(self.weight[rows])
+        return Batch(self.table.take(rows), y, weight)
 
     def scaled(self, factor: np.ndarray | float) -> "Batch":
         """The same rows, with their weights multiplied."""
-        return replace(self, weight=self.weight * factor)
+        return Batch(self.table, self.y, self.weight * factor)
 
     @staticmethod
     def concatenate(batches: Sequence["Batch"]) -> "Batch":

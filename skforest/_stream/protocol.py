@@ -29,8 +29,27 @@ class StreamView(Protocol):
     def half_life(self) -> float:
         """In rows; infinite if nothing is forgotten."""
 
+    @property
+    def age(self) -> float:
+        """The half-lives that have passed: of a weight noted at age a, 2 ** (a - age) is left."""
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether the store holds about all the rows that still have weight."""
+
+    @property
+    def will_regrow(self) -> bool:
+        """Whether what is grown now will be regrown later."""
+
+    @property
+    def fit_has_faded(self) -> bool:
+        """Whether the half-life has left the rows of `fit` next to no weight."""
+
     def replay(self) -> Batch:
-        """The stored rows, oldest first, weighted to stand for all the rows streamed."""
+        """Stored rows, oldest first, weighted to stand for all the rows streamed.
+
+        Class weights and decay are applied. The store must hold some.
+        """
 
     def changing(self) -> AbstractContextManager[Any]:
         """Hold the model's lock and put off Ctrl-C, to swap in what was built aside."""
@@ -40,6 +59,11 @@ class Learner(Protocol):
     """A family's way to learn from a stream."""
 
     model: Ensemble  # changed in place
+    settings: Any  # assigning may raise a ValueError that names a parameter
+
+    @property
+    def predicts_means(self) -> bool:
+        """Whether squared error can judge the model, as it cannot a quantile's."""
 
     def learn(self, block: Batch, stream: StreamView) -> None:
         """Learn new rows, which the store does not hold yet. Called inside `changing`."""

@@ -1,0 +1,267 @@
+"""The random forests: parameters and scikit-learn's conventions."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from skforest import _parameters as check
+from skforest._data.schema import Schema
+from skforest._data.table import Batch
+from skforest._data.targets import ClassTargets, Targets
+from skforest._estimators import forest_docs as docs
+from skforest._estimators.base import TreeEnsemble
+from skforest._estimators.fitted import Fitting
+from skforest._estimators.tasks import TreeClassifier, TreeRegressor
+from skforest._forest.fit import fit_forest, out_of_bag
+from skforest._forest.learner import ForestLearner
+from skforest._forest.settings import ForestSettings
+from skforest._limits import MAX_CANDIDATES, MAX_DEPTH, MAX_MAGNITUDE
+from skforest._model.ensemble import Ensemble
+
+AUTO = ("auto",)
+
+
+def _checked_settings(given: Any, criteria: tuple[str, ...]) -> ForestSettings:
+    oob_score = given.oob_score
+    return ForestSettings(
+        n_estimators=check.integer("n_estimators", given.n_estimators, 1),
+        criterion=check.choice("criterion", given.criterion, criteria),
+        n_candidates=check.integer(
+            "n_candidates", given.n_candidates, 1, MAX_CANDIDATES, also=AUTO
+        ),
+        max_features=check.count_or_share(
+            "max_features", given.max_features, also=("sqrt", "log2", None)
+        ),
+        max_features_per_tree=check.count_or_share(
+            "max_features_per_tree", given.max_features_per_tree
+        ),
+        max_depth=check.integer("max_depth", given.max_depth, 1, MAX_DEPTH, also=(None,)),
+        max_leaf_nodes=check.integer("max_leaf_nodes", given.max_leaf_nodes, 2, also=(None,)),
+        max_fertile_nodes=check.integer("max_fertile_nodes", given.max_fertile_nodes, 1, also=AUTO),
+        min_samples_split=check.count_or_share(
+            "min_samples_split", given.min_samples_split, 2, also=AUTO
+        ),
+        min_samples_leaf=check.count_or_share("min_samples_leaf", given.min_samples_leaf),
+        split_after_samples=check.integer("split_after_samples", given.split_after_samples, 2),
+        bootstrap=check.boolean("bootstrap", given.bootstrap),
+        max_samples=check.count_or_share("max_samples", given.max_samples, also=(None,)),
+        smoothing=check.real("smoothing", given.smoothing, 0, MAX_MAGNITUDE, also=AUTO),
+        oob_score=oob_score if callable(oob_score) else check.boolean("oob_score", oob_score),
+        n_jobs=check.n_jobs(given.n_jobs),
+        verbose=check.verbose(given.verbose),
+    )
+
+
+class _RandomForest(TreeEnsemble):
+    _criteria: ClassVar[tuple[str, ...]]
+    _fixed_after_fit = ("smoothing",)
+    _fixed_in_stream = (
+        "n_estimators",
+        "criterion",
+        "n_candidates",
+        "max_features",
+        "max_features_per_tree",
+    )
+
+    def _settings(self) -> ForestSettings:
+        return _checked_settings(self, self._criteria)
+
+    def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+        settings, n_classes = fitting.settings, fitting.targets.n_classes
+        earlier = fitting.warm.trees if fitting.warm else []
+        _check_fit(settings, len(batch), len(earlier))
+        model = fit_forest(batch, settings, n_classes, fitting.seed, earlier)
+        return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
+
+    def _learner(
+        self,
+        settings: ForestSettings,
+        schema: Schema,
+        targets: Targets,
+        seed: int,
+        model: Ensemble | None,
+        state: dict[str, Any] | None = None,
+    ) -> ForestLearner:
+        n_classes = targets.n_classes
+        if state is None or model is None:
+            return ForestLearner(settings, n_classes, n_classes or targets.n_outputs, seed, model)
+        return ForestLearner.restore(state, settings, n_classes, seed, model, schema.n_levels)
+
+    def _by_tree(self, name: str) -> np.ndarray:
+        model = self._model
+        with model.lock:
+            return np.array([getattr(tree, name) for tree in model.trees])
+
+    @property
+    def n_nodes_(self) -> np.ndarray:
+        """Each tree's number of nodes."""
+        return self._by_tree("n_nodes")
+
+    @property
+    def n_leaves_(self) -> np.ndarray:
+        """Each tree's number of leaves."""
+        return self._by_tree("n_leaves")
+
+    @property
+    def depth_(self) -> np.ndarray:
+        """Each tree's most splits from the root to a leaf."""
+        return self._by_tree("depth")
+
+    @property
+    def impurity_(self) -> np.ndarray:
+        """The weighted mean impurity of each tree's leaves, by `criterion`."""
+        return self._by_tree("impurity")
+
+
+def _check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
+    share = settings.max_samples or 1.0
+    if isinstance(share, int) and share > n_rows:
+        raise ValueError(f"max_samples is {share}, but there are only {n_rows} rows.")
+    keeps_all = share == (n_rows if isinstance(share, int) else 1)
+    if settings.oob_score and keeps_all and not settings.bootstrap:
+        raise ValueError(
+            "oob_score needs rows that a tree does not learn. Set max_samples below 1.0, or "
+            "bootstrap=True."
+        )
+    if settings.n_estimators < n_earlier:
+        raise ValueError(
+            f"n_estimators={settings.n_estimators} must be at least the {n_earlier} trees that "
+            "the forest has, when warm_start=True."
+        )
+    if settings.n_estimators == n_earlier:
+        message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+        warnings.warn(message, UserWarning, stacklevel=5)
+
+
+def _out_of_bag(model: Ensemble, batch: Batch, fitting: Fitting) -> dict[str, Any]:
+    """The attributes that `oob_score` asks for. A row that was not predicted has NaN."""
+    settings, targets = fitting.settings, fitting.targets
+    outputs = out_of_bag(model, batch, settings, targets.n_classes, fitting.seed)
+    known = ~np.isnan(outputs[:, 0])
+    if not known.all():
+        message = "Some rows were learnt by every tree and have no OOB score. Use more trees."
+        warnings.warn(message, UserWarning, stacklevel=5)
+    by_row = np.full((len(fitting.kept), outputs.shape[1]), np.nan)
+    by_row[fitting.kept] = outputs
+    if isinstance(targets, ClassTargets):
+        name, metric = "oob_decision_function_", accuracy_score
+        true, predicted = (targets.classes[c] for c in (batch.codes, outputs.argmax(axis=1)))
+    else:
+        name, metric = "oob_prediction_", r2_score
+        tables = batch.y, outputs, by_row
+        true, predicted, by_row = (t[:, 0] if t.shape[1] == 1 else t for t in tables)
+    metric = settings.oob_score if callable(settings.oob_score) else metric
+    score = metric(true[known], predicted[known]) if known.any() else np.nan
+    return {name: by_row, "oob_score_": score}
+
+
+class RandomForestClassifier(TreeClassifier, _RandomForest):
+    __doc__ = docs.CLASSIFIER
+    _criteria = ("gini", "entropy", "log_loss")
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        n_candidates: int | str = "auto",
+        max_features: float | str | None = None,
+        max_features_per_tree: float = 1.0,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = 100_000,
+        max_fertile_nodes: int | str = "auto",
+        min_samples_split: float | str = "auto",
+        min_samples_leaf: float = 1,
+        split_after_samples: int = 250,
+        smoothing: float | str = "auto",
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        categorical_features: Any = "from_dtype",
+        class_weight: Any = None,
+        warm_start: bool = False,
+        replay_size: int = 100_000,
+        half_life: float | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.n_candidates = n_candidates
+        self.max_features = max_features
+        self.max_features_per_tree = max_features_per_tree
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_fertile_nodes = max_fertile_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.split_after_samples = split_after_samples
+        self.smoothing = smoothing
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.replay_size = replay_size
+        self.half_life = half_life
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class RandomForestRegressor(TreeRegressor, _RandomForest):
+    __doc__ = docs.REGRESSOR
+    _criteria = ("squared_error",)
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        n_candidates: int | str = "auto",
+        max_features: float | str | None = None,
+        max_features_per_tree: float = 1.0,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = 100_000,
+        max_fertile_nodes: int | str = "auto",
+        min_samples_split: float | str = "auto",
+        min_samples_leaf: float = 1,
+        split_after_samples: int = 250,
+        smoothing: float | str = "auto",
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        categorical_features: Any = "from_dtype",
+        warm_start: bool = False,
+        replay_size: int = 100_000,
+        half_life: float | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.n_candidates = n_candidates
+        self.max_features = max_features
+        self.max_features_per_tree = max_features_per_tree
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_fertile_nodes = max_fertile_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.split_after_samples = split_after_samples
+        self.smoothing = smoothing
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.categorical_features = categorical_features
+        self.warm_start = warm_start
+        self.replay_size = replay_size
+        self.half_life = half_life
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

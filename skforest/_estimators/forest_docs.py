@@ -1,0 +1,125 @@
+"""The docstrings of the random forests, which share most of their text."""
+
+_N_ESTIMATORS = """\
+    n_estimators : int, default=100
+        The number of trees.
+"""
+
+_PARAMETERS = """\
+    n_candidates : int or "auto", default="auto"
+        The random splits that each leaf chooses among. "auto" is max(16, 2 sqrt(n_features)), and
+        four times that in large leaves; with `max_features`, it is at least `max_features`.
+    max_features : int, float, "sqrt", "log2" or None, default=None
+        The number or share of its tree's columns that a leaf may draw candidates from. None is all.
+    max_features_per_tree : int or float, default=1.0
+        The number or share of columns that each tree keeps to.
+    max_depth : int or None, default=None
+        The most splits from the root to a leaf.
+    max_leaf_nodes : int or None, default=100_000
+        The most leaves in a tree. The best leaves are split first. A stream that follows `fit`
+        may add as many again. With None, a stream's memory has no ceiling.
+    max_fertile_nodes : int or "auto", default="auto"
+        In `partial_fit`, the most leaves of a tree that gather statistics towards a split at one
+        time. "auto" is as many as fit in 4 MB.
+    min_samples_split : int, float or "auto", default="auto"
+        The number or share of rows that a leaf needs to be split. "auto" is chosen from 2 to 80 by
+        a small pilot forest: the noisier the table, the larger.
+    min_samples_leaf : int or float, default=1
+        The number or share of rows that each side of a split needs.
+    split_after_samples : int, default=250
+        The rows that a leaf scores its candidates on. It takes more if its targets are rare.
+    smoothing : float or "auto", default="auto"
+        How many rows its parent's prediction counts for in a node's. "auto" is chosen from 0.05
+        to 5 by the pilot forest. With 0, a leaf predicts the mean of its rows.
+    bootstrap : bool, default=False
+        Whether each tree weights each row by a Poisson count, of mean `max_samples`.
+    max_samples : int, float or None, default=None
+        The expected number or share of rows that each tree learns, with or without `bootstrap`.
+        None is all. `partial_fit` takes a share only.
+    oob_score : bool or callable, default=False
+        Whether `fit` scores each row by the trees that did not learn it, which needs `bootstrap`
+        or `max_samples`. A callable `metric(y_true, y_pred)` replaces accuracy or R².
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        The categorical columns: those of categories or text, or these names, indices or mask.
+"""
+
+_LAST_PARAMETERS = """\
+    warm_start : bool, default=False
+        Whether `fit` adds trees to the fitted forest, up to `n_estimators`.
+    replay_size : int, default=100_000
+        The most rows that `partial_fit` stores to regrow trees from. With 0 it stores none.
+    half_life : float, "auto" or None, default=None
+        In `partial_fit`, the number of rows after which a row's weight has halved. "auto" follows
+        the error on new rows, and None never forgets.
+    n_jobs : int or None, default=None
+        Threads. None uses every core that the process may. The model does not depend on it.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the rows and candidates that are drawn.
+    verbose : int, default=0
+        Above 0, shows a progress bar with the loss. It needs tqdm.
+"""
+
+_ATTRIBUTES = """\
+    oob_score_ : float
+        The out-of-bag score. The `oob_` attributes describe `fit`, and go at the first update.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X was a DataFrame with names that are all strings.
+"""
+
+CLASSIFIER = f"""A random forest for classification, fitted at once or chunk by chunk.
+
+    Parameters
+    ----------
+{_N_ESTIMATORS}\
+    criterion : {{"gini", "entropy", "log_loss"}}, default="gini"
+        The impurity that splits reduce. The last two are the same.
+{_PARAMETERS}\
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows. A stream balances by its counts so far.
+{_LAST_PARAMETERS}
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Out-of-bag probabilities. A row that every tree learnt, or none, has NaN.
+{_ATTRIBUTES}
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skforest import RandomForestClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = RandomForestClassifier(30, random_state=0).fit(X[:600], y[:600])
+    >>> model = model.partial_fit(X[600:1200], y[600:1200])
+    >>> model.score(X[1200:], y[1200:]) > 0.85
+    True
+    """
+
+REGRESSOR = f"""A random forest for regression, fitted at once or chunk by chunk.
+
+    Parameters
+    ----------
+{_N_ESTIMATORS}\
+    criterion : {{"squared_error"}}, default="squared_error"
+        The impurity that splits reduce.
+{_PARAMETERS}{_LAST_PARAMETERS}
+    Attributes
+    ----------
+    n_outputs_ : int
+        The number of targets.
+    oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        Out-of-bag predictions. A row that every tree learnt, or none, has NaN.
+{_ATTRIBUTES}
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skforest import RandomForestRegressor
+    >>> X, y = make_friedman1(1200, random_state=0)
+    >>> model = RandomForestRegressor(30, random_state=0)
+    >>> for start in range(0, 1000, 100):
+    ...     model = model.partial_fit(X[start : start + 100], y[start : start + 100])
+    >>> model.score(X[1000:], y[1000:]) > 0.8
+    True
+    """

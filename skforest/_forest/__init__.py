@@ -1,0 +1,1 @@
+"""Random forests: one grower for fit and for streams."""

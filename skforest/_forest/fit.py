@@ -1,0 +1,65 @@
+"""A forest from all the rows at once, and its out-of-bag predictions."""
+
+import numpy as np
+
+from skforest._data.table import Batch
+from skforest._forest import pilot
+from skforest._forest.grove import (
+    Grove,
+    seedlings,
+    smoothing_weight,
+    stints,
+    transposed,
+    tree_seeds,
+)
+from skforest._forest.settings import ForestSettings
+from skforest._kernels.forest_sample import bagged_rows
+from skforest._kernels.tree import Tree
+from skforest._model.ensemble import Ensemble
+from skforest._progress import Progress
+from skforest._threads import thread_count
+
+
+def fit_forest(
+    batch: Batch, settings: ForestSettings, n_classes: int, seed: int, earlier: list[Tree]
+) -> Ensemble:
+    """`earlier` trees, and new ones up to `n_estimators`."""
+    shape = settings.shape(batch, n_classes)
+    settings = pilot.resolve(settings, pilot.choose(batch, settings, shape, seed))
+    rules, columns = settings.rules(shape, len(batch)), transposed(batch.table)
+    smoothing = smoothing_weight(settings, batch)
+    seeds, trees = tree_seeds(seed, settings.n_estimators), list(earlier)
+    wanted = range(len(trees), len(seeds))
+    with Progress(settings.verbose, len(wanted), "forest", "tree") as progress:
+        for stint in stints(wanted, len(batch), settings.n_jobs):
+            new = seedlings(len(stint), shape.n_values, smoothing)
+            Grove.of(new, seeds[stint], settings, shape).learn(
+                batch, rules, settings.n_jobs, columns
+            )
+            trees += new
+            progress.advance(len(new), train_loss=new[-1].impurity)
+    return averaged(trees)
+
+
+def averaged(trees: list[Tree]) -> Ensemble:
+    for tree in trees:
+        tree.weight = 1 / len(trees)
+    return Ensemble(np.zeros(trees[0].n_values), "identity", trees)
+
+
+def out_of_bag(
+    model: Ensemble, batch: Batch, settings: ForestSettings, n_classes: int, seed: int
+) -> np.ndarray:
+    """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
+    shape = settings.shape(batch, n_classes)
+    rules = pilot.resolve(settings, pilot.UNTRIED).rules(shape, len(batch))
+    rules["clock"] = len(batch)
+    sums, shares = np.zeros((len(batch), model.n_outputs)), np.zeros((len(batch), 1))
+    for index, tree_seed in enumerate(tree_seeds(seed, len(model.trees))):
+        left_out = np.ones(len(batch), bool)
+        left_out[bagged_rows(tree_seed, rules, batch.weight)[0]] = False
+        table = batch.table.take(left_out)
+        n_threads = thread_count(settings.n_jobs, 4 * table.n_rows)
+        sums[left_out] += model.raw(table, n_threads, slice(index, index + 1))
+        shares[left_out] += model.trees[index].weight
+    return np.divide(sums, shares, np.full_like(sums, np.nan), where=shares > 0)

@@ -1,0 +1,95 @@
+"""Trees that are growing, each with its seed and its growth state."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skforest._data.table import Batch, Table
+from skforest._forest.settings import ForestSettings, Rules, Shape
+from skforest._kernels.forest_grow import grow
+from skforest._kernels.forest_slots import Growth
+from skforest._kernels.tree import Tree
+from skforest._threads import thread_count
+
+# What one row costs in one tree, in the steps that `thread_count` takes as work.
+WORK_PER_ROW = 40
+# Rows times trees that a thread learns in one call: more idle less, and hold more growth state.
+ROWS_PER_STINT = 2_000_000
+# Rows from which a transposed copy of the table repays its making.
+TRANSPOSE_FROM = 4096
+
+
+@dataclass
+class Grove:
+    trees: list[Tree]
+    growths: list[Growth]
+    seeds: np.ndarray  # uint64
+
+    @classmethod
+    def of(
+        cls, trees: list[Tree], seeds: np.ndarray, settings: ForestSettings, shape: Shape
+    ) -> Self:
+        """Make trees ready to grow, be they new or fitted."""
+        n_chosen = settings.columns_per_tree(shape.n_columns)
+        growths = [
+            Growth(shape.n_values, shape.n_candidates, _columns(tree, seed, n_chosen, shape))
+            for tree, seed in zip(trees, seeds, strict=True)
+        ]
+        return cls(trees, growths, seeds)
+
+    def learn(
+        self, batch: Batch, rules: Rules, n_jobs: int | None, columns: Table | None = None
+    ) -> None:
+        """`columns` is what `transposed` gives for the batch."""
+        n_trees = len(self.trees)
+        n_threads = min(n_trees, thread_count(n_jobs, len(batch.y) * n_trees * WORK_PER_ROW))
+        grow(self.trees, self.growths, self.seeds, batch, columns, rules, n_threads)
+
+
+def seedlings(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
+    trees = [Tree(n_values, weight=1 / n_trees) for _ in range(n_trees)]
+    for tree in trees:
+        tree.smoothing = smoothing
+    return trees
+
+
+def smoothing_weight(settings: ForestSettings, batch: Batch) -> float:
+    """`smoothing` counts rows of the median weight, so scaling all weights changes nothing."""
+    middle = len(batch) // 2
+    return settings.smoothing * float(np.partition(batch.weight, middle)[middle])
+
+
+def _columns(tree: Tree, seed: int, n_chosen: int, shape: Shape) -> np.ndarray | None:
+    """Those that the tree uses, and then random ones. Growth within them does not change them."""
+    if n_chosen == shape.n_columns:
+        return None
+    rank = np.random.default_rng(seed).permutation(shape.n_columns)
+    used = tree.array("feature")[tree.array("left") != 0]
+    rank[used] = -1
+    return np.flatnonzero(rank <= np.partition(rank, n_chosen - 1)[n_chosen - 1]).astype(np.int32)
+
+
+def tree_seeds(seed: int, n_trees: int) -> np.ndarray:
+    """One stream for each tree. A tree's seed does not depend on how many follow it."""
+    return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64)
+
+
+def transposed(table: Table) -> Table | None:
+    """The table by columns, which speeds up the partitioning of many rows."""
+    if table.n_rows < TRANSPOSE_FROM:
+        return None
+    unused = np.empty(table.n_rows, np.int32)
+    if table.is_sparse:
+        return Table.from_csr(table.to_csr().tocsc(), unused)
+    columns = np.empty(table.values.shape[::-1], table.values.dtype)
+    for start in range(0, table.n_rows, 512):  # by blocks that stay in cache
+        columns[:, start : start + 512] = table.values[start : start + 512].T
+    return Table(columns, unused)
+
+
+def stints(indices: Sequence[int], n_rows: int, n_jobs: int | None) -> Iterator[list[int]]:
+    """The trees in groups that take about a second, where one tree does."""
+    size = thread_count(n_jobs) * max(1, ROWS_PER_STINT // n_rows)
+    return (list(indices[start : start + size]) for start in range(0, len(indices), size))

@@ -1,0 +1,215 @@
+"""A forest that learns from a stream."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from skforest._data.table import Batch
+from skforest._forest import pilot
+from skforest._forest.fit import averaged
+from skforest._forest.grove import (
+    Grove,
+    seedlings,
+    smoothing_weight,
+    stints,
+    transposed,
+    tree_seeds,
+)
+from skforest._forest.settings import ForestSettings, Rules, Shape
+from skforest._forest.state import growth_state, load_growth
+from skforest._kernels.forest_slots import slot_dtype
+from skforest._limits import MAX_CANDIDATES
+from skforest._model.ensemble import Ensemble
+from skforest._model.state import load_trees, trees_state
+from skforest._saved import checked, checked_float, checked_int, require
+from skforest._stream.protocol import StreamView
+from skforest._threads import thread_count
+
+# Trees are regrown in pairs, which keeps two threads busy; the number must not depend on them.
+TREES_PER_STEP = 2
+# Rows that a tree sees before a leaf may split on few. Longer gives better splits, but fewer.
+WAIT = 100
+# A leaf with too few rows is stale once its slot is this share of the stream old.
+STALE_SHARE = 0.25
+# Trees that will not be regrown get this share of their leaves at once. The rest is kept for
+# what later rows bring, and comes in as the stream grows to PACE_SPAN times the store.
+FIRST_SHARE = 0.75
+PACE_SPAN = 16
+# The pilot is run again whenever the stream has grown this many times.
+PILOT_GROWTH = 3
+
+
+class ForestLearner:
+    """After `fit`, a tree is regrown from its `root`: the tree as `fit` left it."""
+
+    predicts_means = True
+
+    def __init__(
+        self,
+        settings: ForestSettings,
+        n_classes: int,
+        n_values: int,
+        seed: int,
+        model: Ensemble | None = None,
+    ) -> None:
+        if model is not None:
+            require_forest(model)
+        self.n_classes, self.seed = n_classes, seed
+        self.model = model or averaged(seedlings(settings.n_estimators, n_values, 0))
+        self.roots = None if model is None else [tree.copy() for tree in model.trees]
+        self.n_fit_leaves = 0 if model is None else max(tree.n_leaves for tree in model.trees)
+        self.seeds = tree_seeds(seed, len(self.model.trees))
+        self.restraint, self.piloted = pilot.UNTRIED, 0  # and the rows streamed when it was chosen
+        self.next_tree = 0
+        self.grove: Grove | None = None  # until the first rows give the shape
+        self.settings = settings
+
+    @property
+    def settings(self) -> ForestSettings:
+        return self._given
+
+    @settings.setter
+    def settings(self, settings: ForestSettings) -> None:
+        if isinstance(settings.max_samples, int):
+            raise ValueError(
+                f"max_samples={settings.max_samples} is a number of rows, which has no meaning "
+                "in partial_fit. Give a share of the rows, as a float."
+            )
+        if settings.n_estimators != len(self.seeds):
+            raise ValueError(
+                f"n_estimators is {settings.n_estimators}, but the forest has {len(self.seeds)} "
+                "trees, and partial_fit cannot change that. Set it back, or fit afresh."
+            )
+        self._given, self._resolved = settings, pilot.resolve(settings, self.restraint)
+
+    def learn(self, block: Batch, stream: StreamView) -> None:
+        grove = self.grove or self._begin(block, stream)
+        if not stream.capacity:
+            self._run_pilot(block, stream)
+        rules = self._rules(stream, stream.n_fit_rows + stream.n_rows)
+        rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * stream.n_rows)
+        most = self.n_fit_leaves + self._given.leaves
+        if any(tree.n_leaves < most for tree in grove.trees):
+            rules["max_slots"] = self._given.slots(self._slot_bytes)
+        self.model.stamp += 1
+        grove.learn(block, rules, self._given.n_jobs)
+
+    def regrow(self, due: float, stream: StreamView, settle: Callable[[float], None]) -> None:
+        n_trees, n_jobs = len(self.seeds), self._given.n_jobs
+        n_due = n_trees if due >= 1 else int(due * n_trees) // TREES_PER_STEP * TREES_PER_STEP
+        if not n_due:
+            return
+        rows = stream.replay()
+        grove = self.grove or self._begin(rows, stream)
+        self._run_pilot(rows, stream)
+        if stream.fit_has_faded:
+            self.roots = None
+        rules, columns = self._rules(stream, len(rows)), transposed(rows.table)
+        smoothing = smoothing_weight(self._resolved, rows)
+        turn = [(self.next_tree + i) % n_trees for i in range(n_due)]
+        for stint in stints(turn, len(rows), n_jobs):
+            if self.roots:
+                trees = [self.roots[i].copy() for i in stint]
+            else:
+                trees = seedlings(len(stint), self.shape.n_values, smoothing)
+            fresh = Grove.of(trees, self.seeds[stint], self._given, self.shape)
+            fresh.learn(rows, rules, n_jobs, columns)
+            with stream.changing():
+                for i, tree, growth in zip(stint, trees, fresh.growths, strict=True):
+                    tree.weight = self.model.trees[i].weight
+                    self.model.trees[i], grove.growths[i] = tree, growth
+                self.model.stamp += 1
+                self.next_tree = (stint[-1] + 1) % n_trees
+                settle(len(stint) / n_trees)
+
+    def losses(self, block: Batch) -> np.ndarray:
+        return squared_errors(self.model, block, self.n_classes, self._given.n_jobs)
+
+    def _begin(self, rows: Batch, stream: StreamView) -> Grove:
+        self._take_shape(self._given.shape(rows, self.n_classes))
+        if not stream.n_fit_rows:
+            if not stream.capacity:
+                self._run_pilot(rows, stream)
+            for tree in self.model.trees:
+                tree.smoothing = smoothing_weight(self._resolved, rows)
+        self.grove = Grove.of(self.model.trees, self.seeds, self._given, self.shape)
+        return self.grove
+
+    def _take_shape(self, shape: Shape) -> None:
+        self.shape = shape
+        self._slot_bytes = slot_dtype(shape.n_values, shape.n_candidates).itemsize
+
+    def _run_pilot(self, rows: Batch, stream: StreamView) -> None:
+        if len(rows.y) >= pilot.FEWEST_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted:
+            self.restraint = pilot.choose(rows, self._given, self.shape, self.seed)
+            self.piloted, self.settings = stream.n_rows, self._given
+
+    def _rules(self, stream: StreamView, n_rows: int) -> Rules:
+        rules, budget = self._resolved.rules(self.shape, n_rows), self._given.leaves
+        if not stream.will_regrow:
+            overflow = max(1, stream.n_rows / max(stream.capacity, budget))
+            share = FIRST_SHARE + (1 - FIRST_SHARE) * math.log(overflow, PACE_SPAN)
+            budget = min(budget, math.ceil(budget * share))
+        rules["max_leaves"], rules["age"] = self.n_fit_leaves + budget, stream.age
+        return rules
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "roots": self.roots and trees_state(self.roots),
+            "n_fit_leaves": self.n_fit_leaves,
+            "min_samples_split": self.restraint.min_samples_split,
+            "smoothing": float(self.restraint.smoothing),
+            "piloted": self.piloted,
+            "next_tree": self.next_tree,
+            "n_candidates": self.grove and self.shape.n_candidates,
+            "growth": self.grove and growth_state(self.grove),
+        }
+
+    @classmethod
+    def restore(
+        cls,
+        state: Any,
+        settings: ForestSettings,
+        n_classes: int,
+        seed: int,
+        model: Ensemble,
+        n_levels: np.ndarray,
+    ) -> Self:
+        n_values, n_trees = model.n_outputs, len(model.trees)
+        require(n_trees == settings.n_estimators, "the forest has the wrong number of trees")
+        learner = cls(settings, n_classes, n_values, seed)
+        learner.model = model
+        if state["roots"] is not None:
+            learner.roots = load_trees(checked(state, "roots", dict), len(n_levels), n_values)
+            require(len(learner.roots) == n_trees, "the forest has the wrong number of roots")
+        require_forest(Ensemble(model.baseline, model.link, model.trees + (learner.roots or [])))
+        learner.n_fit_leaves = checked_int(state, "n_fit_leaves", 0, 2**31)
+        learner.restraint = pilot.Restraint(
+            checked_int(state, "min_samples_split", 2, 2**31),
+            checked_float(state, "smoothing", 0, 2**31),
+        )
+        learner.piloted, learner.settings = checked_int(state, "piloted"), settings
+        learner.next_tree = checked_int(state, "next_tree", 0, n_trees - 1)
+        if state["growth"] is not None:
+            n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
+            learner._take_shape(Shape(len(n_levels), n_classes, n_values, n_candidates))
+            learner.grove = Grove.of(model.trees, learner.seeds, settings, learner.shape)
+            load_growth(state["growth"], learner.grove, learner.shape, n_levels)
+        return learner
+
+
+def require_forest(model: Ensemble) -> None:
+    """The grower writes a value for every output into each tree."""
+    is_whole = all(tree.n_values == model.n_outputs for tree in model.trees)
+    require(model.trees and is_whole and model.link == "identity", "its trees are not a forest's")
+
+
+def squared_errors(model: Ensemble, block: Batch, n_classes: int, n_jobs: int | None) -> np.ndarray:
+    """Each row's squared error, which for a classifier is its Brier score."""
+    error = model.predict(block.table, thread_count(n_jobs, model.work(block.table)))
+    if not n_classes:
+        return np.square(error - block.y).mean(axis=1)
+    error[np.arange(len(error)), block.codes] -= 1
+    return np.square(error).sum(axis=1)

@@ -1,0 +1,146 @@
+"""A forest's parameters, and the rules that they set for the grower."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from skforest._data.table import Batch, Table
+from skforest._limits import MAX_CANDIDATES, MAX_DEPTH
+
+# Candidates for a leaf: more suit clean tables and cost time. Sparse rows offer few that differ.
+FEWEST_CANDIDATES = 16
+MOST_SPARSE_CANDIDATES = 64
+# A large leaf's split matters most, and is scored on so few of its rows that more cost nothing.
+LARGE_LEAF_FACTOR = 4
+TINY_LEAF_CANDIDATES = 8
+# What `max_fertile_nodes="auto"` lets one tree's slots take. More slots lose fewer rows.
+SLOT_BYTES = 4 * 2**20
+MOST_LEAVES = 2**30
+
+
+class Rules(TypedDict):
+    """What the kernels are told. Numbers of rows are not weighted."""
+
+    n_values: int  # classes or outputs
+    classifying: bool
+    entropy: bool
+    n_candidates: int
+    n_candidates_tiny: int  # for a leaf of a few rows, all in hand; at most `n_candidates`
+    n_candidates_large: int  # for one that is scored on a small share of them; at least that
+    max_features: int
+    max_depth: int
+    max_leaves: int
+    max_slots: int
+    min_samples_split: int
+    min_samples_leaf: int
+    split_after_samples: int
+    keep_rate: float  # a row's chance of being in a tree, or its mean count under `bootstrap`
+    bootstrap: bool
+    clock: int  # rows that the tree has seen, those in hand included; the grower sets it
+    wait: int  # rows after which a leaf is finished, if it has `min_samples_split`
+    stale_after: int  # and after which it is stale, if it has not
+    age: float  # half-lives since the stream began
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What sizes a forest's nodes and slots."""
+
+    n_columns: int
+    n_classes: int  # 0 for a regressor
+    n_values: int
+    n_candidates: int
+
+
+@dataclass(frozen=True)
+class ForestSettings:
+    """The estimator's parameters, checked. `pilot.resolve` gives two of the "auto" a value."""
+
+    n_estimators: int
+    criterion: str = "squared_error"
+    n_candidates: int | str = "auto"
+    max_features: int | float | str | None = None
+    max_features_per_tree: int | float = 1.0
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    max_fertile_nodes: int | str = "auto"
+    min_samples_split: Any = 2
+    min_samples_leaf: int | float = 1
+    split_after_samples: int = 250
+    bootstrap: bool = False
+    max_samples: int | float | None = None
+    smoothing: Any = 0.0
+    oob_score: Any = False
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    @property
+    def leaves(self) -> int:
+        return min(self.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)
+
+    def columns_per_tree(self, n_columns: int) -> int:
+        return _how_many_columns(self.max_features_per_tree, n_columns)
+
+    def candidates(self, table: Table) -> int:
+        if not isinstance(self.n_candidates, str):
+            return self.n_candidates
+        n_columns = self.columns_per_tree(table.n_columns)
+        n = max(FEWEST_CANDIDATES, 8 * math.ceil(math.sqrt(n_columns) / 4))
+        if table.is_sparse:
+            n = min(n, MOST_SPARSE_CANDIDATES)
+        if self.max_features is None:
+            return n
+        return min(max(n, _how_many_columns(self.max_features, n_columns)), MAX_CANDIDATES)
+
+    def shape(self, batch: Batch, n_classes: int) -> Shape:
+        table = batch.table
+        n_values = n_classes or batch.y.shape[1]
+        return Shape(table.n_columns, n_classes, n_values, self.candidates(table))
+
+    def slots(self, slot_bytes: int) -> int:
+        if isinstance(self.max_fertile_nodes, str):
+            return max(1, SLOT_BYTES // slot_bytes)
+        return self.max_fertile_nodes
+
+    def rules(self, shape: Shape, n_rows: int) -> Rules:
+        """For `n_rows` at once: every wait has expired, and no leaf is kept fertile."""
+        n_candidates, is_auto = shape.n_candidates, self.n_candidates == "auto"
+        is_free = is_auto and self.max_features is None
+        min_samples_leaf = _how_many_rows(self.min_samples_leaf, n_rows)
+        min_samples_split = _how_many_rows(self.min_samples_split, n_rows)
+        share = self.max_samples or 1.0
+        return Rules(
+            n_values=shape.n_values,
+            classifying=shape.n_classes > 0,
+            entropy=self.criterion in ("entropy", "log_loss"),
+            n_candidates=n_candidates,
+            n_candidates_tiny=min(TINY_LEAF_CANDIDATES, n_candidates) if is_free else n_candidates,
+            n_candidates_large=LARGE_LEAF_FACTOR * n_candidates if is_free else n_candidates,
+            max_features=_how_many_columns(
+                self.max_features, self.columns_per_tree(shape.n_columns)
+            ),
+            max_depth=self.max_depth or MAX_DEPTH,
+            max_leaves=self.leaves,
+            max_slots=0,
+            min_samples_split=max(min_samples_split, 2 * min_samples_leaf),
+            min_samples_leaf=min_samples_leaf,
+            split_after_samples=self.split_after_samples,
+            keep_rate=share / n_rows if isinstance(share, int) else share,
+            bootstrap=self.bootstrap,
+            clock=0,
+            wait=0,
+            stale_after=0,
+            age=0.0,
+        )
+
+
+def _how_many_rows(wanted: int | float, n_rows: int) -> int:
+    return wanted if isinstance(wanted, int) else math.ceil(wanted * n_rows)
+
+
+def _how_many_columns(wanted: int | float | str | None, n_columns: int) -> int:
+    if wanted is None:
+        return n_columns
+    if isinstance(wanted, str):
+        return max(1, int(math.sqrt(n_columns) if wanted == "sqrt" else math.log2(n_columns)))
+    return min(wanted, n_columns) if isinstance(wanted, int) else max(1, int(wanted * n_columns))

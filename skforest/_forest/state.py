@@ -1,0 +1,73 @@
+"""The saved form of a forest's growth state: each tree's leaves, slots and clocks."""
+
+from typing import Any
+
+import numpy as np
+
+from skforest._forest.grove import Grove
+from skforest._forest.settings import Shape
+from skforest._kernels.forest_slots import LEAF, slot_dtype
+from skforest._saved import checked_array, require, saved_array
+
+CATEGORICAL = 2
+ALL_FLAGS = 15
+LATEST = 2**62  # so that a clock cannot overflow
+
+
+def growth_state(grove: Grove) -> dict[str, Any]:
+    """The trees' arrays end to end."""
+    pairs = zip(grove.trees, grove.growths, strict=True)
+    dumps = [growth.dump(tree.n_nodes) for tree, growth in pairs]
+    leaves, slots, clocks, sweeps, weights = zip(*dumps, strict=True)
+    is_leaf = np.concatenate([tree.array("left") == 0 for tree in grove.trees])
+    all_leaves, all_slots = np.concatenate(leaves)[is_leaf], np.concatenate(slots)
+    fields = {name: all_slots[name] for name in all_slots.dtype.names or ()}
+    return {
+        "impurity": saved_array(all_leaves["impurity"], np.float64),
+        "age": saved_array(all_leaves["age"], np.float64),
+        "n_slots": saved_array([len(part) for part in slots], np.int64),
+        "slots": {name: saved_array(field, field.dtype) for name, field in fields.items()},
+        "clock": saved_array(clocks, np.int64),
+        "swept": saved_array(sweeps, np.int64),
+        "weight": saved_array(weights, np.float64),
+    }
+
+
+def load_growth(state: Any, grove: Grove, shape: Shape, n_levels: np.ndarray) -> None:
+    by_tree, n_leaves = (len(grove.trees),), [tree.n_leaves for tree in grove.trees]
+    impurity, age = (
+        np.split(checked_array(state, name, float, (sum(n_leaves),), 0), np.cumsum(n_leaves))
+        for name in ("impurity", "age")
+    )
+    n_slots = checked_array(state, "n_slots", np.int64, by_tree, 0, max(n_leaves))
+    slots = np.split(_slots(state["slots"], int(n_slots.sum()), shape, n_levels), n_slots.cumsum())
+    clock = checked_array(state, "clock", np.int64, by_tree, 0, LATEST)
+    swept = checked_array(state, "swept", np.int64, by_tree, 0, LATEST)
+    weight = checked_array(state, "weight", float, by_tree, finite=True)
+    for i, (tree, growth) in enumerate(zip(grove.trees, grove.growths, strict=True)):
+        is_leaf, owners = tree.array("left") == 0, slots[i]["leaf"]
+        are_leaves = np.isin(owners, np.flatnonzero(is_leaf)).all()
+        require(are_leaves and len(np.unique(owners)) == len(owners), "a slot has no leaf")
+        leaves = np.zeros(tree.n_nodes, LEAF)
+        leaves["impurity"][is_leaf], leaves["age"][is_leaf] = impurity[i], age[i]
+        leaves["slot"][owners] = np.arange(1, len(owners) + 1)
+        growth.load(leaves, slots[i], clock[i], swept[i], weight[i])
+
+
+def _slots(state: Any, n_slots: int, shape: Shape, n_levels: np.ndarray) -> np.ndarray:
+    dtype = slot_dtype(shape.n_values, shape.n_candidates)
+    bounds = {"opened": (0, LATEST), "feature": (0, shape.n_columns - 1), "flags": (0, ALL_FLAGS)}
+    fields = {}
+    for name in dtype.names or ():
+        kind, (low, high) = dtype[name], bounds.get(name, (None, None))
+        finite = name in ("total", "left")
+        size = (n_slots, *kind.shape)
+        fields[name] = checked_array(state, name, kind.base, size, low, high, finite=finite)
+    levels, first = n_levels[fields["feature"]], fields["threshold"]
+    is_level, is_set = (first >= 0) & (first < levels), fields["flags"] & CATEGORICAL != 0
+    require((is_level | np.isnan(first) | (levels == 0)).all(), "a candidate has an unknown level")
+    require(is_level[is_set].all() and not (first[is_set] % 64).any(), "a set of levels is amiss")
+    slots = np.zeros(n_slots, dtype)
+    for name, field in fields.items():
+        slots[name] = field
+    return slots

@@ -1,0 +1,7 @@
+from collections.abc import Mapping
+
+import numpy as np
+
+def choose_split(
+    record: np.ndarray, rules: Mapping[str, object], gain: np.ndarray
+) -> tuple[int, bool]: ...

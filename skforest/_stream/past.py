@@ -1,0 +1,92 @@
+"""What a stream keeps of its rows: their number, their classes and the replay store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from skforest._data.table import Batch
+from skforest._data.targets import balanced_weights
+from skforest._saved import checked, checked_array, checked_int, saved_array
+from skforest._stream.order import is_out_of_line
+from skforest._stream.replay import ReplayStore
+
+# Thinning reads the whole store, so it is done once for at least this share of it.
+SLACK = 1 / 16
+# The newest rows, as a share of the stream, that are compared with the rest for their order.
+RECENT_SHARE = 1 / 16
+
+
+class Past:
+    def __init__(self, n_classes: int, seed: int, fit_class_totals: np.ndarray | None) -> None:
+        self.n_classes, self.seed = n_classes, seed
+        self.class_totals = np.zeros(n_classes) if fit_class_totals is None else fit_class_totals
+        self.class_weight: tuple[float, ...] | str | None = None
+        self.capacity = 0
+        self.n_rows = 0
+        self.is_whole = True  # the store holds every row, or will once it has those counted
+        self.is_ordered = False  # by its target
+        self.store = ReplayStore(n_classes, seed)
+
+    @contextmanager
+    def counting(self, block: Batch) -> Iterator[None]:
+        """Count the block's rows, unless learning them fails."""
+        before = self.class_totals, self.n_rows, self.is_whole
+        if self.n_classes:
+            totals = np.bincount(block.codes, block.weight, self.n_classes)
+            self.class_totals = self.class_totals + totals
+        self.n_rows += len(block.y)
+        self.is_whole = self.is_whole and self.n_rows <= self.capacity
+        try:
+            yield
+        except BaseException:
+            self.class_totals, self.n_rows, self.is_whole = before
+            raise
+
+    def keep(self, block: Batch, half_life: float) -> None:
+        """Offer the store the block that was counted last."""
+        n = len(block.y)
+        if self.capacity:
+            self.store.add(block, self.n_rows - n)
+        if self.store.n_rows > self.capacity:
+            self._check_order(max(n, RECENT_SHARE * self.n_rows))
+            self.store.thin(self.capacity - max(0, int(SLACK * self.capacity) - n), half_life)
+
+    def _check_order(self, n_recent: float) -> None:
+        kept = self.store.rows()
+        if cut := int(np.searchsorted(kept.arrival[:-1], int(self.n_rows - n_recent))):
+            self.is_ordered = is_out_of_line(kept.batch, cut, self.n_classes)
+
+    def with_class_weights(self, rows: Batch) -> Batch:
+        if self.class_weight is None:
+            return rows
+        if self.class_weight == "balanced":
+            return rows.scaled(balanced_weights(self.class_totals)[rows.codes])
+        weights = np.array(self.class_weight)
+        # A class that is set to 0 in mid-stream still has stored rows, which must weigh something.
+        return rows.scaled(np.maximum(weights, 1e-30 * weights.max())[rows.codes])
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "n_rows": self.n_rows,
+            "class_totals": saved_array(self.class_totals, float),
+            "is_whole": self.is_whole,
+            "is_ordered": self.is_ordered,
+            "store": self.store.state(),
+        }
+
+    def load(self, state: Any, n_outputs: int, n_levels: np.ndarray) -> None:
+        shape = (self.n_classes,)
+        self.n_rows = checked_int(state, "n_rows", 0, 2**62)
+        self.class_totals = checked_array(state, "class_totals", float, shape, 0, finite=True)
+        self.is_whole = checked(state, "is_whole", bool)
+        self.is_ordered = checked(state, "is_ordered", bool)
+        self.store = ReplayStore.restore(
+            checked(state, "store", dict),
+            self.n_classes,
+            n_outputs,
+            self.seed,
+            n_levels,
+            self.n_rows,
+        )
