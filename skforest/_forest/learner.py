@@ -24,8 +24,8 @@ from skforest._limits import MAX_CANDIDATES
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import load_trees, trees_state
 from skforest._saved import checked, checked_float, checked_int, require
+from skforest._stream.errors import squared_errors
 from skforest._stream.protocol import StreamView
-from skforest._threads import thread_count
 
 # Trees are regrown in pairs, which keeps two threads busy; the number must not depend on them.
 TREES_PER_STEP = 2
@@ -86,8 +86,6 @@ class ForestLearner:
 
     def learn(self, block: Batch, stream: StreamView) -> None:
         grove = self.grove or self._begin(block, stream)
-        if not stream.capacity:
-            self._run_pilot(block, stream)
         rules = self._rules(stream, stream.n_fit_rows + stream.n_rows)
         rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * stream.n_rows)
         most = self.n_fit_leaves + self._given.leaves
@@ -130,8 +128,6 @@ class ForestLearner:
     def _begin(self, rows: Batch, stream: StreamView) -> Grove:
         self._take_shape(self._given.shape(rows, self.n_classes))
         if not stream.n_fit_rows:
-            if not stream.capacity:
-                self._run_pilot(rows, stream)
             for tree in self.model.trees:
                 tree.smoothing = smoothing_weight(self._resolved, rows)
         self.grove = Grove.of(self.model.trees, self.seeds, self._given, self.shape)
@@ -204,12 +200,3 @@ def require_forest(model: Ensemble) -> None:
     """The grower writes a value for every output into each tree."""
     is_whole = all(tree.n_values == model.n_outputs for tree in model.trees)
     require(model.trees and is_whole and model.link == "identity", "its trees are not a forest's")
-
-
-def squared_errors(model: Ensemble, block: Batch, n_classes: int, n_jobs: int | None) -> np.ndarray:
-    """Each row's squared error, which for a classifier is its Brier score."""
-    error = model.predict(block.table, thread_count(n_jobs, model.work(block.table)))
-    if not n_classes:
-        return np.square(error - block.y).mean(axis=1)
-    error[np.arange(len(error)), block.codes] -= 1
-    return np.square(error).sum(axis=1)

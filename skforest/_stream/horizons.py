@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from skforest._data.table import Batch
-from skforest._forest.learner import ForestLearner, squared_errors
+from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_float, require, saved_array
 from skforest._stream.course import Course
+from skforest._stream.errors import squared_errors
 from skforest._stream.past import Past
 
 HALF_LIVES = (128.0, 512.0, 2048.0, 8192.0, 32768.0, math.inf)
@@ -28,10 +29,12 @@ PROBE = ForestSettings(
 )
 # The half-life of the scores, in rows: shorter follows a change sooner, and chance as well.
 MEMORY = 1000
+# The share of its loss by which a probe's few trees are lucky or unlucky.
+LUCK = 0.02
 # A shorter half-life must lead by this many standard errors.
 LEAD = 1.0
 # Forgetting starts only on a lead so large that chance next to never gives it.
-FIRST_LEAD = 4.0
+FIRST_LEAD = 3.0
 
 
 class Horizons:
@@ -66,9 +69,9 @@ class Horizons:
         """The longest that does not clearly trail the best."""
         best = int(self.sums[:-1].argmin())
         squares = self.products.diagonal() + self.products[best, best] - 2 * self.products[best]
-        error = np.sqrt(np.maximum(squares, 0))
+        error = np.sqrt(np.maximum(squares, 0) + (LUCK * self.sums[best]) ** 2)
         lag = np.divide(self.sums - self.sums[best], error, np.zeros_like(error), where=error > 0)
-        is_steady = model.half_life == math.inf and lag[-2] < FIRST_LEAD
+        is_steady = not model.age and lag[-2] < FIRST_LEAD
         half_life = math.inf if is_steady else HALF_LIVES[np.flatnonzero(lag[:-1] <= LEAD)[-1]]
         # The probes never saw the rows of `fit`, which mislead if the model trails the probes.
         holds_fit = model.n_fit_rows and not model.fit_has_faded

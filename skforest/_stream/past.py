@@ -10,7 +10,7 @@ from skforest._data.table import Batch
 from skforest._data.targets import balanced_weights
 from skforest._saved import checked, checked_array, checked_int, saved_array
 from skforest._stream.order import is_out_of_line
-from skforest._stream.replay import ReplayStore
+from skforest._stream.replay import Errors, ReplayStore
 
 # Thinning reads the whole store, so it is done once for at least this share of it.
 SLACK = 1 / 16
@@ -44,14 +44,16 @@ class Past:
             self.class_totals, self.n_rows, self.is_whole = before
             raise
 
-    def keep(self, block: Batch, half_life: float) -> None:
+    def keep(self, block: Batch, half_life: float, errors: Errors) -> None:
         """Offer the store the block that was counted last."""
         n = len(block.y)
         if self.capacity:
             self.store.add(block, self.n_rows - n)
         if self.store.n_rows > self.capacity:
             self._check_order(max(n, RECENT_SHARE * self.n_rows))
-            self.store.thin(self.capacity - max(0, int(SLACK * self.capacity) - n), half_life)
+            size = self.capacity - max(0, int(SLACK * self.capacity) - n)
+            # Predicting the whole store is worth it only where the store is all there is to go by.
+            self.store.thin(size, half_life, errors if self.is_ordered else None)
 
     def _check_order(self, n_recent: float) -> None:
         kept = self.store.rows()

@@ -11,6 +11,7 @@ from skforest._data.table import Batch
 from skforest._progress import Progress
 from skforest._saved import checked_int, require
 from skforest._stream.course import GROWTH, Course
+from skforest._stream.errors import squared_errors
 from skforest._stream.history import LossHistory
 from skforest._stream.horizons import Horizons
 from skforest._stream.past import Past
@@ -128,7 +129,10 @@ class Stream:
                 course.learn(block)
         # The store is shared with the probes, so it must not forget as fast as the model may.
         slowest = self.past.capacity / 2 if self.horizons else 0
-        self.past.keep(block, max(self.half_life, slowest))
+        self.past.keep(block, max(self.half_life, slowest), self._errors)
+
+    def _errors(self, rows: Batch) -> np.ndarray:
+        return squared_errors(self.learner.model, rows, self.past.n_classes, self._settings.n_jobs)
 
     def state(self) -> dict[str, Any]:
         return {

@@ -1,5 +1,6 @@
 """The replay store: all the rows of a stream while they fit, and a weighted sample after that."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,8 +14,12 @@ from skforest._saved import checked, checked_array, require, saved_array
 REACH = 7
 # A full array is made this much longer, which trades spare memory against copying.
 HEADROOM = 1.25
-# A class is over-kept by its rarity to this power: 0 would be uniform, and 1 all classes alike.
-RARITY_POWER = 0.5
+# A class that is rarer than this is over-kept, as if it were this common.
+RARE_SHARE = 0.02
+# How much a row's error raises its chance. More keeps the hard rows, and their noise with them.
+ERROR_POWER = 0.25
+
+Errors = Callable[[Batch], np.ndarray]  # the model's squared error on each row
 
 
 @dataclass(slots=True)
@@ -66,7 +71,7 @@ class ReplayStore:
         start = int(np.searchsorted(kept.arrival[:-1], int(max(since, 0))))
         return kept.take(slice(start, None)) if start else kept
 
-    def thin(self, size: int, half_life: float) -> None:
+    def thin(self, size: int, half_life: float, errors: Errors | None = None) -> None:
         """Drop all but `size` rows, so that every weighted sum keeps its expected value.
 
         A row stays with a chance in proportion to its decayed weight and its importance, and
@@ -83,7 +88,7 @@ class ReplayStore:
             self._hold(kept.take(np.arange(len(batch))))
             return
         mass = batch.weight * decay(newest - kept.arrival, half_life)
-        chance = _chances(mass * self._importance(batch, mass), size)
+        chance = _chances(mass * self._importance(batch, mass, errors), size)
         target = batch.y[:, 0].astype(np.int16 if self.n_classes else float)
         order = np.argsort(target, kind="stable")
         reach = np.cumsum(chance[order])
@@ -95,15 +100,18 @@ class ReplayStore:
         kept.batch = kept.batch.scaled(1 / chance[rows])
         self._hold(kept)
 
-    def _importance(self, batch: Batch, mass: np.ndarray) -> np.ndarray:
-        """High for rare classes and for targets far from the mean, which a learner needs most."""
+    def _importance(self, batch: Batch, mass: np.ndarray, errors: Errors | None) -> np.ndarray:
+        """High for rare classes, and for rows that the model, or else the mean, gets wrong."""
+        shares, importance = mass / mass.sum(), np.ones(len(mass))
         if self.n_classes:
             codes = batch.codes
-            return np.bincount(codes, mass)[codes] ** -RARITY_POWER
-        shares = mass / mass.sum()
-        squares = np.square(batch.y - np.average(batch.y, 0, shares))
-        variance = np.average(squares, 0, shares)
-        return np.sqrt(1 + (squares / np.where(variance > 0, variance, 1)).mean(axis=1))
+            importance = np.maximum(1, RARE_SHARE / np.bincount(codes, shares)[codes])
+        elif not errors:
+            squares = np.square(batch.y - np.average(batch.y, 0, shares))
+            importance = np.sqrt(1 + _relative(squares, shares).mean(axis=1))
+        if errors:
+            importance *= (1 + _relative(errors(batch), shares)) ** ERROR_POWER
+        return importance
 
     def _hold(self, kept: Kept) -> None:
         self._arrays, self._n_levels = _arrays(kept), kept.batch.table.n_levels
@@ -186,6 +194,11 @@ def _restored_table(state: Any, n_rows: int, n_levels: np.ndarray) -> Table:
 def decay(rows_ago: np.ndarray, half_life: float) -> np.ndarray:
     """What is left of a weight. It stops short of 0, since a row's weight must be positive."""
     return np.exp2(np.maximum(rows_ago / -half_life, -60))
+
+
+def _relative(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    mean = np.average(values, 0, shares)
+    return values / np.where(mean > 0, mean, 1)
 
 
 def _chances(priority: np.ndarray, size: int) -> np.ndarray:

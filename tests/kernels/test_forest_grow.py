@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from support import forests
+
+from skforest._forest.grove import Grove, seedlings, transposed, tree_seeds
+from skforest._forest.settings import ForestSettings
+from skforest._kernels import cpu
+
+
+def grown(batch, n_classes, chunk=None, smoothing=0.0, changes=None, **given):
+    """One tree and its growth, from all the rows at once or chunk by chunk."""
+    settings = ForestSettings(1, **given)
+    shape = settings.shape(batch, n_classes)
+    rules = settings.rules(shape, len(batch))
+    if chunk:
+        rules |= {"max_slots": 10_000, "wait": 20, "stale_after": 500}
+    grove = Grove.of(seedlings(1, shape.n_values, smoothing), tree_seeds(0, 1), settings, shape)
+    for start in range(0, len(batch), chunk or len(batch)):
+        rows = batch.take(slice(start, start + (chunk or len(batch))))
+        grove.learn(rows, rules | (changes or {}), 1, transposed(rows.table))
+    return grove.trees[0], grove.growths[0]
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), [(0, "gini"), (3, "gini"), (3, "entropy")])
+@pytest.mark.parametrize("form", forests.FORMS)
+def test_each_node_describes_the_rows_that_reach_it(form, n_classes, criterion):
+    batch = forests.mixed_batch(4200, n_classes, form, weighted=True)
+    tree, _ = grown(batch, n_classes, smoothing=2.0, criterion=criterion, min_samples_split=60)
+    nodes, reaches = tree.arrays(), forests.rows_by_node(tree, forests.cells(batch.table))
+    y, is_entropy = forests.targets(batch, n_classes), criterion == "entropy"
+    weight, sums = reaches @ batch.weight, reaches @ (y * batch.weight[:, None])
+    values = sums / weight[:, None]
+    for node, parent in list(enumerate(forests.parents(tree)))[1:]:
+        values[node] = (sums[node] + 2 * values[parent]) / (weight[node] + 2)
+    impurity = np.array([forests.impurity(y[r], batch.weight[r], is_entropy) for r in reaches])
+    is_split = nodes["left"] > 0
+    left = nodes["left"][is_split]
+
+    np.testing.assert_allclose(nodes["weight"], weight)
+    np.testing.assert_allclose(nodes["value"], values, atol=1e-12)
+    gains = impurity[is_split] - impurity[left] - impurity[left + 1]
+    np.testing.assert_allclose(nodes["gain"][is_split], gains, rtol=1e-5, atol=1e-9)
+    assert tree.impurity == pytest.approx(impurity[~is_split].sum() / weight[0] / batch.y.shape[1])
+    assert reaches[is_split].sum(axis=1).min() >= 60
+    assert ((reaches.sum(axis=1) < 60) | (impurity < 1e-9))[~is_split].all()
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 200])
+@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("form", ["float32", "sparse"])
+def test_the_leaves_of_a_stream_count_every_row_once(form, n_classes, chunk):
+    batch = forests.mixed_batch(400, n_classes, form, weighted=True)
+    tree, _ = grown(batch, n_classes, chunk)
+    is_leaf = tree.array("left") == 0
+    weight, values = tree.array("weight")[is_leaf], tree.array("value")[is_leaf]
+    assert tree.n_leaves > 10
+    expected = forests.statistics(batch, n_classes).sum(axis=0)[1:]
+    np.testing.assert_allclose([weight.sum(), *weight @ values], expected)
+
+
+def test_children_inherit_the_rows_that_their_parents_slot_counted():
+    batch = forests.mixed_batch(250, 0)
+    batch.table.values[np.isnan(batch.table.values)] = 0
+    tree, _ = grown(batch, 0, 10, changes={"wait": 10**6, "max_depth": 1})
+    reaches = forests.rows_by_node(tree, batch.table.values)[1:]
+    assert tree.n_leaves == 2
+    np.testing.assert_allclose(tree.array("weight")[1:], reaches.sum(axis=1))
+    np.testing.assert_allclose(tree.array("value")[1:], [batch.y[r].mean(axis=0) for r in reaches])
+
+
+@pytest.mark.parametrize("chunk", [None, 50])
+def test_growth_keeps_to_its_limits(chunk):
+    batch = forests.mixed_batch(2000, 0)
+    assert grown(batch, 0, chunk, max_depth=4)[0].depth == 4
+    assert grown(batch, 0, chunk, max_leaf_nodes=37)[0].n_leaves == 37
+    tree, _ = grown(batch, 0, chunk, min_samples_leaf=25)
+    assert tree.array("weight").min() >= 25
+
+
+def test_a_small_budget_is_spent_on_the_best_leaves():
+    batch = forests.mixed_batch(2000, 0)
+    x = batch.table.values[:, 0] = np.arange(2000.0)
+    batch.y[:] = np.where(x < 1000, 0.001 * x, 1000 + x)[:, None]
+    tree, _ = grown(batch, 0, max_leaf_nodes=20)
+    reaches = forests.rows_by_node(tree, batch.table.values)[tree.array("left") == 0]
+    assert reaches[:, :900].any(axis=1).sum() == 1
+
+
+def test_slots_go_to_the_most_impure_leaves_and_none_to_pure_ones():
+    batch = forests.mixed_batch(1000, 3)
+    for max_slots in (5, 10_000):
+        tree, growth = grown(batch, 3, 1000, changes={"max_slots": max_slots}, min_samples_split=20)
+        leaves, slots, *_ = growth.dump(tree.n_nodes)
+        impure = np.flatnonzero(leaves["impurity"])
+        assert 5 < len(impure) < tree.n_leaves
+        most = impure[np.argsort(-leaves["impurity"][impure], kind="stable")][:max_slots]
+        assert sorted(slots["leaf"]) == sorted(most)
+
+
+def test_a_stale_leaf_gives_up_its_slot():
+    batch = forests.mixed_batch(3000, 0)
+    batch.table.values[:, 0] = batch.y[:, 0] = np.arange(3000.0)  # rows never return to a leaf
+    changes = {"max_slots": 3, "stale_after": 200}
+    tree, growth = grown(batch, 0, 100, changes=changes, min_samples_split=40)
+    assert growth.dump(tree.n_nodes)[1]["opened"].min() > 2000
+
+
+def test_a_leafs_earlier_rows_decay_with_age():
+    settings, batch = ForestSettings(1, min_samples_split=100), forests.mixed_batch(20, 0)
+    shape = settings.shape(batch, 0)
+    grove = Grove.of(seedlings(1, 2, 0), tree_seeds(0, 1), settings, shape)
+    for age, rows in [(0.0, slice(10)), (2.0, slice(10, None))]:
+        grove.learn(batch.take(rows), settings.rules(shape, 20) | {"age": age}, 1)
+    expected = np.average(batch.y, 0, np.repeat([0.25, 1], 10))
+    np.testing.assert_allclose(grove.trees[0].array("value")[0], expected)
+
+
+@pytest.mark.parametrize("chunk", [None, 100])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("form", forests.FORMS)
+def test_the_portable_kernels_grow_the_same_bits(form, n_classes, weighted, chunk):
+    batch = forests.mixed_batch(1500, n_classes, form, weighted)
+    fast = grown(batch, n_classes, chunk)[0].arrays()
+    cpu.set_vectorised(False)
+    try:
+        portable = grown(batch, n_classes, chunk)[0].arrays()
+    finally:
+        cpu.set_vectorised(True)
+    np.testing.assert_equal(fast, portable)
