@@ -2,11 +2,20 @@
 
 from skforest._estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._estimators.forest import RandomForestClassifier, RandomForestRegressor
+from skforest._explain.plots import plot_history, plot_tree
+from skforest._explain.text import export_text
+from skforest._export.onnx import to_onnx
+from skforest._export.treelite import to_treelite
 
 __all__ = [
     "BoostedTreesClassifier",
     "BoostedTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "export_text",
+    "plot_history",
+    "plot_tree",
+    "to_onnx",
+    "to_treelite",
 ]
 __version__ = "0.1.0"

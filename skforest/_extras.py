@@ -11,5 +11,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         library = module.partition(".")[0]
         raise ImportError(
-            f'This needs {library}. Install it with: pip install "skforest[{extra}]"', name=module
+            f"This needs {library}. Install it, or install skforest with the extra {extra!r}: "
+            f'pip install ".[{extra}]" in its source folder.',
+            name=module,
         ) from error

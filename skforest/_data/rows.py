@@ -8,7 +8,7 @@ import numpy as np
 from skforest._data.schema import Schema
 from skforest._data.sources import Source
 from skforest._data.table import Batch
-from skforest._data.targets import Targets, read_weights
+from skforest._data.targets import Targets, balanced_weights, read_weights
 
 
 @dataclass(slots=True)
@@ -16,6 +16,7 @@ class Rows:
     """What a call brings, checked. The cells of X are not read until the weights are final."""
 
     source: Source
+    targets: Targets
     y: np.ndarray
     weight: np.ndarray
     has_zeros: bool = False  # whether any weight may be 0
@@ -29,15 +30,29 @@ class Rows:
                 f"[{source.n_rows}, {len(encoded)}]"
             )
         weight = read_weights(sample_weight, source.n_rows)
-        return cls(source, encoded, weight, sample_weight is not None)
+        return cls(source, targets, encoded, weight, sample_weight is not None)
 
-    def class_totals(self, n_classes: int) -> np.ndarray:
+    def class_totals(self) -> np.ndarray | None:
+        n_classes = self.targets.n_classes
+        if not n_classes:
+            return None
         return np.bincount(self.y[:, 0].astype(np.intp), self.weight, n_classes)
+
+    def with_class_weights(
+        self, weights: tuple[float, ...] | str | None, totals: np.ndarray | None
+    ) -> "Rows":
+        """Weighted for a fit. "balanced" evens out the classes' `totals`."""
+        if weights is None or totals is None:
+            return self
+        rows = self.weighted(balanced_weights(totals) if weights == "balanced" else weights)
+        if not rows.weight.any():
+            raise ValueError("All weights are zero once class_weight is applied.")
+        return rows
 
     def weighted(self, class_weights: Any) -> "Rows":
         """With each weight multiplied by that of the row's class."""
         factors = np.asarray(class_weights)[self.y[:, 0].astype(np.intp)]
-        return Rows(self.source, self.y, self.weight * factors, has_zeros=True)
+        return Rows(self.source, self.targets, self.y, self.weight * factors, has_zeros=True)
 
     def kept(self) -> np.ndarray | None:
         """A mask of the rows that have weight, or None if all have."""

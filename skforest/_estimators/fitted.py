@@ -1,5 +1,6 @@
 """All that an estimator has learnt, and its saved form."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from skforest._data.schema import Schema
 from skforest._data.table import Batch
-from skforest._data.targets import Targets
+from skforest._data.targets import ClassTargets, Targets
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
-from skforest._saved import checked, checked_array, checked_int, require
+from skforest._saved import checked, checked_array, checked_int, require, saved_array
+from skforest._stream.policy import Stream
 
 FORMAT_VERSION = 1
 
@@ -39,7 +41,7 @@ class Fitted:
     seed: int  # for the stream
     n_fit_rows: int = 0
     class_totals: np.ndarray | None = None  # of the rows of fit, before class weights
-    stream: Any = None
+    stream: Stream | None = None
 
     @property
     def n_rows(self) -> int:
@@ -54,21 +56,38 @@ class Fitted:
             learnt = self.schema, self.targets, self.model.copy(), dict(self.parameters)
             return Fitted(*learnt, self.seed, self.n_rows, totals)
 
-    def state(self) -> dict[str, Any]:
-        """Without the parameters and the stream, which only the estimator can restore."""
-        totals = self.class_totals
-        return {
-            "format_version": FORMAT_VERSION,
-            "schema": self.schema.state(),
-            "targets": self.targets.state(),
-            "model": ensemble_state(self.model),
-            "seed": self.seed,
-            "n_fit_rows": self.n_fit_rows,
-            "class_totals": None if totals is None else totals.astype("<f8"),
-        }
+    def attributes(self) -> dict[str, Any]:
+        """Those that scikit-learn reads."""
+        attributes: dict[str, Any] = {"n_features_in_": self.schema.n_columns}
+        if self.schema.names is not None:
+            attributes["feature_names_in_"] = np.array(self.schema.names, object)
+        if isinstance(self.targets, ClassTargets):
+            attributes |= {"classes_": self.targets.classes, "n_classes_": self.targets.n_classes}
+        return attributes | {"n_outputs_": self.targets.n_outputs}
+
+    def state(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """`parameters` are the estimator's, which saves them. Only earlier values are kept here."""
+        with self.model.lock:
+            totals, stream = self.class_totals, self.stream
+            return {
+                "format_version": FORMAT_VERSION,
+                "schema": self.schema.state(),
+                "targets": self.targets.state(),
+                "model": ensemble_state(self.model),
+                "parameters": {k: v for k, v in self.parameters.items() if v is not parameters[k]},
+                "seed": self.seed,
+                "n_fit_rows": self.n_fit_rows,
+                "class_totals": None if totals is None else saved_array(totals, np.float64),
+                # Copied, since the stream may be learning again before the state is written.
+                "stream": stream and copy.deepcopy(stream.state()),
+                "learner": stream and copy.deepcopy(stream.learner.state()),
+            }
 
     @classmethod
     def restore(cls, state: Any, kind: type[Targets], parameters: dict[str, Any]) -> Self:
+        """Without the stream, whose learner only the estimator can make."""
+        earlier = checked(state, "parameters", dict)
+        parameters = {name: earlier.get(name, now) for name, now in parameters.items()}
         schema = Schema.restore(checked(state, "schema", dict))
         targets = kind.restore(checked(state, "targets", dict))
         model = load_ensemble(checked(state, "model", dict), schema.n_columns)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from skforest._data.targets import ClassTargets, NumberTargets
 from skforest._estimators.base import TreeEnsemble
@@ -122,7 +123,7 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
         outputs = self._evaluate(X, Ensemble.predict)
         return outputs.ravel() if outputs.shape[1] == 1 else outputs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

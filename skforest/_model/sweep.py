@@ -15,8 +15,8 @@ import numpy as np
 from skforest._data.table import Table
 from skforest._kernels import cpu, sweep
 from skforest._kernels.tree import Tree
+from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
-MISSING_LEFT, CATEGORICAL = 1, 2
 MAX_EDGES = 255
 EVERY_BYTE = 0x01010101
 SPLIT = np.dtype([("plane", "i4", 2), ("bin", "u4"), ("rank", "u4"), ("right_turns", "i4")])

@@ -6,8 +6,8 @@ from scipy import sparse
 from skforest._data.table import Table
 from skforest._kernels.tree import Tree, tree_from_arrays
 from skforest._model.ensemble import Ensemble
+from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
-MISSING_LEFT, CATEGORICAL = 1, 2
 NUMERIC = (0, 0, 0, 0)
 MIXED = (0, 5, 0, 40, 300, 0)  # levels in each column; the sets of each are stored differently
 # Ties, and values that float32 cannot hold.

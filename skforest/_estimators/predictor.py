@@ -1,0 +1,165 @@
+"""What an estimator offers once it has learnt: the way to its model, and its attributes."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from skforest import _parameters
+from skforest._data.schema import Schema
+from skforest._data.table import Table
+from skforest._data.targets import Targets
+from skforest._estimators.fitted import Fitted
+from skforest._explain import contributions
+from skforest._model.ensemble import Ensemble
+from skforest._stream.policy import Stream
+from skforest._threads import thread_count
+
+
+class Predictor(BaseEstimator):
+    """The holder of a `Fitted`, which it reads and never changes."""
+
+    _fitted: Fitted | None = None
+    n_jobs: int | None
+
+    def _attributes(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
+
+    def _assign(self, fitted: Fitted, attributes: dict[str, Any]) -> None:
+        """Swap in all the fitted state at once."""
+        stale = self._attributes()
+        others = {name: value for name, value in vars(self).items() if name not in stale}
+        self.__dict__ = others | attributes | fitted.attributes() | {"_fitted": fitted}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def _require_fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' or "
+                "'partial_fit' with appropriate arguments before using this estimator."
+            )
+        return self._fitted
+
+    @property
+    def _schema(self) -> Schema:
+        return self._require_fitted().schema
+
+    @property
+    def _targets(self) -> Targets:
+        return self._require_fitted().targets
+
+    @property
+    def _model(self) -> Ensemble:
+        return self._require_fitted().model
+
+    def _evaluate(self, X: Any, method: Callable[[Ensemble, Table, int], Any]) -> Any:
+        """`method(model, table, n_threads)`, on one whole model and the schema it goes with."""
+        fitted = self._fitted or self._require_fitted()
+        model = fitted.model
+        with model.lock:
+            table = fitted.schema.read(X, self)
+            return method(model, table, self._n_threads(model.work(table)))
+
+    def _n_threads(self, work: float) -> int:
+        n_jobs = self.n_jobs
+        if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
+            n_jobs = _parameters.n_jobs(n_jobs)
+        return thread_count(n_jobs, work)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_trees)
+            Node numbers.
+        """
+        return self._evaluate(X, Ensemble.apply)
+
+    def predict_contributions(self, X: Any) -> Any:
+        """Split each prediction into a base value and a part for each column, by TreeSHAP.
+
+        The parts are exact Shapley values. They add up to the raw prediction: a forest's value or
+        probability, and for boosted trees the score before the link, such as the log odds. Of two
+        classes the second is explained.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        contributions : ndarray of shape (n_samples, n_features + 1)
+            The last column is the base value. With more than two classes, or several outputs, the
+            shape is (n_samples, n_outputs, n_features + 1). Sparse `X` gives a CSR array, or a
+            list with one for each output.
+        """
+        fitted = self._require_fitted()
+        model = fitted.model
+        with model.lock:
+            table = fitted.schema.read(X, self)
+            first = model.n_outputs - 1 if fitted.targets.n_classes == 2 else 0
+            n_threads = self._n_threads(contributions.work(model, table))
+            return contributions.contributions(
+                model, table, range(first, model.n_outputs), n_threads
+            )
+
+    def freeze(self) -> Self:
+        """Copy the model without its stored rows and growth state, for shipping.
+
+        The copy predicts the same and can go on learning, as a model can after `fit`. It is not
+        anonymous: its thresholds, levels and leaves all come from the training rows.
+
+        Returns
+        -------
+        frozen : object
+            A new estimator. This one is unchanged.
+        """
+        twin = object.__new__(type(self))
+        twin.__dict__ = copy.deepcopy({k: v for k, v in vars(self).items() if k != "_fitted"})
+        twin._fitted = self._require_fitted().frozen()
+        return twin
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the gain of all splits."""
+        fitted = self._require_fitted()
+        return fitted.model.importances(fitted.schema.n_columns)
+
+    @property
+    def is_categorical_(self) -> np.ndarray:
+        """A mask of the columns that are learnt as categories."""
+        schema = self._schema
+        return np.isin(np.arange(schema.n_columns), list(schema.vocabularies))
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows learnt by `fit` and `partial_fit`. Rows of weight 0 do not count."""
+        return self._require_fitted().n_rows
+
+    @property
+    def stream_loss_(self) -> np.ndarray:
+        """A bounded history, (n, 2), of rows seen and the loss on rows not yet learnt."""
+        return self._require_stream("stream_loss_").loss_history()
+
+    @property
+    def half_life_(self) -> float:
+        """The half-life in use, in rows; infinite if nothing is forgotten."""
+        return self._require_stream("half_life_").half_life
+
+    def _require_stream(self, attribute: str) -> Stream:
+        stream = self._require_fitted().stream
+        if stream is None:
+            raise AttributeError(f"{attribute} describes a stream: call partial_fit first.")
+        return stream

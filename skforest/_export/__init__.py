@@ -1,0 +1,1 @@
+"""A model in the formats of other runtimes. Exporters read its trees and its schema."""

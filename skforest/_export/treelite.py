@@ -1,0 +1,128 @@
+"""A model as Treelite's, which its predictor runs and other tools compile."""
+
+from typing import Any
+
+import numpy as np
+
+from skforest._extras import import_extra
+from skforest._kernels import shap
+from skforest._kernels.tree import Tree
+from skforest._model.flags import CATEGORICAL, MISSING_LEFT
+from skforest._model.view import View, viewing
+
+POSTPROCESSORS = {
+    "identity": "identity",
+    "log": "exponential",
+    "logit": "sigmoid",
+    "softmax": "softmax",
+}
+MAX_CATEGORY = 2**24  # Treelite takes larger float32 values for unknown categories
+
+
+def to_treelite(model: Any) -> Any:
+    """Convert a model to Treelite.
+
+    Treelite takes a matrix of numbers, with NaN for missing and times as seconds since 1970 UTC.
+    A categorical column whose levels are all whole numbers from 0 to 2**24 is given as it is. Any
+    other is given as each level's position in the column's list under ``"levels"`` in the result's
+    ``attributes``, a JSON string. An unknown category counts as missing.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted skforest estimator.
+
+    Returns
+    -------
+    converted : treelite.Model
+        It predicts values or probabilities; for boosted trees on two classes, only the second's.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import treelite
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skforest import RandomForestRegressor, to_treelite
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = RandomForestRegressor(10, random_state=0).fit(X, y)
+    >>> np.allclose(treelite.gtil.predict(to_treelite(model), X).ravel(), model.predict(X))
+    True
+    """
+    library = import_extra("treelite.model_builder", "treelite")
+    with viewing(model) as view:
+        trees = view.model.trees or [Tree(1)]
+        width = view.model.n_outputs if any(tree.n_values > 1 for tree in trees) else 1
+        levels = view.schema.levels
+        as_given = {c: np.array(known, int) for c, known in levels.items() if _are_codes(known)}
+        listed = {str(view.schema.name(c)): levels[c] for c in levels if c not in as_given}
+        builder = library.ModelBuilder(
+            threshold_type="float64",
+            leaf_output_type="float64",
+            base_scores=view.model.baseline.tolist(),
+            attributes={"feature_names": view.schema.names, "levels": listed},
+            **_description(library, view, trees, width),
+        )
+        for tree in trees:
+            _add_tree(builder, view, tree, width, as_given)
+    return builder.commit()
+
+
+def _are_codes(levels: list[Any]) -> bool:
+    return all(not isinstance(v, str) and 0 <= v <= MAX_CATEGORY and v == int(v) for v in levels)
+
+
+def _description(library: Any, view: View, trees: list[Tree], width: int) -> dict[str, Any]:
+    """Treelite's outputs are a grid of targets by classes; -1 stands for all along one side."""
+    n_outputs, link = view.model.n_outputs, view.model.link
+    outputs = [-1 if width > 1 else tree.first_output for tree in trees]
+    zeros = [0] * len(trees)
+    if view.classes is None or n_outputs == 1:
+        task = "kBinaryClf" if link == "logit" else "kRegressor"
+        n_classes, leaf_shape, ids = [1] * n_outputs, (width, 1), (outputs, zeros)
+    else:
+        task, n_classes, leaf_shape, ids = "kMultiClf", [n_outputs], (1, width), (zeros, outputs)
+    metadata = library.Metadata(
+        num_feature=view.schema.n_columns,
+        task_type=task,
+        average_tree_output=False,
+        num_target=len(n_classes),
+        num_class=n_classes,
+        leaf_vector_shape=leaf_shape,
+    )
+    return {
+        "metadata": metadata,
+        "tree_annotation": library.TreeAnnotation(len(trees), *ids),
+        "postprocessor": library.PostProcessorFunc(POSTPROCESSORS[link]),
+    }
+
+
+def _add_tree(
+    builder: Any, view: View, tree: Tree, width: int, as_given: dict[int, np.ndarray]
+) -> None:
+    values = np.zeros((tree.n_nodes, width))
+    first = tree.first_output if width > 1 else 0
+    values[:, first : first + tree.n_values] = tree.weight * tree.array("value")
+    fields = [tree.array(name).tolist() for name in ("left", "feature", "threshold", "flags")]
+    covers = shap.covers(tree).tolist()
+    builder.start_tree()
+    for node, (left, column, threshold, flags) in enumerate(zip(*fields, strict=True)):
+        builder.start_node(node)
+        missing_left = bool(flags & MISSING_LEFT)
+        split = {"default_left": missing_left, "left_child_key": left, "right_child_key": left + 1}
+        if not left:
+            builder.leaf(values[node].tolist() if width > 1 else values.item(node))
+        elif flags & CATEGORICAL:
+            # Listing the side that missing values avoid sends unknown levels their way too.
+            codes = view.sides(tree, node, column)[missing_left]
+            listed = (as_given[column][codes] if column in as_given else codes).tolist()
+            builder.categorical_test(
+                column,
+                category_list=sorted(listed),
+                category_list_right_child=missing_left,
+                **split,
+            )
+        else:
+            builder.numerical_test(column, threshold, opname="<=", **split)
+        builder.sum_hess(covers[node])
+        builder.end_node()
+    builder.end_tree()

@@ -1,0 +1,47 @@
+"""What explanations, plots and exporters may read of an estimator."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skforest._data.schema import Schema
+from skforest._kernels.tree import Tree
+from skforest._model.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class View:
+    model: Ensemble
+    schema: Schema
+    classes: np.ndarray | None  # None for a regressor
+
+    @cached_property
+    def averages(self) -> bool:
+        """Whether the model is a mean of its trees, so that each is a prediction of its own."""
+        total = sum(tree.weight for tree in self.model.trees)
+        return self.model.link == "identity" and math.isclose(total, 1)
+
+    def sides(self, tree: Tree, node: int, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The codes of the known levels that a categorical split sends left, and right."""
+        goes_left = np.zeros(self.schema.n_levels[column], bool)
+        codes = tree.level_set(node)
+        goes_left[codes[codes < len(goes_left)]] = True
+        return np.flatnonzero(goes_left), np.flatnonzero(~goes_left)
+
+
+@contextmanager
+def viewing(estimator: Any) -> Iterator[View]:
+    """One whole model, which no update changes until the block ends."""
+    if not hasattr(type(estimator), "_require_fitted"):
+        raise TypeError(
+            f"Expected one of skforest's estimators, but got {type(estimator).__name__}. Of a "
+            "Pipeline pass the last step, and of a search its best_estimator_."
+        )
+    fitted = estimator._require_fitted()
+    with fitted.model.lock:
+        yield View(fitted.model, fitted.schema, getattr(fitted.targets, "classes", None))

@@ -1,0 +1,57 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_array_equal
+from support.exporting import awkward_frame, trained
+
+from skforest import BoostedTreesRegressor, RandomForestRegressor, plot_history, plot_tree
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("case", ["forest of three classes", "poisson", "one class"])
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_boxes_lie_apart_and_inside_the_figure(case, own_axes):
+    given = pyplot.subplots()[1] if own_axes else None
+    ax = plot_tree(trained(case, *awkward_frame()), ax=given)
+    ax.figure.canvas.draw()
+    boxes = [text.get_bbox_patch().get_window_extent() for text in ax.texts]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(ax.figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert given in (None, ax)
+
+
+def test_dollar_signs_are_not_read_as_mathematics():
+    X = pd.DataFrame({r"$\nonsense{$": np.arange(50.0)})
+    ax = plot_tree(trained("forest", X, np.arange(50.0)), max_depth=1)
+    ax.figure.canvas.draw()
+    assert sum(r"$\nonsense{$" in text.get_text() for text in ax.texts) == 2
+
+
+def test_picture_too_large_to_read_is_refused():
+    X = np.random.default_rng(0).normal(size=(4000, 2))
+    with pytest.raises(ValueError, match="Lower max_depth"):
+        plot_tree(RandomForestRegressor(1, random_state=0).fit(X, X[:, 0]), max_depth=None)
+
+
+def test_history_of_a_fit_is_its_losses():
+    model = BoostedTreesRegressor(n_estimators=9, early_stopping=True).fit(*awkward_frame())
+    training, validation = plot_history(model).lines
+    assert_array_equal(training.get_ydata(), -model.train_score_)
+    assert_array_equal(validation.get_ydata(), -model.validation_score_)
+
+
+def test_history_of_a_stream_is_its_loss_on_new_rows():
+    model = RandomForestRegressor(3)
+    for seed in range(4):
+        model.partial_fit(*awkward_frame(seed=seed))
+    assert_array_equal(plot_history(model).lines[0].get_xydata(), model.stream_loss_)
+    with pytest.raises(ValueError, match="no history"):
+        plot_history(model.freeze())
