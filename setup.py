@@ -20,7 +20,10 @@ DIRECTIVES = {
     "wraparound": False,
     "initializedcheck": False,
     "cdivision": True,
+    "binding": False,  # plain builtins compile in half the time, and the stubs have the signatures
 }
+# Cython's own support code, such as memory views, is compiled once and not into every kernel.
+SUPPORT = "skforest._kernels.cython_support"
 # The checked build, which .ci/checked makes and tests.
 SANITIZERS = []
 if os.environ.get("SKFOREST_CHECKED"):
@@ -73,9 +76,14 @@ extensions = [
     )
     for source in sorted(KERNELS.glob("*.pyx"))
 ]
+extensions.append(Extension(SUPPORT, [str(STAGE / "cython_support.c")]))
 setup(
     ext_modules=cythonize(
-        extensions, include_path=[str(STAGE)], build_dir="build/c", compiler_directives=DIRECTIVES
+        extensions,
+        include_path=[str(STAGE)],
+        build_dir="build/c",
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SUPPORT,
     ),
     cmdclass={"build_ext": BuildKernels},
 )
