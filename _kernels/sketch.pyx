@@ -7,7 +7,7 @@ dense table and its sparse copy give the same points.
 
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -16,6 +16,9 @@ from .sorting cimport Point, key_of, sort_points, value_of
 from .table cimport address
 
 import numpy as np
+
+cdef enum:
+    HEAVY = 4  # a value that spans this many bins shares its own with no other
 
 cdef struct Column:
     char* values
@@ -105,44 +108,64 @@ cdef Py_ssize_t condense(
 ) noexcept nogil:
     """Sort, join equal values, and write at most `capacity` points; return how many.
 
-    Neighbours are joined until they weigh a step, but a value that weighs as much stands alone.
+    Neighbours are joined until they span a step, but a value that spans as much stands alone.
     """
     cdef Py_ssize_t i, n_distinct = 0, n_kept = 0
-    cdef double total = 0, held = 0, step = 0
-    points = sort_points(points, spare, n)
+    cdef double weight = 0, held = 0, step
+    cdef Point* ordered = sort_points(points, spare, n)
+    cdef double* spans = <double*>(spare if ordered == points else points)
     for i in range(n):
-        total += points[i].weight
-        if n_distinct and points[n_distinct - 1].key == points[i].key:
-            points[n_distinct - 1].weight += points[i].weight
+        if n_distinct and ordered[n_distinct - 1].key == ordered[i].key:
+            ordered[n_distinct - 1].weight += ordered[i].weight
         else:
-            points[n_distinct] = points[i]
+            ordered[n_distinct] = ordered[i]
             n_distinct += 1
-    if n_distinct > capacity:
-        step = light_share(&points.weight, 2, n_distinct, total, (capacity - 1) // 2)
+    if n_distinct <= capacity:
+        for i in range(n_distinct):
+            values[i], weights[i] = value_of(ordered[i].key), ordered[i].weight
+        return n_distinct
     for i in range(n_distinct):
-        held += points[i].weight
-        if i + 1 == n_distinct or (
-            n_kept + 1 < capacity and (held >= step or points[i + 1].weight >= step)
-        ):
-            values[n_kept], weights[n_kept] = value_of(points[i].key), held
+        spans[i] = ordered[i].weight
+    stretch_tails(spans, n_distinct)
+    step = light_share(spans, n_distinct, (capacity - 1) // 2)
+    for i in range(n_distinct):
+        held += spans[i]
+        weight += ordered[i].weight
+        if i + 1 == n_distinct or (n_kept + 1 < capacity and max(held, spans[i + 1]) >= step):
+            values[n_kept], weights[n_kept] = value_of(ordered[i].key), weight
             n_kept += 1
-            held = 0
+            held = weight = 0
     return n_kept
 
 
-cdef double light_share(
-    const double* weights, Py_ssize_t stride, Py_ssize_t n, double total, Py_ssize_t n_parts
-) noexcept nogil:
-    """The weight of one of `n_parts` equal parts, once each heavier point has a part to itself."""
+cdef void stretch_tails(double* weights, Py_ssize_t n) noexcept nogil:
+    """Turn weights into spans, which add up to 1, on the scale q + √q - √(1 - q) of quantiles.
+
+    Its steps are a quarter wider than even ones in the middle, and far finer at the ends, where
+    values lie far apart and so do their targets.
+    """
+    cdef Py_ssize_t i
+    cdef double q, place, before = -1, below = 0, total = 0
+    for i in range(n):
+        total += weights[i]
+    for i in range(n):
+        below += weights[i]
+        q = below / total
+        place = q + sqrt(q) - sqrt(1 - q)
+        weights[i], before = (place - before) / 3, place
+
+
+cdef double light_share(const double* spans, Py_ssize_t n, Py_ssize_t n_parts) noexcept nogil:
+    """The span of one of `n_parts` equal parts, once each wider point has a part to itself."""
     cdef Py_ssize_t i, n_heavy, before = -1
-    cdef double light, share = total / n_parts
+    cdef double light, share = 1.0 / n_parts
     while True:
         n_heavy, light = 0, 0
         for i in range(n):
-            if weights[i * stride] >= share:
+            if spans[i] >= share:
                 n_heavy += 1
             else:
-                light += weights[i * stride]
+                light += spans[i]
         if n_heavy <= before or n_heavy >= n_parts:
             return share
         before, share = n_heavy, light / (n_parts - n_heavy)
@@ -241,23 +264,28 @@ cdef inline double between(double low, double high) noexcept nogil:
 
 
 cdef Py_ssize_t numeric_edges(
-    const double* values, const double* weights, Py_ssize_t n, Py_ssize_t max_bins, double* edges
+    const double* values, double* spans, Py_ssize_t n, Py_ssize_t max_bins, double* edges
 ) noexcept nogil:
-    """Upper edges of bins of equal weight. A heavy value, or each of few, has a bin to itself."""
+    """Upper edges of bins of equal span. A heavy value, or each of few, has a bin to itself.
+
+    `spans` (IN, OUT) comes as the weights.
+    """
     cdef Py_ssize_t i, n_edges = 0
-    cdef double total = 0, held = 0, share = 0
+    cdef double held = 0, share = 0, left = 0
+    cdef bint is_full
     if n > max_bins:
+        stretch_tails(spans, n)
+        share = light_share(spans, n, max_bins)
         for i in range(n):
-            total += weights[i]
-        share = light_share(weights, 1, n, total, max_bins)
+            left += min(spans[i], share)
     for i in range(n - 1):
-        held += weights[i]
-        if n_edges + 1 < max_bins and (
-            held + weights[i + 1] / 2 >= share or weights[i + 1] >= share
-        ):
+        # Each bin aims at an equal part of what is left, or the last would get all the slack.
+        held += min(spans[i], share)
+        is_full = (held + min(spans[i + 1], share) / 2) * (max_bins - n_edges) >= left
+        if n_edges + 1 < max_bins and (is_full or max(spans[i], spans[i + 1]) >= HEAVY * share):
             edges[n_edges] = between(values[i], values[i + 1])
             n_edges += 1
-            held = 0 if weights[i] >= share else held - share
+            left, held = left - held, 0
     edges[n_edges] = INFINITY
     return n_edges + 1
 
@@ -268,7 +296,8 @@ def choose_edges(values, weights, starts, columns, categorical, Py_ssize_t max_b
     A column's first bin is for missing values. A level's edge is its code.
     """
     cdef const double* value = <const double*>address(values)
-    cdef const double* weight = <const double*>address(weights)
+    weights = weights.copy()
+    cdef double* weight = <double*>address(weights)
     cdef const int64_t* start = <const int64_t*>address(starts)
     cdef const int32_t* column = <const int32_t*>address(columns)
     cdef const unsigned char* is_level = <const unsigned char*>address(categorical)

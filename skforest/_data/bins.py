@@ -42,7 +42,7 @@ class Bins:
 
     @classmethod
     def of(cls, sketch: Sketch, max_bins: int, min_rows: int = 1) -> Self:
-        """Bins of equal weight, without the columns that cannot part `min_rows` from the rest."""
+        """Bins by quantile, without the columns that cannot part `min_rows` from the rest."""
         values, weights, sizes = _without_rare_levels(sketch, max_bins)
         pooled = sizes < sketch.sizes
         n_groups = sizes + (pooled | (sketch.n_missing > 0))
