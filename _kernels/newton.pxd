@@ -1,6 +1,6 @@
 # A leaf's Newton step and score, from its integer sums and in their units.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from .sums cimport Layout
 
@@ -15,6 +15,7 @@ cdef struct Leaf:
     int64_t* histogram  # its bin 0 is the total
     double lower, upper  # bounds on the step, which keep the tree monotonic
     double score  # as it is, unsplit
+    uint64_t key  # of what is drawn for it
 
 
 cdef struct Newton:

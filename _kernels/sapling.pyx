@@ -13,6 +13,7 @@ from libc.string cimport memcpy, memset
 from .binning cimport Features
 from .common cimport optional
 from .newton cimport Leaf, Newton, solve
+from .rng cimport keyed
 from .searcher cimport Job, Searcher
 from .splitting cimport Cut
 from .sums cimport count_of, subtract_sums
@@ -119,7 +120,7 @@ cdef class Sapling:
 
     def rescale(
         self, double g_scale, double h_scale, double l1, double l2, double min_hessian,
-        double min_gain, double level_cost,
+        double min_gain, double dispersion,
     ):
         """Take the scales that gradients were multiplied by, and the limits in plain units."""
         self.step_unit = self.learning_rate * (h_scale / g_scale)
@@ -127,7 +128,7 @@ cdef class Sapling:
         self.newton.limits.l1, self.newton.limits.l2 = l1 * g_scale, l2 * h_scale
         self.newton.limits.min_hessian = min_hessian * h_scale
         self.searcher.search.min_gain = min_gain * g_scale * (g_scale / h_scale)
-        self.searcher.search.level_cost = level_cost * g_scale * (g_scale / h_scale)
+        self.searcher.search.dispersion = dispersion * g_scale * (g_scale / h_scale)
 
     cdef void wait(self, Py_ssize_t node, bint derived, bint wanted) noexcept:
         cdef Job* job = self.jobs + self.n_jobs
@@ -168,6 +169,7 @@ cdef class Sapling:
         return Leaf(
             self.pool + own.slot * self.slot_size,
             (own.lower - applied) / self.step_unit, (own.upper - applied) / self.step_unit, 0,
+            keyed(self.key, node),
         )
 
     cdef void take_step(self, Py_ssize_t node) noexcept:
@@ -191,7 +193,7 @@ cdef class Sapling:
             self.leaves[i] = self.leaf_of(jobs[i].node)
             jobs[i].left = self.sums_of(jobs[i].node) + self.width
         if count_of(&self.newton.layout, self.leaves[0].histogram):
-            self.searcher.find_cuts(self.leaves, jobs, n, self.key)
+            self.searcher.find_cuts(self.leaves, jobs, n)
         else:  # the subsample is empty
             jobs[0].cut.gain = -INFINITY
         self.n_done = self.n_begun

@@ -1,6 +1,6 @@
 # Searches a batch of leaves, on threads.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from .newton cimport Leaf
 from .splitting cimport Cut, Scratch, Search
@@ -32,7 +32,7 @@ cdef class Searcher:
         self, const Leaf* leaves, const Job* jobs, Py_ssize_t n, Py_ssize_t part,
         Py_ssize_t n_parts, const uint8_t* drawn, Cut* cuts, Py_ssize_t thread,
     ) noexcept nogil
-    cdef int find_cuts(self, Leaf* leaves, Job* jobs, Py_ssize_t n, uint64_t key) except -1
+    cdef int find_cuts(self, Leaf* leaves, Job* jobs, Py_ssize_t n) except -1
     cdef int describe_cuts(self, const Leaf* leaves, Job* jobs, Py_ssize_t n) except -1
     cdef void describe(
         self, const Leaf* leaves, Job* jobs, Py_ssize_t n, Py_ssize_t thread

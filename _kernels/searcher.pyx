@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from .binning cimport read_bins
 from .newton cimport solve
-from .rng cimport below, draw, keyed
+from .rng cimport below, draw
 from .splitting cimport mark_left, scratch_in, scratch_size, search_features, try_mask
 from .sums cimport read_layout, subtract_sums
 from .table cimport address
@@ -39,6 +39,8 @@ cdef class Searcher:
         search.newton.limits.min_rows = rules.min_rows
         search.newton.bounded = rules.bounded
         search.directions = <const int8_t*>address(rules.directions)
+        search.n_drawn_cuts, search.sharp_lead = rules.n_drawn_cuts, rules.sharp_lead
+        search.level_cost = rules.level_cost
         search.any_gain = rules.any_gain
         search.few_levels, search.free_levels = rules.few_levels, rules.free_levels
         search.min_level_rows, search.level_smoothing = rules.min_level_rows, rules.level_smoothing
@@ -92,7 +94,7 @@ cdef class Searcher:
                 )
             cuts[i * n_parts + part] = best
 
-    cdef int find_cuts(self, Leaf* leaves, Job* jobs, Py_ssize_t n, uint64_t key) except -1:
+    cdef int find_cuts(self, Leaf* leaves, Job* jobs, Py_ssize_t n) except -1:
         """Finish the histograms, and fill in the leaves' scores and the jobs' results."""
         cdef Py_ssize_t i, task, part, size, n_features = self.search.features.n_features
         cdef Py_ssize_t width = self.search.newton.layout.width
@@ -117,9 +119,7 @@ cdef class Searcher:
                     scratch.work + width,
                 )
             for i in range(n_searches if drawing else 0):
-                draw_features(
-                    drawn + i * n_features, n_features, self.n_drawn, keyed(key, jobs[i].node)
-                )
+                draw_features(drawn + i * n_features, n_features, self.n_drawn, leaves[i].key)
             for task in prange(n_searches * n_parts, schedule="dynamic", num_threads=n_threads):
                 i, part = task // n_parts, task % n_parts
                 if not jobs[i].derived:

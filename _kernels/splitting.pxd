@@ -17,7 +17,10 @@ cdef struct Search:
     int64_t min_level_rows  # levels with fewer in the leaf stay with the missing values
     double level_smoothing  # rows of the leaf's mean that are added to a level, to order it
     Py_ssize_t free_levels
-    double level_cost  # taken from the rank for each level beyond those
+    double dispersion  # Σ g² / Σ h: about what a cut gains from noise
+    double level_cost  # dispersions taken from the rank for each level beyond those
+    Py_ssize_t n_drawn_cuts  # of a numeric feature; 0 takes its best
+    double sharp_lead  # dispersions by which the best cut must lead those, to be taken anyway
 
 
 cdef struct Cut:

@@ -1,10 +1,11 @@
 """Find splits in histograms. Every kind of split is a cut through some order of the bins."""
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .newton cimport score_cuts
+from .rng cimport keyed, unit
 from .sorting cimport key_of, sort_points
 from .sums cimport Layout, add_sums, count_of, hessian_of, subtract_sums
 
@@ -111,6 +112,26 @@ cdef inline double gain_of(const Search* search, const Leaf* leaf, double score)
     return score - leaf.score - ROUNDING * fabs(leaf.score) - search.min_gain
 
 
+cdef inline double best_drawn(
+    const Search* search, const double* values, Py_ssize_t n, double top, double gain, uint64_t key
+) noexcept nogil:
+    """The best of a few evenly spaced cuts, from a random start among those that are allowed.
+
+    But `top`, the best of all, if the target has a step there: it leads them by more than chance
+    explains, and by half of its `gain`.
+    """
+    cdef Py_ssize_t k, place, first = 0, n_drawn = search.n_drawn_cuts
+    cdef double start = unit(key), drawn = -INFINITY
+    while values[first] == -INFINITY:
+        first += 1
+    while values[n - 1] == -INFINITY:
+        n -= 1
+    for k in range(n_drawn):
+        place = first + <Py_ssize_t>((k + start) * (n - first) / n_drawn)
+        drawn = max(drawn, values[min(place, n - 1)])
+    return top if top - drawn > max(search.sharp_lead * search.dispersion, gain / 2) else drawn
+
+
 cdef inline void try_cuts(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Cut cut, const Point* order,
     Py_ssize_t n, double cost, Scratch* scratch, Cut* best,
@@ -141,6 +162,9 @@ cdef inline void try_cuts(
         for k in range(n):
             top = max(top, values[k])
         cut.gain = top
+    if search.n_drawn_cuts and not order and cut.gain > max(best.rank, 0):
+        gain = best_drawn(search, values, n, top, cut.gain, keyed(leaves.key, ~cut.feature))
+        cut.gain, top = gain_of(search, leaves, gain) if n_leaves == 1 else gain, gain
     cut.rank = cut.gain - cost
     if cut.rank > best.rank and (cut.gain > 0 or search.any_gain):
         k = 0
@@ -229,7 +253,7 @@ cdef void search_levels(
 ) noexcept nogil:
     cdef const Point* order
     cdef Py_ssize_t i, n = order_levels(search, leaves, n_leaves, feature, scratch, &order)
-    cdef double cost = search.level_cost * max(n - search.free_levels, 0)
+    cdef double cost = search.level_cost * search.dispersion * max(n - search.free_levels, 0)
     cdef Cut cut = Cut(0, 0, feature, 0, False)
     if n > search.few_levels:
         try_cuts(search, leaves, n_leaves, cut, order, n - 1, cost, scratch, best)

@@ -1,6 +1,7 @@
 """The boosting loop."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,32 +41,33 @@ def fit(
     settings = defaults.resolve(given, shard.loss, summary)
     bins = bin_rows(shard, settings)
     scorer = scorer or loss_scorer(shard)
-    stops = given.early_stopping is True or (given.early_stopping == "auto" and summary.n_held_out)
-    validation_scores = []
+    is_auto = given.early_stopping == "auto"
+    stops = summary.n_held_out > 0 if is_auto else given.early_stopping
+    pilot_scores: list[float] = []
     if stops and not summary.n_held_out:
         summary = _hold_out(shard, summary, settings, seed)
-    elif not stops and given.early_stopping == "auto" and given.n_estimators == "auto":
-        held = _hold_out(shard, summary, settings, seed)
-        pilot = History(
-            scorer,
-            not held.n_held_out,
-            bool(held.n_held_out),
-            settings.n_iter_no_change,
-            settings.tol,
-        )
-        _boost(start(shard, bins, held, settings), seed, pilot, "pilot")
-        validation_scores = pilot.validation
-        settings = replace(
-            settings, n_estimators=max(1, int(1.1 * np.argmax(pilot.validation or pilot.train)))
-        )
-        shard.hold_out(0, 0)
-    patience = settings.n_iter_no_change if stops else np.inf
-    scored = bool(stops or settings.verbose or validation_scores)
-    history = History(scorer, scored, summary.n_held_out > 0, patience, settings.tol)
+    elif is_auto and not stops and given.n_estimators == "auto":
+        settings, pilot_scores = run_pilot(shard, bins, summary, given, seed, scorer)
+    patience = settings.n_iter_no_change if stops else math.inf
+    is_scored = bool(stops or settings.verbose or pilot_scores)
+    history = History(scorer, is_scored, summary.n_held_out > 0, patience, settings.tol)
     grower = start(shard, bins, summary, settings, warm)
     _boost(grower, seed, history, "boosting")
-    scores = np.array(history.train), np.array(history.validation or validation_scores)
+    scores = np.array(history.train), np.array(history.validation or pilot_scores)
     return Boosted(grower.model, settings, *scores)
+
+
+def run_pilot(
+    shard: Shard, bins: Bins, summary: Summary, given: Settings, seed: int, scorer: Scorer
+) -> tuple[Settings, list[float]]:
+    """Stop a trial model early. Return the settings for all the rows, and its held-out scores."""
+    settings = defaults.for_pilot(given, defaults.resolve(given, shard.loss, summary))
+    summary = _hold_out(shard, summary, settings, seed)
+    is_held = summary.n_held_out > 0
+    history = History(scorer, not is_held, is_held, settings.n_iter_no_change, settings.tol)
+    _boost(start(shard, bins, summary, settings), seed, history, "pilot")
+    shard.hold_out(0, 0)
+    return defaults.after_pilot(given, settings, history.best_round), history.validation
 
 
 def bin_rows(shard: Shard, settings: Settings) -> Bins:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from skforest._boosting.rules import LEVEL_COST, Rules
+from skforest._boosting.rules import Rules
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Shard, Summary
 from skforest._boosting.sums import Layout
@@ -58,7 +58,7 @@ class Grower:
             self.model.baseline[output] += step[0, 0]
 
     def add_round(self, seed: int, number: int) -> None:
-        """One tree for all the outputs, or one for each. What is drawn follows from the arguments."""
+        """One tree for all the outputs, or one for each. The arguments key what is drawn."""
         key = _key(seed, number)
         outputs = range(0, self._loss.n_outputs, self._layout.n_values)
         self.model.trees += [self._grow(output, key) for output in outputs]
@@ -107,7 +107,7 @@ class Grower:
             settings.l2_regularization,
             settings.min_child_weight,
             settings.min_split_gain,
-            LEVEL_COST * dispersion,
+            dispersion,
         )
 
     def _search(self) -> None:

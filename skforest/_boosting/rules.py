@@ -19,6 +19,8 @@ LEVEL_SMOOTHING = 10.0
 # level is taken from a split's rank, beyond what a numeric column gains from noise as well.
 LEVEL_COST = 0.64
 FREE_LEVELS = 8
+# A cut that gains this many dispersions more than the drawn ones is no accident of the sample.
+SHARP_LEAD = 8.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Rules:
     max_leaves: int
     min_rows: int
     n_drawn: int  # features that a node may split on
+    n_drawn_cuts: int  # that it tries in each numeric one; 0 for all
     learning_rate: float
     max_step: float
     by_layer: bool  # or else the best leaf first
@@ -38,6 +41,8 @@ class Rules:
     few_levels: int = FEW_LEVELS
     free_levels: int = FREE_LEVELS
     level_smoothing: float = LEVEL_SMOOTHING
+    level_cost: float = LEVEL_COST
+    sharp_lead: float = SHARP_LEAD
 
     @classmethod
     def of(cls, settings: Settings, loss: Loss, bins: Bins, n_rows: int) -> Self:
@@ -54,6 +59,7 @@ class Rules:
             max_leaves=max_leaves,
             min_rows=settings.min_samples_leaf,
             n_drawn=_n_drawn(settings.max_features, bins.n_features),
+            n_drawn_cuts=settings.n_drawn_cuts,
             learning_rate=settings.learning_rate,
             max_step=loss.max_step,
             by_layer=max_leaves == possible or oblivious or settings.growing == "layer_by_layer",

@@ -36,6 +36,7 @@ class Settings:
     n_iter_no_change: Any = "auto"
     n_jobs: int | None = None
     verbose: int = 0
+    n_drawn_cuts: int = 0  # no parameter: `defaults.resolve` sets it
 
     @property
     def is_monotonic(self) -> bool:

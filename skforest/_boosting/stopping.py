@@ -34,23 +34,21 @@ class History:
         self.train: list[float] = []
         self.validation: list[float] = []
         self._scorer, self._patience, self._tol = scorer, patience, tol
-        self._kinds = [("loss", self.train)] * train + [
-            ("validation", self.validation)
-        ] * validation
-        self._best, self._since_best = -math.inf, 0
+        self._kinds = {"loss": self.train} if train else {}
+        if validation:
+            self._kinds["validation"] = self.validation
+        self._best, self.best_round, self._n_rounds = -math.inf, 0, -1
 
     def record(self, model: Ensemble) -> dict[str, float]:
         """Score the model; return the figures, as losses, for a progress bar."""
-        figures = {}
-        for name, scores in self._kinds:
+        self._n_rounds += 1
+        for scores in self._kinds.values():
             scores.append(self._scorer(model, scores is self.validation))
-            figures[name] = -scores[-1]
-        if scores := self.validation or self.train:
-            self._since_best += 1
-            if scores[-1] > self._best + self._tol:
-                self._best, self._since_best = scores[-1], 0
-        return figures
+        scores = self.validation or self.train
+        if scores and scores[-1] > self._best + self._tol:
+            self._best, self.best_round = scores[-1], self._n_rounds
+        return {name: -scores[-1] for name, scores in self._kinds.items()}
 
     @property
     def exhausted(self) -> bool:
-        return self._since_best >= self._patience
+        return self._n_rounds - self.best_round >= self._patience
