@@ -7,7 +7,8 @@
     binomial       log(1 + exp(r)) - y r            g = p - y           h = p (1 - p)
     multinomial    log Σ exp(r) - r[y]              g = p - [y = k]     h = diag(p) - p pᵀ
 
-Reported losses are 0 at a perfect prediction. Float sums run in fixed blocks of rows.
+A row whose class is past the last has no gradient. Reported losses are 0 at a perfect prediction.
+Float sums run in fixed blocks of rows.
 """
 
 from cython.parallel cimport prange
@@ -126,7 +127,7 @@ cdef class Objective:
         """Weighted derivatives for output `k`, in a block of rows."""
         cdef const double* raw = self.raw + k * self.n_rows + first
         cdef const double* y = self.y + (0 if self.kind == MULTINOMIAL else k * self.n_rows) + first
-        cdef double p, label = k, quantile = self.quantile
+        cdef double p, label = k, end = self.n_outputs, quantile = self.quantile
         cdef Py_ssize_t i
         if self.kind == SQUARED_ERROR:
             for i in range(n):
@@ -139,7 +140,8 @@ cdef class Objective:
             self.softmax(k, first, n, h)
             for i in range(n):
                 p = h[i]
-                g[i], h[i] = w[i] * (p - (1.0 if y[i] == label else 0.0)), w[i] * fabs(p - p * p)
+                h[i] = w[i] * fabs(p - p * p)
+                g[i] = w[i] * (p - (1.0 if y[i] == label else 0.0)) * (1.0 if y[i] < end else 0.0)
         else:
             p = 1 if self.kind == POISSON else -1
             for i in range(n):

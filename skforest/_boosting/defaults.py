@@ -45,7 +45,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     rate = USUAL_RATE if settings.learning_rate == "auto" else settings.learning_rate
     l2 = min(4.0, math.sqrt(n_rows) / 10)
     rules: dict[str, Any] = {
-        "n_estimators": math.ceil(MOST_ROUNDS * min(max(USUAL_RATE / rate, 1), 10)),
+        "n_estimators": most_rounds(settings),
         "learning_rate": rate,
         "max_depth": None if settings.max_leaf_nodes else _depth(n_rows, loss),
         "min_samples_leaf": min(max(2, n_rows // 4000), 20),
@@ -63,9 +63,16 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     return replace(settings, **chosen)
 
 
+def most_rounds(given: Settings) -> int:
+    if given.n_estimators != "auto":
+        return given.n_estimators
+    rate = USUAL_RATE if given.learning_rate == "auto" else given.learning_rate
+    return math.ceil(MOST_ROUNDS * min(max(USUAL_RATE / rate, 1), 10))
+
+
 def for_pilot(given: Settings, resolved: Settings) -> Settings:
-    """The settings of a pilot. It takes the user's rate, if there is one."""
-    if given.learning_rate != "auto":
+    """The settings of a pilot. It chooses the rate only together with the number of rounds."""
+    if not given.learning_rate == given.n_estimators == "auto":
         return resolved
     patience = _patience(PILOT_RATE) if given.n_iter_no_change == "auto" else given.n_iter_no_change
     return replace(
@@ -76,10 +83,11 @@ def for_pilot(given: Settings, resolved: Settings) -> Settings:
 def after_pilot(given: Settings, pilot: Settings, best_round: int) -> Settings:
     """The settings that go as far as the pilot should have."""
     distance = STRETCH * (best_round + 1) * pilot.learning_rate
-    rate = given.learning_rate
-    if rate == "auto":
+    rate = pilot.learning_rate
+    if given.learning_rate == given.n_estimators == "auto":
         rate = max(FINEST_RATE, distance / FINAL_ROUNDS)
-    return replace(pilot, learning_rate=rate, n_estimators=max(1, round(distance / rate)))
+    n_rounds = min(round(distance / rate), most_rounds(given))
+    return replace(pilot, learning_rate=rate, n_estimators=n_rounds)
 
 
 def _depth(n_rows: int, loss: Loss) -> int:

@@ -11,6 +11,7 @@ from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._boosting.shard import Shard, Summary
 from skforest._boosting.stopping import History, Scorer, loss_scorer
 from skforest._data.bins import Bins
+from skforest._data.extent import Extent
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 
@@ -28,6 +29,13 @@ def count_rounds(model: Ensemble) -> int:
     return sum(tree.first_output == 0 for tree in model.trees)
 
 
+def first_rounds(model: Ensemble, n_rounds: int) -> Ensemble:
+    """A model that shares the trees of these rounds."""
+    starts = [i for i, tree in enumerate(model.trees) if tree.first_output == 0]
+    end = starts[n_rounds] if n_rounds < len(starts) else None
+    return Ensemble(model.baseline, model.link, model.trees[:end])
+
+
 def fit(
     shard: Shard,
     given: Settings,
@@ -39,7 +47,7 @@ def fit(
     refuse_combinations(given, shard.loss.n_classes, shard.loss.n_outputs)
     summary = shard.summary()
     settings = defaults.resolve(given, shard.loss, summary)
-    bins = bin_rows(shard, settings)
+    bins, extent = bin_rows(shard, settings)
     scorer = scorer or loss_scorer(shard)
     is_auto = given.early_stopping == "auto"
     stops = summary.n_held_out > 0 if is_auto else given.early_stopping
@@ -52,7 +60,8 @@ def fit(
     is_scored = bool(stops or settings.verbose or pilot_scores)
     history = History(scorer, is_scored, summary.n_held_out > 0, patience, settings.tol)
     grower = start(shard, bins, summary, settings, warm)
-    _boost(grower, seed, history, "boosting")
+    boost(grower, seed, history)
+    grower.model.extent = extent.joined(grower.model.extent)
     scores = np.array(history.train), np.array(history.validation or pilot_scores)
     return Boosted(grower.model, settings, *scores)
 
@@ -65,15 +74,16 @@ def run_pilot(
     summary = _hold_out(shard, summary, settings, seed)
     is_held = summary.n_held_out > 0
     history = History(scorer, not is_held, is_held, settings.n_iter_no_change, settings.tol)
-    _boost(start(shard, bins, summary, settings), seed, history, "pilot")
+    boost(start(shard, bins, summary, settings), seed, history, "pilot")
     shard.hold_out(0, 0)
     return defaults.after_pilot(given, settings, history.best_round), history.validation
 
 
-def bin_rows(shard: Shard, settings: Settings) -> Bins:
-    bins = Bins.of(shard.sketch(settings.max_bins), settings.max_bins, settings.min_samples_leaf)
+def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
+    sketch = shard.sketch(settings.max_bins)
+    bins = Bins.of(sketch, settings.max_bins, settings.min_samples_leaf)
     shard.bin(bins)
-    return bins
+    return bins, Extent.of(sketch, min(settings.min_samples_leaf, sketch.n_rows))
 
 
 def start(
@@ -84,7 +94,7 @@ def start(
     if model is not None:
         return Grower(shard, bins, summary, settings, model)
     if not loss.has_quantile_leaves:
-        model = Ensemble(loss.best_constant(summary.means), loss.link)
+        model = Ensemble(loss.best_constant(summary.means, summary.n_rows), loss.link)
         return Grower(shard, bins, summary, settings, model)
     grower = Grower(shard, bins, summary, settings, Ensemble(np.zeros(loss.n_outputs), loss.link))
     grower.set_quantile_baseline()
@@ -98,8 +108,9 @@ def _hold_out(shard: Shard, summary: Summary, settings: Settings, seed: int) -> 
     return shard.summary()
 
 
-def _boost(grower: Grower, seed: int, history: History, label: str) -> None:
-    settings = grower.settings
+def boost(grower: Grower, seed: int, history: History | None = None, label: str = "boosting") -> None:
+    """Add rounds up to `n_estimators`, unless `history` is exhausted first."""
+    settings, history = grower.settings, history or History(loss_scorer(grower.shard), False, False)
     rounds = range(count_rounds(grower.model), settings.n_estimators)
     history.record(grower.model)
     with Progress(settings.verbose, len(rounds), label, "round") as progress:

@@ -13,8 +13,6 @@ LINKS = {"poisson": "log", "gamma": "log", "binomial": "logit", "multinomial": "
 # The most that one tree moves a raw score. Newton's step has no bound where the Hessian vanishes,
 # and an overshoot through an exponential takes many rounds to undo.
 MAX_STEPS = {"identity": math.inf, "log": 2.0, "logit": 10.0, "softmax": 10.0}
-# The share that a class without rows starts from.
-MIN_SHARE = 1e-15
 
 
 @dataclass(frozen=True)
@@ -67,14 +65,21 @@ class Loss:
         gradients, hessians = self._on(y, raw).derivatives()
         return gradients.T, hessians.T
 
+    def curvature(self, mean_loss: float) -> float:
+        """The pinball's mean Hessian, which is the residuals' density at 0, if they are Laplace."""
+        return self.factor**2 * self.quantile * (1 - self.quantile) / max(mean_loss, 1e-150)
+
     def _on(self, y: np.ndarray, raw: np.ndarray) -> Objective:
         return self.objective(np.ascontiguousarray(y.T, float), np.ascontiguousarray(raw.T, float))
 
-    def best_constant(self, means: np.ndarray) -> np.ndarray:
-        """The raw scores for the targets' means or the classes' shares; not for quantiles."""
+    def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
+        """The raw scores for the targets' means or the classes' shares; not for quantiles.
+
+        A class that has no rows, or a count that is all 0, starts from a tenth of a row.
+        """
         if self.link == "identity":
             return means
-        logs = np.log(np.where(means > 0, means, MIN_SHARE))
+        logs = np.log(np.where(means > 0, means, 0.1 / n_rows))
         if self.link == "log":
             return logs
         return logs[1:] - logs[0] if self.link == "logit" else logs - logs.mean()

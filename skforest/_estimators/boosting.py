@@ -6,10 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skforest._boosting import fitting as boosting
+from skforest._boosting.learner import BoostingLearner
 from skforest._boosting.local import LocalShard
 from skforest._boosting.losses import REGRESSION_LOSSES, Loss
 from skforest._boosting.settings import Settings
+from skforest._data.schema import Schema
 from skforest._data.table import Batch
+from skforest._data.targets import Targets
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators.base import TreeEnsemble
 from skforest._estimators.boosting_parameters import checked_settings, with_directions
@@ -21,7 +24,7 @@ from skforest._model.ensemble import Ensemble
 
 class _BoostedTrees(TreeEnsemble):
     _losses: ClassVar[tuple[str, ...]]
-    _fixed_after_fit = ("loss", "quantile")
+    _fixed_after_fit = ("loss", "quantile", "monotonic_cst")
 
     def _settings(self) -> Settings:
         return checked_settings(self, self._losses)
@@ -74,11 +77,24 @@ class _BoostedTrees(TreeEnsemble):
 
     def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, targets = with_directions(fitting.settings, fitting.schema), fitting.targets
-        loss = Loss.named(settings.loss, settings.quantile, targets.n_classes, targets.n_outputs)
-        shard = LocalShard(batch, loss, settings.n_jobs, validation=fitting.validation)
+        shard = LocalShard(batch, _loss(settings, targets), settings.n_jobs, validation=fitting.validation)
         scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
         boosted = boosting.fit(shard, settings, fitting.seed, fitting.warm, scorer)
         return boosted.model, self._fit_attributes(boosted, fitting.warm is not None)
+
+    def _learner(
+        self,
+        settings: Settings,
+        schema: Schema,
+        targets: Targets,
+        seed: int,
+        model: Ensemble | None,
+        state: dict[str, Any] | None = None,
+    ) -> BoostingLearner:
+        settings, loss = with_directions(settings, schema), _loss(settings, targets)
+        if state is None or model is None:
+            return BoostingLearner(settings, loss, seed, model)
+        return BoostingLearner.restore(state, settings, loss, seed, model, schema.n_columns)
 
     def _fit_attributes(self, boosted: boosting.Boosted, is_warm: bool) -> dict[str, Any]:
         scores = {
@@ -103,6 +119,10 @@ class _BoostedTrees(TreeEnsemble):
         for trees in map(slice, starts, [*starts[1:], None]):
             model.add_raw(table, trees, raw, self._n_threads(table.n_rows))
             yield model, raw.copy()
+
+
+def _loss(settings: Settings, targets: Targets) -> Loss:
+    return Loss.named(settings.loss, settings.quantile, targets.n_classes, targets.n_outputs)
 
 
 def _flat(outputs: np.ndarray) -> np.ndarray:

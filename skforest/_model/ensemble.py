@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skforest._data.extent import Extent
 from skforest._data.table import Table
 from skforest._kernels import predict
 from skforest._kernels.tree import Tree
@@ -22,13 +23,15 @@ class Ensemble:
         self.baseline = np.array(baseline, np.float64, ndmin=1)
         self.link = link
         self.trees = [] if trees is None else trees
+        self.extent: Extent | None = None  # of the rows that boosted trees were grown on
         self.lock = threading.RLock()
         self.stamp = 0
         self._sweeps = Sweeps()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For copies and for travel between workers; a saved model does not use this."""
-        return Ensemble, (self.baseline, self.link, self.trees), {"stamp": self.stamp}
+        others = {"stamp": self.stamp, "extent": self.extent}
+        return Ensemble, (self.baseline, self.link, self.trees), others
 
     @property
     def n_outputs(self) -> int:
@@ -85,5 +88,5 @@ class Ensemble:
     def copy(self) -> "Ensemble":
         with self.lock:
             twin = Ensemble(self.baseline, self.link, [tree.copy() for tree in self.trees])
-            twin.stamp = self.stamp
+            twin.stamp, twin.extent = self.stamp, self.extent
         return twin

@@ -1,10 +1,12 @@
 """An ensemble as arrays and builtins, and back. docs/saving.md describes the format."""
 
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
+from skforest._data.extent import Extent
 from skforest._kernels import codec
 from skforest._kernels.predict import LINKS
 from skforest._kernels.tree import Tree
@@ -36,6 +38,7 @@ def ensemble_state(model: Ensemble) -> dict[str, Any]:
             "link": model.link,
             "stamp": int(model.stamp),
             "trees": trees_state(model.trees),
+            "extent": model.extent and model.extent.state(),
         }
 
 
@@ -48,6 +51,7 @@ def load_ensemble(state: Any, n_columns: int) -> Ensemble:
     trees = load_trees(checked(state, "trees", dict), n_columns, len(baseline))
     model = Ensemble(baseline, link, trees)
     model.stamp = checked_int(state, "stamp")
+    model.extent = Extent.restore(checked(state, "extent", (dict, NoneType)), n_columns)
     return model
 
 

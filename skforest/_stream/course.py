@@ -21,6 +21,8 @@ ORDERED_GROWTH = 1.02
 RENEWAL = 8
 # Replayed rows that have decayed below this share are sampled, and stand for the others.
 FAINTEST = 0.5
+# A small sample is spent on the rows of the last few half-lives.
+SAMPLED_REACH = 4
 # What `fit` learnt has faded when its weight is below this share of the stream's.
 FADED_SHARE = 0.1
 
@@ -49,6 +51,10 @@ class Course:
         return self.past.is_whole or 2 * self.half_life <= self.capacity
 
     @property
+    def is_ordered(self) -> bool:
+        return self.past.is_ordered
+
+    @property
     def will_regrow(self) -> bool:
         if self.half_life < math.inf or self.past.is_ordered:
             return self.capacity > 0
@@ -72,18 +78,28 @@ class Course:
             rows = rows.take(stays).scaled(np.maximum(left[stays], FAINTEST))
         return self.past.with_class_weights(rows)
 
+    def sample(self, size: int) -> Batch | None:
+        if not self.past.store.n_rows:
+            return None
+        kept = self.past.store.rows(self.n_rows - SAMPLED_REACH * self.half_life)
+        n, luck = len(kept.arrival), np.random.default_rng([self.past.seed, self.n_rows])
+        if n > size:
+            kept = kept.take(((np.arange(size) + luck.random(size)) * (n / size)).astype(np.intp))
+        left = decay(self.n_rows - kept.arrival, self.half_life)
+        return self.past.with_class_weights(kept.batch.scaled(left * (n / len(left))))
+
     def learn(self, block: Batch) -> None:
-        """Learn the block that `past` has just counted, unless all is to be regrown anyway."""
+        """Learn the block that `past` has just counted, unless all is to be regrown from it."""
         n, half_life = len(block.y), self.half_life
         self.age += n / half_life
         self.due = min(1.0, self.due + self._falls_due(n))
-        if self.due < 1:
+        if self.due < 1 or self.n_fit_rows:
             if n > 1 and half_life < math.inf:
                 block = block.scaled(decay(np.arange(n - 1, -1, -1), half_life))
             self.learner.learn(self.past.with_class_weights(block), self)
 
     def regrow(self) -> None:
-        if self.due > 0 and self.past.store.n_rows:
+        if self.past.store.n_rows:
             self.learner.regrow(self.due, self, self._settle)
 
     def set_half_life(self, half_life: float) -> None:

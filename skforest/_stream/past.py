@@ -1,5 +1,6 @@
 """What a stream keeps of its rows: their number, their classes and the replay store."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,13 @@ from skforest._stream.replay import Errors, ReplayStore
 SLACK = 1 / 16
 # The newest rows, as a share of the stream, that are compared with the rest for their order.
 RECENT_SHARE = 1 / 16
+# Fewer rows than this are not checked.
+FIRST_CHECK = 200
+
+
+def _checks(n_rows: int) -> int:
+    """How often the order has been checked, while the store was filling."""
+    return int(math.log(max(n_rows / FIRST_CHECK, 1), 1 + RECENT_SHARE))
 
 
 class Past:
@@ -49,8 +57,10 @@ class Past:
         n = len(block.y)
         if self.capacity:
             self.store.add(block, self.n_rows - n)
-        if self.store.n_rows > self.capacity:
+        is_full = self.store.n_rows > self.capacity
+        if self.capacity and (is_full or _checks(self.n_rows) > _checks(self.n_rows - n)):
             self._check_order(max(n, RECENT_SHARE * self.n_rows))
+        if is_full:
             size = self.capacity - max(0, int(SLACK * self.capacity) - n)
             # Predicting the whole store is worth it only where the store is all there is to go by.
             self.store.thin(size, half_life, errors if self.is_ordered else None)

@@ -38,6 +38,10 @@ class StreamView(Protocol):
         """Whether the store holds about all the rows that still have weight."""
 
     @property
+    def is_ordered(self) -> bool:
+        """Whether the newest rows' targets are far from a random sample of the stream's."""
+
+    @property
     def will_regrow(self) -> bool:
         """Whether what is grown now will be regrown later."""
 
@@ -50,6 +54,9 @@ class StreamView(Protocol):
 
         Class weights and decay are applied. The store must hold some.
         """
+
+    def sample(self, size: int) -> Batch | None:
+        """At most `size` random stored rows, weighted as `replay` is; None if there are none."""
 
     def changing(self) -> AbstractContextManager[Any]:
         """Hold the model's lock and put off Ctrl-C, to swap in what was built aside."""
@@ -72,7 +79,7 @@ class Learner(Protocol):
         """Regrow up to the share `due` of the model from the store, in whole steps.
 
         Each step is built aside and swapped in under `changing`, where `settle` is told its
-        share. What is not settled stays due. `due` is at most 1.
+        share. What is not settled stays due. `due` is from 0 to 1.
         """
 
     def losses(self, block: Batch) -> np.ndarray:
