@@ -95,7 +95,9 @@ def river_forests(task: Task, n_trees: int) -> dict[str, Any]:
     if not find_spec("river"):
         return {}
     forest, kind = import_module("river.forest"), "Classifier" if task.n_classes else "Regressor"
-    return {f"river {stem}": getattr(forest, stem + kind)(n_trees, seed=0) for stem in ("ARF", "AMF")}
+    return {
+        f"river {stem}": getattr(forest, stem + kind)(n_trees, seed=0) for stem in ("ARF", "AMF")
+    }
 
 
 class YdfForest:

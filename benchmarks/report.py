@@ -49,7 +49,9 @@ def _rounded(figure: float) -> str:
     return f"{figure:,.0f}" if 100 <= abs(figure) < 1e7 else f"{figure:#.3g}"
 
 
-def _compared(name: str, figures: dict[str, float], ratio: Callable[..., float]) -> dict[str, float]:
+def _compared(
+    name: str, figures: dict[str, float], ratio: Callable[..., float]
+) -> dict[str, float]:
     peers = [figure for library, figure in figures.items() if library != OURS]
     return {name: ratio(figures[OURS], peers) if peers else np.nan} | figures
 

@@ -94,7 +94,9 @@ def drift(plan: Plan) -> list[Table]:
             model = models.ours(family, task, plan.threads, **options)
             errors[family] = _test_then_train(model, task)
         figures = {models.OURS: errors["forest"]}
-        if (peer := models.river_forests(task, plan.trees(RIVER_TREES)).get("river ARF")) is not None:
+        if (
+            peer := models.river_forests(task, plan.trees(RIVER_TREES)).get("river ARF")
+        ) is not None:
             figures["river ARF"] = _test_then_train(River(peer), task.as_numbers())
         table.add(task.label, with_ratio(figures) | {"skforest boosting": errors["boosting"]})
     return [table]

@@ -108,7 +108,9 @@ def _hold_out(shard: Shard, summary: Summary, settings: Settings, seed: int) -> 
     return shard.summary()
 
 
-def boost(grower: Grower, seed: int, history: History | None = None, label: str = "boosting") -> None:
+def boost(
+    grower: Grower, seed: int, history: History | None = None, label: str = "boosting"
+) -> None:
     """Add rounds up to `n_estimators`, unless `history` is exhausted first."""
     settings, history = grower.settings, history or History(loss_scorer(grower.shard), False, False)
     rounds = range(count_rounds(grower.model), settings.n_estimators)

@@ -133,7 +133,10 @@ class BoostingLearner:
         is_last_chance = not stream.is_covered and self.grown_at < stream.capacity / REVIEW_GROWTH
         if due >= 1 or is_last_chance:
             return 1.0
-        if min(stream.n_rows, stream.capacity, stream.half_life) * self.loss.n_outputs < STEPPED_FROM:
+        if (
+            min(stream.n_rows, stream.capacity, stream.half_life) * self.loss.n_outputs
+            < STEPPED_FROM
+        ):
             return 0.0
         n_steps = max(0, int(N_STEPS * (1 - (1 - due) / STEPPED_SHARE)))
         n_done = round(N_STEPS * self.successor.share_done) if self.successor else 0

@@ -17,6 +17,16 @@ CHANCE_GAP = 8
 
 
 @dataclass(frozen=True)
+class Edge:
+    """The least or the greatest value that a column had."""
+
+    column: int
+    value: float
+    is_upper: bool
+    is_categorical: bool
+
+
+@dataclass(frozen=True)
 class Extent:
     """`knots` has a row for each of `columns`, NaN if it was empty. The others were about all 0."""
 
@@ -34,6 +44,19 @@ class Extent:
         places = np.where(end > first, np.clip(places, first, end - 1), -1)
         return cls(columns, np.append(sketch.values, np.nan)[places])
 
+    @classmethod
+    def bounding(cls, table: Table, transposed: Table | None = None) -> Self:
+        """Only the ends of each column, which are quicker to find in the `transposed` table."""
+        if table.indices is not None:
+            low, high = np.zeros((2, table.n_columns), table.values.dtype)
+            np.fmin.at(low, table.indices, table.values)
+            np.fmax.at(high, table.indices, table.values)
+        else:
+            cells = table.values.T if transposed is None else transposed.values
+            low, high = np.fmin.reduce(cells, axis=1), np.fmax.reduce(cells, axis=1)
+        columns = np.flatnonzero(low.astype(bool) | high.astype(bool)).astype(np.int32)
+        return cls(columns, np.column_stack([low, high])[columns].astype(np.float64))
+
     def joined(self, other: "Extent | None") -> "Extent":
         """An extent that covers both."""
         if other is None or other.knots.shape[1] != self.knots.shape[1]:
@@ -48,6 +71,28 @@ class Extent:
     def most_novel(self, table: Table) -> int:
         """The most rows that lie outside it in any one column."""
         return int(np.bincount(self._novel(table)[1], minlength=1).max())
+
+    def edges_passed(self, table: Table, min_rows: int, most: int) -> list[tuple[Edge, np.ndarray]]:
+        """The edges that the most rows lie beyond, each with the numbers of those rows."""
+        places, columns = self._novel(table)
+        rows = places // table.n_columns
+        if table.indptr is not None:
+            rows = np.searchsorted(table.indptr, places, "right") - 1
+        ends = self._knots_of(columns)[:, [0, -1]]
+        is_upper = table.values.flat[places] > ends[:, 1]
+        is_categorical = table.n_levels[columns] > 0
+        # An empty column has no edges, and no level comes before the first.
+        is_past = is_upper | ((table.values.flat[places] < ends[:, 0]) & ~is_categorical)
+        keys = np.where(is_past, 2 * columns.astype(np.int64) + is_upper, -1)
+        counts = np.bincount(keys[is_past])
+        passed = []
+        for key in np.argsort(-counts, kind="stable")[:most]:
+            if counts[key] >= min_rows:
+                cells = np.flatnonzero(keys == key)
+                column, side = divmod(int(key), 2)
+                edge = Edge(column, ends[cells[0], side], side == 1, bool(is_categorical[cells[0]]))
+                passed.append((edge, rows[cells]))
+        return passed
 
     def pulled_in(self, table: Table, rng: np.random.Generator) -> Table:
         """The rows, changed only as much as it takes to spread them over the extent.

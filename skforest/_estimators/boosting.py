@@ -77,7 +77,9 @@ class _BoostedTrees(TreeEnsemble):
 
     def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, targets = with_directions(fitting.settings, fitting.schema), fitting.targets
-        shard = LocalShard(batch, _loss(settings, targets), settings.n_jobs, validation=fitting.validation)
+        shard = LocalShard(
+            batch, _loss(settings, targets), settings.n_jobs, validation=fitting.validation
+        )
         scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
         boosted = boosting.fit(shard, settings, fitting.seed, fitting.warm, scorer)
         return boosted.model, self._fit_attributes(boosted, fitting.warm is not None)

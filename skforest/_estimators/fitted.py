@@ -9,6 +9,7 @@ import numpy as np
 from skforest._data.schema import Schema
 from skforest._data.table import Batch
 from skforest._data.targets import ClassTargets, Targets
+from skforest._estimators.changes import same
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_int, require, saved_array
@@ -69,12 +70,13 @@ class Fitted:
         """`parameters` are the estimator's, which saves them. Only earlier values are kept here."""
         with self.model.lock:
             totals, stream = self.class_totals, self.stream
+            earlier = {k: v for k, v in self.parameters.items() if not same(v, parameters[k])}
             return {
                 "format_version": FORMAT_VERSION,
                 "schema": self.schema.state(),
                 "targets": self.targets.state(),
                 "model": ensemble_state(self.model),
-                "parameters": {k: v for k, v in self.parameters.items() if v is not parameters[k]},
+                "parameters": earlier,
                 "seed": self.seed,
                 "n_fit_rows": self.n_fit_rows,
                 "class_totals": None if totals is None else saved_array(totals, np.float64),

@@ -70,9 +70,8 @@ class _RandomForest(TreeEnsemble):
 
     def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, n_classes = fitting.settings, fitting.targets.n_classes
-        earlier = fitting.warm.trees if fitting.warm else []
-        _check_fit(settings, len(batch), len(earlier))
-        model = fit_forest(batch, settings, n_classes, fitting.seed, earlier)
+        _check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
+        model = fit_forest(batch, settings, n_classes, fitting.seed, fitting.warm)
         return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
 
     def _learner(

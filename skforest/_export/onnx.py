@@ -51,8 +51,8 @@ def to_onnx(model: Any, *, dtype: DTypeLike = np.float64) -> Any:
     >>> from skforest import RandomForestClassifier, to_onnx
     >>> X, y = load_iris(return_X_y=True)
     >>> graph = to_onnx(RandomForestClassifier(random_state=0).fit(X, y))
-    >>> InferenceSession(graph.SerializeToString()).run(["label"], {"X": X[::50]})
-    [array([0, 1, 2])]
+    >>> InferenceSession(graph.SerializeToString()).run(["label"], {"X": X[::50]})[0].tolist()
+    [0, 1, 2]
     """
     onnx, dtype = import_extra("onnx", "onnx"), np.dtype(dtype)
     if dtype not in (np.float32, np.float64):

@@ -25,7 +25,7 @@ def to_treelite(model: Any) -> Any:
     Treelite takes a matrix of numbers, with NaN for missing and times as seconds since 1970 UTC.
     A categorical column whose levels are all whole numbers from 0 to 2**24 is given as it is. Any
     other is given as each level's position in the column's list under ``"levels"`` in the result's
-    ``attributes``, a JSON string. An unknown category counts as missing.
+    ``attributes``. An unknown category counts as missing.
 
     Parameters
     ----------

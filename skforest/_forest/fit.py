@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skforest._data.extent import Extent
 from skforest._data.table import Batch
 from skforest._forest import pilot
 from skforest._forest.grove import (
@@ -21,14 +22,14 @@ from skforest._threads import thread_count
 
 
 def fit_forest(
-    batch: Batch, settings: ForestSettings, n_classes: int, seed: int, earlier: list[Tree]
+    batch: Batch, settings: ForestSettings, n_classes: int, seed: int, warm: Ensemble | None
 ) -> Ensemble:
-    """`earlier` trees, and new ones up to `n_estimators`."""
+    """The trees of `warm`, and new ones up to `n_estimators`."""
     shape = settings.shape(batch, n_classes)
     settings = pilot.resolve(settings, pilot.choose(batch, settings, shape, seed))
     rules, columns = settings.rules(shape, len(batch)), transposed(batch.table)
     smoothing = smoothing_weight(settings, batch)
-    seeds, trees = tree_seeds(seed, settings.n_estimators), list(earlier)
+    seeds, trees = tree_seeds(seed, settings.n_estimators), list(warm.trees if warm else [])
     wanted = range(len(trees), len(seeds))
     with Progress(settings.verbose, len(wanted), "forest", "tree") as progress:
         for stint in stints(wanted, len(batch), settings.n_jobs):
@@ -38,7 +39,10 @@ def fit_forest(
             )
             trees += new
             progress.advance(len(new), train_loss=new[-1].impurity)
-    return averaged(trees)
+    model = averaged(trees)
+    if warm is None or warm.extent is not None:
+        model.extent = Extent.bounding(batch.table, columns).joined(warm and warm.extent)
+    return model
 
 
 def averaged(trees: list[Tree]) -> Ensemble:

@@ -32,9 +32,8 @@ class Grove:
         cls, trees: list[Tree], seeds: np.ndarray, settings: ForestSettings, shape: Shape
     ) -> Self:
         """Make trees ready to grow, be they new or fitted."""
-        n_chosen = settings.columns_per_tree(shape.n_columns)
         growths = [
-            Growth(shape.n_values, shape.n_candidates, _columns(tree, seed, n_chosen, shape))
+            Growth(shape.n_values, shape.n_candidates, tree_columns(tree, seed, settings, shape))
             for tree, seed in zip(trees, seeds, strict=True)
         ]
         return cls(trees, growths, seeds)
@@ -56,13 +55,16 @@ def seedlings(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
 
 
 def smoothing_weight(settings: ForestSettings, batch: Batch) -> float:
-    """`smoothing` counts rows of the median weight, so scaling all weights changes nothing."""
-    middle = len(batch) // 2
-    return settings.smoothing * float(np.partition(batch.weight, middle)[middle])
+    """`smoothing` counts rows of the upper quartile's weight, which outliers do not sway."""
+    place = 3 * len(batch) // 4
+    return settings.smoothing * float(np.partition(batch.weight, place)[place])
 
 
-def _columns(tree: Tree, seed: int, n_chosen: int, shape: Shape) -> np.ndarray | None:
+def tree_columns(
+    tree: Tree, seed: int, settings: ForestSettings, shape: Shape
+) -> np.ndarray | None:
     """Those that the tree uses, and then random ones. Growth within them does not change them."""
+    n_chosen = settings.columns_per_tree(shape.n_columns)
     if n_chosen == shape.n_columns:
         return None
     rank = np.random.default_rng(seed).permutation(shape.n_columns)

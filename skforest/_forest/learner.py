@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from skforest._data.extent import Extent
 from skforest._data.table import Batch
 from skforest._forest import pilot
+from skforest._forest.fences import Fence, fenced, plan_fences
 from skforest._forest.fit import averaged
 from skforest._forest.grove import (
     Grove,
@@ -15,11 +17,13 @@ from skforest._forest.grove import (
     smoothing_weight,
     stints,
     transposed,
+    tree_columns,
     tree_seeds,
 )
 from skforest._forest.settings import ForestSettings, Rules, Shape
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.forest_slots import slot_dtype
+from skforest._kernels.tree import Tree
 from skforest._limits import MAX_CANDIDATES
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import load_trees, trees_state
@@ -59,6 +63,7 @@ class ForestLearner:
         self.n_classes, self.seed = n_classes, seed
         self.model = model or averaged(seedlings(settings.n_estimators, n_values, 0))
         self.roots = None if model is None else [tree.copy() for tree in model.trees]
+        self.fit_extent = None if model is None else model.extent
         self.n_fit_leaves = 0 if model is None else max(tree.n_leaves for tree in model.trees)
         self.seeds = tree_seeds(seed, len(self.model.trees))
         self.restraint, self.piloted = pilot.UNTRIED, 0  # and the rows streamed when it was chosen
@@ -103,13 +108,14 @@ class ForestLearner:
         grove = self.grove or self._begin(rows, stream)
         self._run_pilot(rows, stream)
         if stream.fit_has_faded:
-            self.roots = None
+            self.roots = self.fit_extent = None
         rules, columns = self._rules(stream, len(rows)), transposed(rows.table)
         smoothing = smoothing_weight(self._resolved, rows)
+        fences = plan_fences(rows, self.fit_extent)
         turn = [(self.next_tree + i) % n_trees for i in range(n_due)]
         for stint in stints(turn, len(rows), n_jobs):
             if self.roots:
-                trees = [self.roots[i].copy() for i in stint]
+                trees = [self._fenced(self.roots[i], i, fences, rules) for i in stint]
             else:
                 trees = seedlings(len(stint), self.shape.n_values, smoothing)
             fresh = Grove.of(trees, self.seeds[stint], self._given, self.shape)
@@ -130,8 +136,16 @@ class ForestLearner:
         if not stream.n_fit_rows:
             for tree in self.model.trees:
                 tree.smoothing = smoothing_weight(self._resolved, rows)
+        if fences := plan_fences(rows, self.fit_extent):
+            rules, trees = self._rules(stream, stream.n_fit_rows + stream.n_rows), self.model.trees
+            trees[:] = [self._fenced(tree, i, fences, rules) for i, tree in enumerate(trees)]
         self.grove = Grove.of(self.model.trees, self.seeds, self._given, self.shape)
+        self.model.extent = None  # the stream's rows are not tracked
         return self.grove
+
+    def _fenced(self, root: Tree, index: int, fences: list[Fence], rules: Rules) -> Tree:
+        columns = tree_columns(root, self.seeds[index], self._given, self.shape)
+        return fenced(root, fences, rules, columns)
 
     def _take_shape(self, shape: Shape) -> None:
         self.shape = shape
@@ -154,6 +168,7 @@ class ForestLearner:
     def state(self) -> dict[str, Any]:
         return {
             "roots": self.roots and trees_state(self.roots),
+            "fit_extent": self.fit_extent and self.fit_extent.state(),
             "n_fit_leaves": self.n_fit_leaves,
             "min_samples_split": self.restraint.min_samples_split,
             "smoothing": float(self.restraint.smoothing),
@@ -181,6 +196,7 @@ class ForestLearner:
             learner.roots = load_trees(checked(state, "roots", dict), len(n_levels), n_values)
             require(len(learner.roots) == n_trees, "the forest has the wrong number of roots")
         require_forest(Ensemble(model.baseline, model.link, model.trees + (learner.roots or [])))
+        learner.fit_extent = Extent.restore(state["fit_extent"], len(n_levels))
         learner.n_fit_leaves = checked_int(state, "n_fit_leaves", 0, 2**31)
         learner.restraint = pilot.Restraint(
             checked_int(state, "min_samples_split", 2, 2**31),

@@ -23,7 +23,7 @@ class Ensemble:
         self.baseline = np.array(baseline, np.float64, ndmin=1)
         self.link = link
         self.trees = [] if trees is None else trees
-        self.extent: Extent | None = None  # of the rows that boosted trees were grown on
+        self.extent: Extent | None = None  # of the rows that the trees were grown on
         self.lock = threading.RLock()
         self.stamp = 0
         self._sweeps = Sweeps()

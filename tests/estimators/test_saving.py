@@ -1,5 +1,6 @@
 import copy
 import pickle
+import re
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -19,6 +20,8 @@ from support.estimators import (
     reloaded,
     update,
 )
+
+from skforest._data.extent import N_KNOTS
 
 X, y = mixed_rows()
 SAVED = Path(__file__).parents[1] / "saved"
@@ -97,13 +100,14 @@ def test_the_state_is_builtins_and_arrays_of_fixed_width_and_byte_order(subject)
 
 def test_a_frozen_copy_predicts_the_same_and_holds_no_rows(streamer):
     rows, target = plain_rule()
-    rows[:, 3] = 0.123456789  # no split, and so no tree, has any use for it
+    rows[:, 3] = np.random.default_rng(0).random(len(rows))
     model = streamer.trained(rows, target)
     before, frozen = fingerprint(model), model.freeze()
     assert_array_equal(outputs(frozen, rows), outputs(model, rows))
     assert frozen.n_samples_seen_ == len(rows)
-    assert rows[0, 3].tobytes() in pickle.dumps(model)
-    assert rows[0, 3].tobytes() not in pickle.dumps(frozen)
+    in_stream, shipped = pickle.dumps(model), pickle.dumps(frozen)
+    assert all(value.tobytes() in in_stream for value in rows[:, 3])
+    assert sum(value.tobytes() in shipped for value in rows[:, 3]) <= N_KNOTS
     update(frozen, rows, 1 - target)
     assert fingerprint(model) == before
 
@@ -162,10 +166,11 @@ def test_a_damaged_state_is_refused_or_safe_to_use(subject, form):
             refusals += 1
             continue
         try:
-            assert len(twin.predict(rows)) == len(twin.predict_contributions(rows[:5])) * 40
+            assert len(twin.predict(rows)) == len(y)
+            twin.predict_contributions(rows[:5])
             update(twin, rows, y).apply(rows)
         except ValueError as error:  # the damage made it a model of other columns or classes
-            assert any(word in str(error) for word in ("olumn", "feature", "class", "output"))
+            assert re.search("olumn|feature|class|output|damaged", str(error))
     assert refusals > 50
 
 

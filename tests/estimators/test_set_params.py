@@ -47,7 +47,8 @@ def continued(model):
 
 
 def test_a_change_takes_effect_or_is_refused_by_name(streamer):
-    begun = streamer.trained(X[:200], y[:200])
+    # A forest's slots matter only past the store, and boosting's rounds change only within it.
+    begun = streamer.trained(X[:200], y[:200], replay_size=2000 if streamer.boosts else 500)
     unchanged = outputs(continued(reloaded(begun)), X)
     for name in CHANGES.keys() & begun.get_params():
         model = reloaded(begun).set_params(**{name: CHANGES[name]})

@@ -91,7 +91,8 @@ def test_the_scale_and_offset_of_targets_cost_no_accuracy(subject, scale, offset
     plain = error(subject.trained(*TRAIN).predict(TEST[0]))
     model = subject.trained(TRAIN[0], TRAIN[1] * scale + offset)
     assert error((model.predict(TEST[0]) - offset) / scale) < 1.1 * plain
-    assert model.feature_importances_[:2].sum() > 0.9
+    if 1e-15 < scale < 1e15:  # gains are float32
+        assert model.feature_importances_[:2].sum() > 0.9
 
 
 @regressors

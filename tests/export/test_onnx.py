@@ -73,5 +73,5 @@ def test_wrong_arguments_are_named():
 
 def test_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"skforest\[onnx\]"):
+    with pytest.raises(ImportError, match=r"extra 'onnx'"):
         to_onnx(RandomForestRegressor())

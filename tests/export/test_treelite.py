@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import treelite
@@ -20,7 +18,7 @@ from skforest import to_treelite
 def test_treelite_predicts_the_same_with_gaps_and_unseen_levels(case):
     model, X = trained(case, *awkward_frame()), with_unseen_levels(awkward_frame(seed=1)[0])
     converted = treelite.Model.deserialize_bytes(to_treelite(model).serialize_bytes())
-    levels = json.loads(converted.attributes)["levels"]
+    levels = converted.attributes["levels"]
     assert list(levels) == ["city", "label"]  # sizes are whole numbers, and given as they are
     codes = {
         name: X[name].astype(object).map({level: code for code, level in enumerate(known)})

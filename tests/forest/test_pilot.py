@@ -24,7 +24,7 @@ def restrained(tree, X, min_samples_split, smoothing):
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_losses_are_those_of_trees_that_were_held_back(n_classes):
     batch, new = (forests.mixed_batch(200, n_classes, seed=seed) for seed in (0, 1))
-    trees = fit_forest(batch, ForestSettings(3), n_classes, 0, []).trees
+    trees = fit_forest(batch, ForestSettings(3), n_classes, 0, None).trees
     ladder = np.array([(2, 0), (10, 1), (40, 3)], float)
     errors, variances = restrained_losses(trees, new, forests.rules_for(new, n_classes), ladder)
     for restraint, error, variance in zip(ladder, errors, variances, strict=True):
