@@ -110,7 +110,9 @@ cdef void ascend(
             for i in range(n):
                 parent.total[at + i] += child.total[at + i]
         for i in range(n):
-            out[i * task.row_stride + k * task.n_places] += task.weight * before.o[i] * child.credit[i]
+            out[i * task.row_stride + k * task.n_places] += (
+                task.weight * before.o[i] * child.credit[i]
+            )
 
 
 cdef void arrive(

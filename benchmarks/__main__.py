@@ -6,7 +6,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import accuracy, report, resources, speed, streams
+from benchmarks import accuracy, cluster, report, resources, speed, streams
 from benchmarks.plan import FULL, SMOKE, USUAL, Plan
 from benchmarks.tasks import read_folder
 
@@ -21,6 +21,9 @@ SECTIONS = {
     "update": streams.update,
     "drift": streams.drift,
     "rate": streams.rate,
+    "cluster-accuracy": cluster.accuracy,
+    "cluster-speed": cluster.speed,
+    "cluster-memory": cluster.larger_than_memory,
 }
 
 

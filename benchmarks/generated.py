@@ -13,9 +13,9 @@ def _drawn(log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (rng.random(len(log_odds)) < expit(log_odds)).astype(int)
 
 
-def dense(n_rows: int) -> Task:
+def dense(n_rows: int, seed: int = 0) -> Task:
     """28 float32 columns, of which 18 act on two noisy classes, alone and in pairs."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows, 28), np.float32)
     pairs = np.einsum("ij,ij->i", X[:, 0:10:2], X[:, 1:10:2])
     waves = np.cos(2 * X[:, 10:14] + 1).sum(axis=1)

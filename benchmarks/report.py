@@ -16,7 +16,7 @@ from benchmarks.models import OURS
 
 TEMPLATE = Path(__file__).parents[1] / "docs" / "performance.md"
 LIBRARIES = [OURS, "scikit-learn", "scikit-learn-intelex", "ydf", "lightgbm", "xgboost"]
-LIBRARIES += ["xgboost-cpu", "catboost", "river", "numpy"]
+LIBRARIES += ["xgboost-cpu", "catboost", "river", "dask", "numpy"]
 
 
 @dataclass

@@ -37,9 +37,7 @@ def scaling(plan: Plan) -> list[Table]:
     return [table]
 
 
-def peak_memory(plan: Plan) -> list[object]:
-    if not STATUS.exists():
-        return ["Not measured: it needs Linux."]
+def peak_memory(plan: Plan) -> list[Table]:
     task = generated.dense(plan.sizes.boosting_rows)
     table = Table(f"Peak MB of a fit, beyond the {task.X.nbytes / 1e6:.0f} MB of the table itself.")
     boosters = models.equal_boosters(task, plan.threads, plan.trees(FEW_TREES))
@@ -55,14 +53,17 @@ def peak_memory(plan: Plan) -> list[object]:
     return [table]
 
 
-def _peak_of_fit(model: Any, folder: str) -> float:
-    def megabytes(entry: str) -> float:
-        return int(STATUS.read_text().partition(f"{entry}:")[2].split()[0]) * 1024 / 1e6
+def peak_megabytes(entry: str = "VmHWM") -> float:
+    """Of this process; with "VmRSS", its present size. NaN except on Linux."""
+    status = STATUS.read_text() if STATUS.exists() else f"{entry}: nan"
+    return float(status.partition(f"{entry}:")[2].split()[0]) * 1024 / 1e6
 
+
+def _peak_of_fit(model: Any, folder: str) -> float:
     X, y = np.load(Path(folder, "X.npy")), np.load(Path(folder, "y.npy"))
-    before = megabytes("VmRSS")
+    before = peak_megabytes("VmRSS")
     model.fit(X, y)
-    return megabytes("VmHWM") - before
+    return peak_megabytes() - before
 
 
 def pickle_size(plan: Plan) -> list[Table]:

@@ -43,6 +43,8 @@ FEWEST_OLD, MOST_OLD = 32, 256
 
 
 class BoostingLearner:
+    _given: Settings
+
     def __init__(
         self, settings: Settings, loss: Loss, seed: int, model: Ensemble | None = None
     ) -> None:

@@ -7,7 +7,7 @@ from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.sketch import Sketch
-from skforest._data.table import Batch
+from skforest._data.table import Batch, Table
 from skforest._kernels.histogram import Histograms, aligned_empty
 from skforest._kernels.partition import Partition
 from skforest._model.ensemble import Ensemble
@@ -77,6 +77,11 @@ class LocalShard:
     def bin(self, bins: Bins) -> None:
         self._partition = Partition(bins.apply(self._batch.table, self._n_jobs), self._n_threads)
 
+    def drop_values(self) -> None:
+        """Keep the rows as bins alone. Then only a model without trees can `start`."""
+        table = Table(np.empty((len(self._batch), 0)), self._batch.table.n_levels)
+        self._batch = self._given = Batch(table, self._y.T, self._batch.weight)
+
     def hold_out(self, share: float, key: int) -> None:
         if not share:
             self._hold(None)
@@ -94,8 +99,11 @@ class LocalShard:
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         table = self._batch.table
-        raw = model.raw(table, thread_count(self._n_jobs, model.work(table)))
-        self._raw = np.ascontiguousarray(raw.T)
+        if model.trees:
+            raw = model.raw(table, thread_count(self._n_jobs, model.work(table)))
+            self._raw = np.ascontiguousarray(raw.T)
+        else:
+            self._raw = model.baseline[:, None].repeat(table.n_rows, axis=1)
         self._objective = self.loss.objective(self._y, self._raw)
         self._layout, self._sums = layout, aligned_empty((table.n_rows, layout.width))
         if layout.width > 2:

@@ -108,11 +108,24 @@ class TreeEnsemble(Predictor):
         start = None if warm is None else warm.model.copy()
         fitting = Fitting(settings, schema, targets, seed, start, rows.weight > 0, held_out)
         model, attributes = self._fit_model(batch, fitting)
+        self._keep(schema, targets, model, seed, len(batch), totals, attributes)
+        return self
+
+    def _keep(
+        self,
+        schema: Schema,
+        targets: Targets,
+        model: Ensemble,
+        seed: int,
+        n_rows: int,
+        class_totals: np.ndarray | None,
+        attributes: dict[str, Any],
+    ) -> None:
+        """Take on the result of a fit."""
         stream_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
         parameters = changes.current(self)
-        fitted = Fitted(schema, targets, model, parameters, stream_seed, len(batch), totals)
+        fitted = Fitted(schema, targets, model, parameters, stream_seed, n_rows, class_totals)
         self._assign(fitted, attributes)
-        return self
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         fitted = self._fitted

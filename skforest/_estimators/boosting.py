@@ -22,7 +22,7 @@ from skforest._estimators.tasks import TreeClassifier, TreeRegressor
 from skforest._model.ensemble import Ensemble
 
 
-class _BoostedTrees(TreeEnsemble):
+class BoostedTrees(TreeEnsemble):
     _losses: ClassVar[tuple[str, ...]]
     _fixed_after_fit = ("loss", "quantile", "monotonic_cst")
 
@@ -78,7 +78,7 @@ class _BoostedTrees(TreeEnsemble):
     def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, targets = with_directions(fitting.settings, fitting.schema), fitting.targets
         shard = LocalShard(
-            batch, _loss(settings, targets), settings.n_jobs, validation=fitting.validation
+            batch, loss_of(settings, targets), settings.n_jobs, validation=fitting.validation
         )
         scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
         boosted = boosting.fit(shard, settings, fitting.seed, fitting.warm, scorer)
@@ -93,7 +93,7 @@ class _BoostedTrees(TreeEnsemble):
         model: Ensemble | None,
         state: dict[str, Any] | None = None,
     ) -> BoostingLearner:
-        settings, loss = with_directions(settings, schema), _loss(settings, targets)
+        settings, loss = with_directions(settings, schema), loss_of(settings, targets)
         if state is None or model is None:
             return BoostingLearner(settings, loss, seed, model)
         return BoostingLearner.restore(state, settings, loss, seed, model, schema.n_columns)
@@ -123,7 +123,7 @@ class _BoostedTrees(TreeEnsemble):
             yield model, raw.copy()
 
 
-def _loss(settings: Settings, targets: Targets) -> Loss:
+def loss_of(settings: Settings, targets: Targets) -> Loss:
     return Loss.named(settings.loss, settings.quantile, targets.n_classes, targets.n_outputs)
 
 
@@ -131,7 +131,7 @@ def _flat(outputs: np.ndarray) -> np.ndarray:
     return outputs.ravel() if outputs.shape[1] == 1 else outputs
 
 
-class BoostedTreesClassifier(TreeClassifier, _BoostedTrees):
+class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
     __doc__ = docs.CLASSIFIER
     _losses = ("log_loss",)
 
@@ -263,7 +263,7 @@ class BoostedTreesClassifier(TreeClassifier, _BoostedTrees):
         return (self.classes_.take(p.argmax(axis=1)) for p in self.staged_predict_proba(X))
 
 
-class BoostedTreesRegressor(TreeRegressor, _BoostedTrees):
+class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
     __doc__ = docs.REGRESSOR
     _losses = REGRESSION_LOSSES
 

@@ -54,7 +54,7 @@ def _checked_settings(given: Any, criteria: tuple[str, ...]) -> ForestSettings:
     )
 
 
-class _RandomForest(TreeEnsemble):
+class RandomForest(TreeEnsemble):
     _criteria: ClassVar[tuple[str, ...]]
     _fixed_after_fit = ("smoothing",)
     _fixed_in_stream = (
@@ -70,7 +70,7 @@ class _RandomForest(TreeEnsemble):
 
     def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, n_classes = fitting.settings, fitting.targets.n_classes
-        _check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
+        check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
         model = fit_forest(batch, settings, n_classes, fitting.seed, fitting.warm)
         return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
 
@@ -114,7 +114,7 @@ class _RandomForest(TreeEnsemble):
         return self._by_tree("impurity")
 
 
-def _check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
+def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
     share = settings.max_samples or 1.0
     if isinstance(share, int) and share > n_rows:
         raise ValueError(f"max_samples is {share}, but there are only {n_rows} rows.")
@@ -156,7 +156,7 @@ def _out_of_bag(model: Ensemble, batch: Batch, fitting: Fitting) -> dict[str, An
     return {name: by_row, "oob_score_": score}
 
 
-class RandomForestClassifier(TreeClassifier, _RandomForest):
+class RandomForestClassifier(TreeClassifier, RandomForest):
     __doc__ = docs.CLASSIFIER
     _criteria = ("gini", "entropy", "log_loss")
 
@@ -212,7 +212,7 @@ class RandomForestClassifier(TreeClassifier, _RandomForest):
         self.verbose = verbose
 
 
-class RandomForestRegressor(TreeRegressor, _RandomForest):
+class RandomForestRegressor(TreeRegressor, RandomForest):
     __doc__ = docs.REGRESSOR
     _criteria = ("squared_error",)
 

@@ -39,7 +39,7 @@ class EstimatorScorer:
     def __init__(self, estimator: TreeEnsemble, fitting: Fitting, shard: LocalShard) -> None:
         self._scorer = check_scoring(estimator, fitting.settings.scoring)
         self._twin: Any = object.__new__(type(estimator))
-        vars(self._twin).update(vars(estimator))
+        self._twin.__dict__ = dict(vars(estimator))
         self._fitting, self._shard = fitting, shard
         self._models: dict[bool, _Remembering] = {}
 

@@ -89,7 +89,8 @@ def plot_tree(
 
 def _arrange(wording: Wording, max_depth: int | None) -> dict[int, tuple[int, float]]:
     """Each node's depth and height: leaves evenly spaced, and a parent between its children."""
-    depths, heights, pending = {}, {}, [(0, 0)]
+    heights: dict[int, float] = {}
+    depths, pending = {}, [(0, 0)]
     while pending:
         node, depth = pending.pop()
         depths[node] = depth

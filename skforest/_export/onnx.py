@@ -210,7 +210,7 @@ def _nodes_of(view: View, tree: Tree) -> dict[str, np.ndarray]:
         "missing_true": (flags & (MISSING_LEFT | CATEGORICAL) == MISSING_LEFT).astype(int),
     }
     links: list[tuple[Any, ...]] = []  # further nodes, with their fields in the same order
-    for node in np.flatnonzero(flags & CATEGORICAL):
+    for node in np.flatnonzero(flags & CATEGORICAL).tolist():
         column = nodes["column"][node]
         sides = [codes.tolist() for codes in view.sides(tree, node, column)]
         sides[0 if flags[node] & MISSING_LEFT else 1].append(UNKNOWN)

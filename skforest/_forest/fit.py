@@ -41,7 +41,8 @@ def fit_forest(
             progress.advance(len(new), train_loss=new[-1].impurity)
     model = averaged(trees)
     if warm is None or warm.extent is not None:
-        model.extent = Extent.bounding(batch.table, columns).joined(warm and warm.extent)
+        extent = Extent.bounding(batch.table, columns)
+        model.extent = extent if warm is None else extent.joined(warm.extent)
     return model
 
 

@@ -134,6 +134,8 @@ class ForestLearner:
     def _begin(self, rows: Batch, stream: StreamView) -> Grove:
         self._take_shape(self._given.shape(rows, self.n_classes))
         if not stream.n_fit_rows:
+            if stream.capacity:  # or else the choice for these few rows would stand for good
+                self._run_pilot(rows, stream)
             for tree in self.model.trees:
                 tree.smoothing = smoothing_weight(self._resolved, rows)
         if fences := plan_fences(rows, self.fit_extent):

@@ -1,8 +1,8 @@
 """A forest's parameters, and the rules that they set for the grower."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypedDict
 
 from skforest._data.table import Batch, Table
 from skforest._limits import MAX_CANDIDATES, MAX_DEPTH
@@ -77,6 +77,16 @@ class ForestSettings:
     @property
     def leaves(self) -> int:
         return min(self.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)
+
+    def for_stream_of(self, n_rows: int) -> Self:
+        """The settings that mean to a stream of known length what these mean to `fit`."""
+        least, share = self.min_samples_split, self.max_samples
+        return replace(
+            self,
+            min_samples_leaf=_how_many_rows(self.min_samples_leaf, n_rows),
+            min_samples_split=least if least == "auto" else max(2, _how_many_rows(least, n_rows)),
+            max_samples=share / n_rows if isinstance(share, int) else share,
+        )
 
     def columns_per_tree(self, n_columns: int) -> int:
         return _how_many_columns(self.max_features_per_tree, n_columns)

@@ -19,7 +19,7 @@ def contributions(model, table, n_threads=1):
 
 
 def expectation(tree, arrays, X, known, node=0):
-    """The tree's mean value for each row given the `known` columns, and the weight of its leaves."""
+    """The tree's mean value for each row given the `known` columns, and its leaves' weight."""
     left, column = arrays["left"][node], arrays["feature"][node]
     if not left:
         return np.tile(arrays["value"][node], (len(X), 1)), arrays["weight"][node]

@@ -72,6 +72,6 @@ def trained(case, X, score, **parameters):
 
 
 def assert_same_outputs(found, expected, tolerance):
-    """Relative to the spread of the outputs, so that neither an offset nor a scale hides a fault."""
+    """Relative to the spread of the outputs, so that no offset or scale hides a fault."""
     allowed = tolerance * np.ptp(expected) + 16 * np.spacing(np.abs(expected).max())
     np.testing.assert_allclose(found, expected, rtol=0, atol=allowed)

@@ -1,0 +1,19 @@
+"""The four estimators for Dask arrays and DataFrames, fitted on a `distributed` cluster."""
+
+from skforest._extras import import_extra
+
+import_extra("distributed", "dask")
+
+from skforest.dask._estimators import (  # noqa: E402
+    BoostedTreesClassifier,
+    BoostedTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+
+__all__ = [
+    "BoostedTreesClassifier",
+    "BoostedTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]

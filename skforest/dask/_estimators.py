@@ -1,0 +1,197 @@
+"""The plain estimators, with a fit that runs on a cluster and predictions that are lazy."""
+
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, ClassVar, NoReturn, Self
+
+import dask
+from dask.delayed import Delayed, delayed
+from distributed import Client, get_client
+
+import skforest
+from skforest import _parameters
+from skforest._boosting import fitting as boosting
+from skforest._boosting.losses import Loss
+from skforest._boosting.settings import Settings
+from skforest._data.table import Batch
+from skforest._estimators.base import TreeEnsemble
+from skforest._estimators.boosting import BoostedTrees, loss_of
+from skforest._estimators.boosting_parameters import with_directions
+from skforest._estimators.forest import check_fit
+from skforest._model.ensemble import Ensemble
+from skforest._stream.policy import StreamSettings
+from skforest.dask import _forest, _predictions
+from skforest.dask._partitions import Part, Reader, Survey, aligned, learn_targets, merged
+from skforest.dask._shard import ClusterShard
+from skforest.dask._worker import Place
+
+# The partitions that hold any rows, as batches, each with its number of rows.
+Batches = list[tuple[Delayed, int]]
+
+
+def _lazy(method: str) -> Any:
+    def predict(self: "_OnCluster", X: Any) -> Any:
+        if not dask.is_dask_collection(X):
+            return getattr(self._local_type, method)(self, X)
+        return _predictions.lazily(self._for_tasks(), method, X)
+
+    predict.__name__ = predict.__qualname__ = method
+    predict.__doc__ = f"What the plain estimator's `{method}` gives; a Dask array if X is lazy."
+    return predict
+
+
+class _OnCluster(TreeEnsemble):
+    _local_type: ClassVar[Any]
+    # Parameters that a cluster supports at one value only.
+    _only: ClassVar[dict[str, Any]]
+
+    def _fit_on(
+        self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
+    ) -> tuple[Ensemble, dict[str, Any]]:
+        """The model, and further fitted attributes."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, validation: Part | None = None) -> Self:
+        self._checked_settings()
+        for name, value in self._only.items():
+            if getattr(self, name) != value:
+                _parameters.refuse(name, getattr(self, name), f"{value!r} on a cluster")
+        parts, client = aligned(X, y, sample_weight), _client()
+
+        targets = learn_targets(y, self._target_type)
+        class_weight = self._stream_settings(targets).class_weight
+        given = [delayed(v, traverse=False) for v in (self.categorical_features, class_weight)]
+        surveys = [delayed(Survey.of)(part, targets, *given) for part in parts]
+        survey = merged(surveys, Survey.merge).compute(scheduler=client)
+        reader = survey.reader(targets, class_weight)
+        shared = delayed(reader, traverse=False)
+
+        held_out = []
+        if validation is not None:
+            others = aligned(*validation)
+            counts = [shared.count(part) for part in others]
+            held_out = _batches(shared, others, dask.compute(*counts, scheduler=client))
+            if not held_out:
+                raise ValueError("X_val has no rows, or all their weights are zero.")
+
+        seed, learnt = _parameters.seed(self.random_state), _batches(shared, parts, survey.sizes)
+        model, attributes = self._fit_on(client, reader, learnt, held_out, seed)
+        totals = survey.class_totals if targets.n_classes else None
+        self._keep(reader.schema, targets, model, seed, sum(survey.sizes), totals, attributes)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> NoReturn:
+        raise NotImplementedError(
+            "partial_fit does not run on a cluster. Call it on the result of to_local()."
+        )
+
+    def to_local(self) -> Any:
+        """Copy the model into the plain estimator of the same name.
+
+        Returns
+        -------
+        estimator : object
+            It pickles without Dask, and can go on with `partial_fit`.
+        """
+        return self._as_local(self.freeze())
+
+    def _as_local(self, source: TreeEnsemble) -> Any:
+        local = object.__new__(self._local_type)
+        local.__dict__ = dict(vars(source))
+        return local
+
+    def _for_tasks(self) -> Any:
+        """A plain estimator with the same model. A task takes one thread unless told otherwise."""
+        self._require_fitted()
+        return self._as_local(self).set_params(n_jobs=self.n_jobs or 1)
+
+    predict = _lazy("predict")
+    predict_contributions = _lazy("predict_contributions")
+    apply = _lazy("apply")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a classifier or the R² of a regressor, computed where the rows are."""
+        if not dask.is_dask_collection(X):
+            return self._local_type.score(self, X, y, sample_weight)
+        return _predictions.score(self._for_tasks(), X, y, sample_weight)
+
+
+class _Forest(_OnCluster):
+    _only: ClassVar = {"warm_start": False, "oob_score": False}
+
+    def _fit_on(
+        self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
+    ) -> tuple[Ensemble, dict[str, Any]]:
+        settings, targets, n_rows = self._settings(), reader.targets, sum(n for _, n in learnt)
+        check_fit(settings, n_rows, 0)
+        settings = replace(settings.for_stream_of(n_rows), n_jobs=settings.n_jobs or 1)
+        stream_settings = StreamSettings(self.replay_size, None, None, settings.n_jobs, 0)
+        shape = targets.n_classes, targets.n_classes or targets.n_outputs, reader.schema.n_levels
+        plan = _forest.Plan(settings, stream_settings, *shape, seed)
+        return _forest.fit_forest(client, [batch for batch, _ in learnt], n_rows, plan), {}
+
+
+class _Boosting(_OnCluster, BoostedTrees):
+    _only: ClassVar = {"warm_start": False, "scoring": "loss"}
+
+    def _fit_on(
+        self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
+    ) -> tuple[Ensemble, dict[str, Any]]:
+        settings: Settings = with_directions(self._settings(), reader.schema)
+        loss, parts = loss_of(settings, reader.targets), learnt + held_out
+        first_rows = list(accumulate((n for _, n in parts), initial=0))
+        batches = {
+            Place(index, first_rows[index], index >= len(learnt)): delayed(_checked)(batch, loss)
+            for index, (batch, _) in enumerate(parts)
+        }
+        with ClusterShard(client, batches, loss, settings.n_jobs) as shard:
+            boosted = boosting.fit(shard, settings, seed)
+        return boosted.model, self._fit_attributes(boosted, is_warm=False)
+
+
+def _client() -> Client:
+    try:
+        return get_client()
+    except ValueError as error:
+        raise RuntimeError(
+            "There is no cluster to fit on. Create a distributed.Client first; without arguments "
+            "it starts one on this machine."
+        ) from error
+
+
+def _batches(reader: Delayed, parts: list[Part], sizes: Any) -> Batches:
+    return [(reader.batch(part), size) for part, size in zip(parts, sizes, strict=True) if size]
+
+
+def _checked(batch: Batch, loss: Loss) -> Batch:
+    loss.check_targets(batch.y)
+    return batch
+
+
+class RandomForestClassifier(_Forest, skforest.RandomForestClassifier):
+    """`skforest.RandomForestClassifier`, with its trees shared out among the workers."""
+
+    _local_type = skforest.RandomForestClassifier
+    predict_proba = _lazy("predict_proba")
+    predict_log_proba = _lazy("predict_log_proba")
+
+
+class RandomForestRegressor(_Forest, skforest.RandomForestRegressor):
+    """`skforest.RandomForestRegressor`, with its trees shared out among the workers."""
+
+    _local_type = skforest.RandomForestRegressor
+
+
+class BoostedTreesClassifier(_Boosting, skforest.BoostedTreesClassifier):
+    """`skforest.BoostedTreesClassifier`, with the rows shared out among the workers."""
+
+    _local_type = skforest.BoostedTreesClassifier
+    predict_proba = _lazy("predict_proba")
+    predict_log_proba = _lazy("predict_log_proba")
+    decision_function = _lazy("decision_function")
+
+
+class BoostedTreesRegressor(_Boosting, skforest.BoostedTreesRegressor):
+    """`skforest.BoostedTreesRegressor`, with the rows shared out among the workers."""
+
+    _local_type = skforest.BoostedTreesRegressor

@@ -1,0 +1,177 @@
+"""The shard that a cluster is, as the driver of a boosted fit sees it.
+
+Every call that changes the rows' state goes into a log, and travels with the next question. A reply
+is stamped with the length of the log that it answers for. A partition that no good reply covers,
+as when its worker has died, is read again and brought up to date from the log.
+"""
+
+import pickle
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import dask
+import numpy as np
+from dask.delayed import Delayed, delayed
+from distributed import Client
+
+from skforest._boosting.losses import Loss
+from skforest._boosting.shard import QUANTILE_GRID, Summary, merge_quantiles
+from skforest._boosting.sums import Layout
+from skforest._data.bins import Bins
+from skforest._data.sketch import Sketch
+from skforest._data.table import Batch
+from skforest._model.ensemble import Ensemble
+from skforest.dask import _worker
+from skforest.dask._partitions import merged
+from skforest.dask._worker import Call, Place, Reply
+
+# Times that partitions are read again for one question.
+MOST_RELOADS = 5
+
+
+class ClusterShard:
+    """A `Shard`, to be used in a `with` block, at whose end the workers let go of the rows."""
+
+    def __init__(
+        self, client: Client, batches: Mapping[Place, Delayed], loss: Loss, n_jobs: int | None
+    ) -> None:
+        self.loss = loss
+        self._client, self._batches, self._n_jobs = client, batches, n_jobs
+        self._fit = uuid.uuid4().hex
+        self._log: list[bytes] = []
+        self._n_sent = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._client.run(_worker.release, self._fit, on_error="ignore")
+
+    def summary(self) -> Summary:
+        if self._log:
+            return Summary.merge(self._each("summary"))
+        return self._on_raw_rows("summary", (), self._batches, Summary.merge)
+
+    def sketch(self, max_bins: int) -> Sketch:
+        learnt = [place for place in self._batches if not place.is_held_out]
+        return self._on_raw_rows("sketch", (max_bins,), learnt, Sketch.merge)
+
+    def bin(self, bins: Bins) -> None:
+        self._change("bin", bins)
+        self._load(self._batches)
+
+    def hold_out(self, share: float, key: int) -> None:
+        self._change("hold_out", share, key)
+
+    def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
+        self._count_lane = 1 if layout.count_bits else layout.width - 1
+        self._change("start", model, layout, weight_unit)
+
+    def plant(self, stamp: int, share: float, key: int) -> None:
+        self._change("plant", stamp, share, key)
+
+    def gradients(
+        self, stamp: int, output: int, anew: bool, g_scale: float, h_scale: float
+    ) -> tuple[float, float, float, float]:
+        self._change("gradients", stamp, output, anew, g_scale, h_scale)
+        g_peaks, h_peaks, squares, hessians = zip(*_in_order(self._ask(None)), strict=True)
+        return max(g_peaks), max(h_peaks), sum(squares), sum(hessians)
+
+    def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
+        replies = self._ask(("histograms", (stamp, nodes, out.shape[1:], self._count_lane)))
+        total = np.zeros((len(nodes) * out.shape[1], out.shape[2]), np.int64)
+        for reply in replies:
+            used, sums = reply.answers
+            places = np.flatnonzero(np.unpackbits(used))
+            _records(total)[places] = _records(total.take(places, axis=0) + sums)
+        out[slots] = total.reshape(len(nodes), *out.shape[1:])
+
+    def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
+        self._change("split", stamp, splits, masks)
+
+    def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
+        return np.sum(self._each("weigh", stamp, nodes), axis=0)
+
+    def quantiles(
+        self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
+    ) -> np.ndarray:
+        grids = self._each("quantiles", stamp, nodes, output, QUANTILE_GRID)
+        return merge_quantiles(grids, self._each("weigh", stamp, nodes), shares)
+
+    def add(self, stamp: int, nodes: np.ndarray, steps: np.ndarray, output: int) -> None:
+        self._change("add", stamp, nodes, steps, output)
+
+    def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
+        losses, weights = zip(*self._each("losses", stamp, held_out), strict=True)
+        return sum(losses), sum(weights)
+
+    def _change(self, method: str, *arguments: Any) -> None:
+        """Pickled at once, since the grower goes on to change what it has passed."""
+        self._log.append(pickle.dumps((method, arguments)))
+
+    def _on_raw_rows(
+        self, method: str, arguments: tuple[Any, ...], places: Iterable[Place], merge: Any
+    ) -> Any:
+        """A pass over partitions that no worker keeps yet."""
+        call = delayed((self.loss, method, arguments), traverse=False)
+        answers = [delayed(_answer)(self._batches[place], place, call) for place in places]
+        return merged(answers, merge).compute(scheduler=self._client)
+
+    def _load(self, places: Iterable[Place]) -> None:
+        shared = self.loss, self._n_jobs, self._fit, delayed(list(self._log), traverse=False)
+        loads = [delayed(_worker.keep)(self._batches[place], place, *shared) for place in places]
+        dask.compute(*loads, scheduler=self._client)
+
+    def _each(self, method: str, *arguments: Any) -> list[Any]:
+        return _in_order(self._ask((method, arguments)))
+
+    def _ask(self, question: Call | None) -> list[Reply]:
+        """Replies that cover each partition once."""
+        first, self._n_sent = self._n_sent, len(self._log)
+        message = self._fit, first, self._log[first:], question
+        for _ in range(MOST_RELOADS + 1):
+            replies = self._client.run(_worker.skforest_reply, *message, on_error="return")
+            good, dropped = sift(replies, len(self._log))
+            covered = {index for reply in good for index in reply.partitions}
+            if dropped:
+                self._client.run(_worker.release, self._fit, workers=dropped, on_error="ignore")
+            if len(covered) == len(self._batches):
+                return good
+            self._load([place for place in self._batches if place.index not in covered])
+        raise RuntimeError(
+            f"The workers lost their partitions {MOST_RELOADS} times in a row. Their logs say why; "
+            "most often the binned rows do not fit in their memory."
+        )
+
+
+def sift(replies: Mapping[str, Any], stamp: int) -> tuple[list[Reply], list[str]]:
+    """The good replies, and the workers whose reply is stale or repeats a partition."""
+    good, dropped, covered = [], [], set[int]()
+    for worker, reply in replies.items():
+        if reply is None or isinstance(reply, OSError):  # it holds nothing, or it is gone
+            continue
+        if isinstance(reply, BaseException):
+            raise reply
+        if reply.stamp == stamp and covered.isdisjoint(reply.partitions):
+            good.append(reply)
+            covered.update(reply.partitions)
+        else:
+            dropped.append(worker)
+    return good, dropped
+
+
+def _in_order(replies: list[Reply]) -> list[Any]:
+    """By partition, so that sums of floats do not depend on where the partitions lie."""
+    answers = {i: a for r in replies for i, a in zip(r.partitions, r.answers, strict=True)}
+    return [answers[index] for index in sorted(answers)]
+
+
+def _records(rows: np.ndarray) -> np.ndarray:
+    """A view with one item for each row, which NumPy scatters far quicker."""
+    return rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+
+
+def _answer(batch: Batch, place: Place, call: tuple[Loss, str, tuple[Any, ...]]) -> Any:
+    loss, method, arguments = call
+    return getattr(_worker.open_shard(batch, place, loss, 1), method)(*arguments)

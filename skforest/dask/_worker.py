@@ -1,0 +1,119 @@
+"""A worker's part in boosting: it keeps some partitions as shards, and answers for them all."""
+
+import asyncio
+import logging
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from distributed import Worker, get_worker
+
+from skforest._boosting.local import LocalShard
+from skforest._boosting.losses import Loss
+from skforest._data.table import Batch
+from skforest._kernels.histogram import aligned_empty
+
+Call = tuple[str, tuple[Any, ...]]  # a method of `Shard`, and its arguments
+
+
+@dataclass(frozen=True)
+class Place:
+    """Of a partition among those of a fit."""
+
+    index: int
+    first_row: int
+    is_held_out: bool
+
+
+@dataclass
+class Held:
+    shard: LocalShard
+    stamp: int = 0  # the number of changes applied
+    result: Any = None  # of the last
+
+    def catch_up(self, first: int, changes: Sequence[Call]) -> None:
+        """Apply those of the changes, numbered from `first`, that are next."""
+        if first <= self.stamp:
+            for method, arguments in changes[self.stamp - first :]:
+                self.result = getattr(self.shard, method)(*arguments)
+                self.stamp += 1
+
+
+@dataclass(frozen=True)
+class Reply:
+    stamp: int
+    partitions: list[int]
+    answers: Any  # one for each partition, or for histograms the nonzero bins of their sum
+
+
+# By fit and worker, since workers may share a process; and then by partition.
+_HELD: dict[tuple[str, str], dict[int, Held]] = {}
+
+
+def open_shard(batch: Batch, place: Place, loss: Loss, n_jobs: int | None) -> LocalShard:
+    if place.is_held_out:
+        return LocalShard(batch.take(slice(0)), loss, n_jobs, place.first_row, validation=batch)
+    return LocalShard(batch, loss, n_jobs, place.first_row)
+
+
+def keep(
+    batch: Batch, place: Place, loss: Loss, n_jobs: int | None, fit: str, log: list[bytes]
+) -> None:
+    """Keep a partition on this worker, binned, in the state that the log of changes leads to."""
+    worker = get_worker()
+    held = Held(open_shard(batch, place, loss, n_jobs or worker.state.nthreads))
+    for number, change in enumerate(log):
+        held.catch_up(number, [pickle.loads(change)])
+    held.shard.drop_values()
+    _HELD.setdefault((fit, worker.address), {})[place.index] = held
+
+
+def release(fit: str, dask_worker: Worker) -> None:
+    _HELD.pop((fit, dask_worker.address), None)
+
+
+async def skforest_reply(
+    fit: str, first: int, changes: list[bytes], question: Call | None, dask_worker: Worker
+) -> Reply | None:
+    """Apply the changes and answer; with no question, give the last change's results."""
+    held = dict(_HELD.get((fit, dask_worker.address), {}))
+    # On a thread, so that the worker's heart goes on beating.
+    return await asyncio.to_thread(_reply, held, first, changes, question) if held else None
+
+
+def _reply(held: dict[int, Held], first: int, changes: list[bytes], question: Call | None) -> Reply:
+    calls = [pickle.loads(change) for change in changes]
+    for part in held.values():
+        part.catch_up(first, calls)
+    stamp = max(part.stamp for part in held.values())
+    held = {index: part for index, part in held.items() if part.stamp == stamp}
+    answers: Any = [part.result for part in held.values()]
+    if question is not None and stamp == first + len(changes):
+        (method, arguments), shards = question, [part.shard for part in held.values()]
+        if method == "histograms":
+            answers = _nonzero_sums(shards, *arguments)
+        else:
+            answers = [getattr(shard, method)(*arguments) for shard in shards]
+    return Reply(stamp, list(held), answers)
+
+
+def _nonzero_sums(
+    shards: list[LocalShard], stamp: int, nodes: np.ndarray, shape: tuple[int, int], lane: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the bins that hold rows, whose count is in `lane`, and those bins' sums."""
+    slots = np.arange(len(nodes), dtype=np.int32)
+    total, part = aligned_empty((2, len(nodes), *shape))
+    shards[0].histograms(stamp, nodes, total, slots)
+    for shard in shards[1:]:
+        shard.histograms(stamp, nodes, part, slots)
+        total += part
+    used = total[..., lane] != 0
+    return np.packbits(used), total.reshape(-1, shape[1]).compress(used.ravel(), axis=0)
+
+
+# A worker would log a line for each layer of each tree.
+logging.getLogger("distributed.worker").addFilter(
+    lambda record: record.args != (skforest_reply.__name__,)
+)
