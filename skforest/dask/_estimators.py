@@ -140,10 +140,10 @@ class _Boosting(_OnCluster, BoostedTrees):
         settings: Settings = with_directions(self._settings(), reader.schema)
         loss, parts = loss_of(settings, reader.targets), learnt + held_out
         first_rows = list(accumulate((n for _, n in parts), initial=0))
-        batches = {
-            Place(index, first_rows[index], index >= len(learnt)): delayed(_checked)(batch, loss)
-            for index, (batch, _) in enumerate(parts)
-        }
+        batches = {}
+        for index, (batch, n_rows) in enumerate(parts):
+            place = Place(index, first_rows[index], n_rows, is_held_out=index >= len(learnt))
+            batches[place] = delayed(_checked)(batch, loss)
         with ClusterShard(client, batches, loss, settings.n_jobs) as shard:
             boosted = boosting.fit(shard, settings, seed)
         return boosted.model, self._fit_attributes(boosted, is_warm=False)

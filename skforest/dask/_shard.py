@@ -28,6 +28,8 @@ from skforest.dask._worker import Call, Place, Reply
 
 # Times that partitions are read again for one question.
 MOST_RELOADS = 5
+# What a shard keeps of a row beside its bins, and of each of its outputs.
+ROW_BYTES, OUTPUT_BYTES = 24, 24
 
 
 class ClusterShard:
@@ -58,6 +60,7 @@ class ClusterShard:
         return self._on_raw_rows("sketch", (max_bins,), learnt, Sketch.merge)
 
     def bin(self, bins: Bins) -> None:
+        self._check_memory(bins)
         self._change("bin", bins)
         self._load(self._batches)
 
@@ -105,6 +108,19 @@ class ClusterShard:
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
         losses, weights = zip(*self._each("losses", stamp, held_out), strict=True)
         return sum(losses), sum(weights)
+
+    def _check_memory(self, bins: Bins) -> None:
+        """Dask would pause the workers for good, as it cannot spill what they keep."""
+        row_bytes = (
+            2 * np.count_nonzero(~bins.listed) + ROW_BYTES + OUTPUT_BYTES * self.loss.n_outputs
+        )
+        needed = row_bytes * sum(place.n_rows for place in self._batches)
+        room = sum(self._client.run(_worker.spare_bytes, on_error="ignore").values())
+        if 0 < room < needed:
+            raise MemoryError(
+                f"The binned rows need {needed / 1e6:,.0f} MB, and the workers' memory limits "
+                f"leave {room / 1e6:,.0f} MB. Add workers, or use partial_fit on one machine."
+            )
 
     def _change(self, method: str, *arguments: Any) -> None:
         """Pickled at once, since the grower goes on to change what it has passed."""

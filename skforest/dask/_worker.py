@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Place:
 
     index: int
     first_row: int
+    n_rows: int
     is_held_out: bool
 
 
@@ -68,6 +70,12 @@ def keep(
         held.catch_up(number, [pickle.loads(change)])
     held.shard.drop_values()
     _HELD.setdefault((fit, worker.address), {})[place.index] = held
+
+
+def spare_bytes(dask_worker: Worker) -> float:
+    """At most what the worker can keep before Dask pauses it."""
+    manager = dask_worker.memory_manager
+    return (manager.memory_limit or math.inf) * (manager.memory_pause_fraction or 1)
 
 
 def release(fit: str, dask_worker: Worker) -> None:

@@ -109,3 +109,9 @@ def test_trees_that_move_between_workers_go_on_the_same():
         moving = pickle.loads(pickle.dumps(moving)).learn(rows, turn)
     for stayed, moved in zip(staying.trees(), moving.trees(), strict=True):
         assert_array_equal(moved.array("value"), stayed.array("value"))
+
+
+def test_rows_beyond_the_workers_memory_are_refused(client, monkeypatch):
+    monkeypatch.setattr(_worker, "spare_bytes", lambda: 1000)
+    with pytest.raises(MemoryError, match="memory limits"):
+        new(NAMES[3]).fit(*lazy(FRAME, y))
