@@ -1,0 +1,100 @@
+"""The kernels behind a shard (bins, gradients, histograms, partition) against NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skforest._boosting.local import LocalShard
+from skforest._boosting.losses import Loss
+from skforest._boosting.shard import QUANTILE_GRID, StaleStampError, merge_quantiles
+from skforest._boosting.sums import Layout
+from skforest._data.bins import Bins
+from skforest._data.table import Batch, Table
+from skforest._kernels.histogram import aligned_empty
+from skforest._model.ensemble import Ensemble
+
+N_ROWS, N_COLUMNS = 5000, 11
+ROOT, CHILDREN = np.zeros(1, np.int32), np.array([1, 2], np.int32)
+SCALE = 2.0**16
+
+
+def started(form=np.asarray, n_outputs=1, spread=1.0, n_jobs=1):
+    """A shard with gradients, its bins, and each row's bin in each feature by NumPy."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N_ROWS, N_COLUMNS))
+    X[:, -2:] *= rng.random((N_ROWS, 2)) < 0.1
+    X[rng.random(X.shape) < 0.03] = np.nan
+    numeric = np.zeros(N_COLUMNS, np.int32)
+    table = Table(X, numeric) if form is np.asarray else Table.from_csr(form(X), numeric)
+    batch = Batch(table, rng.normal(size=(N_ROWS, n_outputs)), np.ones(N_ROWS))
+    shard = LocalShard(batch, Loss("squared_error", n_outputs), n_jobs)
+    bins, layout = Bins.of(shard.sketch(255), 255), Layout.of(N_ROWS, n_outputs, spread=spread)
+    shard.bin(bins)
+    shard.start(Ensemble(np.zeros(n_outputs), "identity"), layout, 1.0)
+    shard.plant(0, 1.0, 0)
+    shard.gradients(1, 0, True, SCALE, 1.0)
+    edges = [
+        bins.edges[a + 1 : b - 1] for a, b in zip(bins.offsets, bins.offsets[1:], strict=False)
+    ]
+    binned = [
+        np.where(np.isnan(x), 0, 1 + np.searchsorted(e, x)) for e, x in zip(edges, X.T, strict=True)
+    ]
+    return shard, batch, bins, layout, np.transpose(binned)
+
+
+def split_root(shard, bins, binned, feature):
+    mask = np.random.default_rng(0).integers(2, size=np.diff(bins.offsets)[feature], dtype=np.uint8)
+    shard.split(shard.stamp, np.array([[0, 1, feature, 0]], np.int32), mask)
+    return mask[binned[:, feature]] == 1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_outputs", "spread"), [(1, 1), (1, 1e30), (9, 1)])
+@pytest.mark.parametrize(("feature", "n_jobs"), [(0, 1), (N_COLUMNS - 1, 3)])
+def test_histograms_are_the_sums_of_the_rows_in_each_bin(form, n_outputs, spread, feature, n_jobs):
+    shard, batch, bins, layout, binned = started(form, n_outputs, spread, n_jobs)
+    goes_left = split_root(shard, bins, binned, feature)
+    found = aligned_empty((2, bins.n_bins, layout.width))
+    shard.histograms(shard.stamp, CHILDREN, found, CHILDREN - 1)
+    counts = found[..., 1] % 2**layout.count_bits if layout.count_bits else found[..., -1]
+    gradients = np.rint(-batch.y[:, -1] * SCALE)
+    unfilled = (bins.offsets[:-1] + bins.zeros)[bins.listed]
+    for child, rows in enumerate([goes_left, ~goes_left]):
+        places = np.c_[np.zeros(rows.sum(), int), binned[rows] + bins.offsets[:-1]].ravel()
+        for sums, terms in [(counts, np.ones(N_ROWS)), (found[..., 2 * n_outputs - 2], gradients)]:
+            expected = np.bincount(places, terms[rows].repeat(1 + N_COLUMNS), bins.n_bins)
+            assert_array_equal(np.delete(sums[child], unfilled), np.delete(expected, unfilled))
+
+
+def test_steps_weights_and_quantiles_follow_the_rows_of_each_leaf():
+    shard, batch, bins, _, binned = started(n_jobs=2)
+    goes_left = split_root(shard, bins, binned, 3)
+    assert_array_equal(shard.weigh(shard.stamp, CHILDREN), [goes_left.sum(), (~goes_left).sum()])
+    shard.add(shard.stamp, CHILDREN, np.array([[2.0], [-1.0]]), 0)
+    residuals = batch.y[:, 0] - np.where(goes_left, 2, -1)
+    assert shard.losses(shard.stamp, False) == pytest.approx((residuals @ residuals / 2, N_ROWS))
+    shares = np.array([0.1, 0.5])
+    expected = [
+        np.quantile(residuals[rows], shares, method="averaged_inverted_cdf")
+        for rows in (goes_left, ~goes_left)
+    ]
+    assert_allclose(shard.quantiles(shard.stamp, CHILDREN, 0, shares), expected)
+
+
+def test_a_call_with_a_stale_stamp_is_refused_and_changes_nothing():
+    shard = started()[0]
+    before, stale = shard.losses(shard.stamp, False), shard.stamp - 1
+    with pytest.raises(StaleStampError):
+        shard.add(stale, ROOT, np.ones((1, 1)), 0)
+    with pytest.raises(StaleStampError):
+        shard.histograms(stale, ROOT, np.empty(0), ROOT)
+    assert shard.losses(shard.stamp, False) == before
+
+
+def test_merged_quantiles_are_near_those_of_all_the_rows():
+    parts = [np.random.default_rng(0).normal(mean, 1, size) for mean, size in [(0, 900), (3, 100)]]
+    grids = [np.quantile(part, QUANTILE_GRID)[None] for part in parts]
+    grids.append(np.full_like(grids[0], np.nan))
+    found = merge_quantiles(grids, [[900], [100], [0]], np.array([0.2, 0.93]))[0]
+    assert_allclose((np.concatenate(parts)[:, None] <= found).mean(axis=0), [0.2, 0.93], atol=0.005)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skforest._data.bins import Bins
+from skforest._data.sketch import Sketch
+from skforest._data.table import Table
+
+RNG = np.random.default_rng(0)
+
+
+def sketch(values, weight=None, n_levels=0):
+    table = Table(np.reshape(values, (-1, 1)).astype(float), np.array([n_levels], np.int32))
+    return Sketch.of(table, weight, 255, 1)
+
+
+def test_few_values_are_sketched_and_binned_exactly():
+    values = RNG.choice([-np.inf, -2.5, 0, 1e-9, 7, np.nan], 500)
+    weight, known = RNG.random(500), ~np.isnan(values)
+    found, (distinct, places) = (
+        sketch(values, weight),
+        np.unique(values[known], return_inverse=True),
+    )
+    assert_array_equal(found.values, distinct)
+    assert_allclose(found.weights, np.bincount(places, weight[known]))
+    binned = Bins.of(found, 255).apply(Table(values[:, None], found.n_levels), 1).feature(0)
+    assert_array_equal(binned[known], 1 + places)
+    assert not binned[~known].any()
+
+
+@pytest.mark.parametrize("n_parts", [1, 7])
+def test_a_sketch_has_the_weighted_ranks_of_its_rows_however_they_are_parted(n_parts):
+    values = np.sort(RNG.lognormal(size=150_000))
+    weight = 1 + 9.0 * (values > 2)
+    parts = zip(np.array_split(values, n_parts), np.array_split(weight, n_parts), strict=True)
+    merged = Sketch.merge([sketch(*part) for part in parts])
+    assert len(merged.values) <= merged.capacity
+    ranks = np.cumsum(weight)[np.searchsorted(values, merged.values)] / weight.sum()
+    assert_allclose(np.cumsum(merged.weights) / merged.weights.sum(), ranks, atol=0.003)
+
+
+def test_bins_share_the_weight_about_evenly():
+    values = RNG.normal(size=20_000)
+    weight = np.exp(values)
+    bins = Bins.of(sketch(values, weight), 20)
+    shares = np.bincount(np.searchsorted(bins.edges[2:-1], values), weight) / weight.sum()
+    assert len(shares) == 20
+    assert shares.max() < 2 / 20
+
+
+def test_a_sparse_table_has_the_sketch_of_its_dense_copy():
+    X = RNG.normal(size=(3000, 3)) * (RNG.random((3000, 3)) < [0.9, 0.1, 0])
+    numeric = np.zeros(3, np.int32)
+    tables = Table(X, numeric), Table.from_csr(sparse.csr_array(X), numeric)
+    dense, listed = (Sketch.of(table, None, 255, 1) for table in tables)
+    for name in ("values", "weights", "starts", "n_nonzero"):
+        assert_array_equal(getattr(listed, name), getattr(dense, name))
+    assert_array_equal(Bins.of(dense, 255).columns, [0, 1])
+
+
+def test_rare_levels_of_a_column_with_many_share_the_bin_of_missing_values():
+    codes = np.r_[np.repeat([0, 1], 50), np.arange(2, 1000)]
+    bins = Bins.of(sketch(codes, n_levels=1000), 255)
+    assert bins.pooled.all()
+    assert_array_equal(bins.edges[2:], [0, 1])

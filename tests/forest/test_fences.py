@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support.estimators import reloaded
+
+from skforest import RandomForestRegressor
+
+RNG = np.random.default_rng(0)
+OLD = np.c_[RNG.random(2000), RNG.integers(0, 70, 2000)]
+UNLIKE = {"above": [2, 0], "below": [-2, 0], "level": [0, 100]}
+
+
+def fitted(**parameters):
+    options = {"categorical_features": [1], "max_leaf_nodes": 8, "random_state": 0} | parameters
+    return RandomForestRegressor(5, **options).fit(OLD, OLD[:, 0])
+
+
+@pytest.mark.parametrize("replay_size", [0, 1000])
+@pytest.mark.parametrize("how", UNLIKE)
+def test_one_call_learns_unlike_rows_and_leaves_the_old_ones_be(how, replay_size):
+    model = fitted(replay_size=replay_size).set_params(max_leaf_nodes=40)
+    before, new = model.predict(OLD), OLD[:600] + UNLIKE[how]
+    model = reloaded(model.partial_fit(new, np.full(600, 5.0)))
+    assert_allclose(model.predict(OLD), before, atol=0.1)
+    assert np.mean(model.predict(new)) == pytest.approx(5, abs=0.2)
+    assert_allclose(model.predict_contributions(new).sum(axis=1), model.predict(new))
+
+
+def test_fences_keep_to_the_depth_and_the_budget():
+    for limit in ({"max_depth": 2}, {"max_leaf_nodes": 4}):
+        model = fitted(**limit).partial_fit(OLD + UNLIKE["level"], OLD[:, 0] + 5)
+        assert model.depth_.max() <= limit.get("max_depth", 99)
+        assert model.n_leaves_.max() <= 8
