@@ -1,9 +1,7 @@
 """Explain a model of rents, draw it, and ship it to ONNX and Treelite.
 
-Needs: pip install "skforest[plot,onnx,treelite]" pandas shap onnxruntime
+It needs the extras "plot", "onnx" and "treelite", and pandas, shap and onnxruntime.
 """
-
-import json
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -53,7 +51,7 @@ print(f"ONNX differs by at most {abs(from_onnx - predicted).max():.1g}")
 
 # Treelite takes a matrix, and levels by their position in its lists.
 converted = skforest.to_treelite(model)
-districts = pd.Index(json.loads(converted.attributes)["levels"]["district"])
+districts = pd.Index(converted.attributes["levels"]["district"])
 matrix = rows.assign(district=districts.get_indexer(rows["district"])).to_numpy()
 from_treelite = treelite.gtil.predict(converted, matrix).ravel()
 print(f"Treelite differs by at most {abs(from_treelite - predicted).max():.1g}")

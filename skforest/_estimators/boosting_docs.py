@@ -1,23 +1,28 @@
 """The docstrings of the boosted estimators, which share most of their text."""
 
-_PARAMETERS = """\
+from skforest._estimators import shared_docs as shared
+
+_PARAMETERS = f"""\
     n_estimators : int or "auto", default="auto"
         The number of rounds, or the most if early stopping is on. "auto" finds it by a pilot fit
         that holds some rows out, and then learns from all of them.
     learning_rate : float or "auto", default="auto"
         Shrinks each tree. "auto" is 0.1, unless the pilot chooses it with the number of rounds.
     max_depth : int, None or "auto", default="auto"
-        The most splits from the root to a leaf. "auto" sets no limit if `max_leaf_nodes` is set.
+        The most splits from the root to a leaf. "auto" is from 3 to 10 by the number of rows, or
+        no limit if `max_leaf_nodes` is set.
     max_leaf_nodes : int or None, default=None
         The most leaves in a tree. The best leaves are split first.
     min_samples_leaf : int or "auto", default="auto"
-        The fewest rows in a leaf, among those that the tree learns from.
+        The fewest rows in a leaf, among those that the tree learns from. "auto" is from 2 to 20.
     max_features : int, float, "sqrt", "log2", None or "auto", default="auto"
-        The number or share of columns that each node draws to split on. None is all.
+        The number or share of columns that each node draws to split on. None is all, and "auto"
+        half. While `max_bins` is "auto" too, the node also draws the thresholds that it tries.
     max_bins : int or "auto", default="auto"
         The most bins of a numeric column, beside the one for missing values. Up to 255 is fastest.
+        "auto" is 255, or fewer for a table that is short and wide.
     subsample : float or "auto", default="auto"
-        The chance that a row is learnt from in a round.
+        The chance that a row is learnt from in a round. "auto" is 1.
     l1_regularization : float, default=0.0
         Taken from the size of each leaf's sum of gradients.
     l2_regularization : float or "auto", default="auto"
@@ -26,21 +31,20 @@ _PARAMETERS = """\
         Taken from the gain of each split.
     min_child_weight : float or "auto", default="auto"
         The least sum of Hessians in a leaf. "auto" scales with the weights.
-    pruning : {"pre", "post"}, default="pre"
+    pruning : {{"pre", "post"}}, default="pre"
         "pre" makes no split that gains nothing. "post" makes it, and undoes it unless the splits
         below pay for it.
-    growing : {"whole_tree", "layer_by_layer"}, default="whole_tree"
+    growing : {{"whole_tree", "layer_by_layer"}}, default="whole_tree"
         Whether gradients are computed once a tree or once a layer.
-    tree_shape : {"regular", "oblivious"}, default="regular"
+    tree_shape : {{"regular", "oblivious"}}, default="regular"
         In an oblivious tree, all the nodes of a layer take the same split.
-    multiclass_strategy : {"auto", "tree_per_class", "diagonal_hessian", "full_hessian"}, \
+    multiclass_strategy : {{"auto", "tree_per_class", "diagonal_hessian", "full_hessian"}}, \
 default="auto"
         With several classes or targets: one tree a round for each, or one for all, whose leaves
-        use the diagonal or the whole of the Hessian.
+        use the diagonal or the whole of the Hessian. "auto" is "diagonal_hessian".
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 if the prediction must rise with a column, -1 if it must fall, and 0 if it is free.
-    categorical_features : "from_dtype", None or array-like, default="from_dtype"
-        The categorical columns: those of categories or text, or these names, indices or mask.
+{shared.CATEGORICAL_FEATURES}\
     early_stopping : bool or "auto", default="auto"
         True stops when the held-out score stops rising, and never learns the held-out rows.
         "auto" does so if `fit` is given `X_val`, and otherwise only sizes `n_estimators="auto"`.
@@ -51,22 +55,10 @@ default="auto"
     validation_fraction : float, int or None, default=0.1
         The share or number of rows held out. With None, early stopping watches the training rows.
     n_iter_no_change : int or "auto", default="auto"
-        Stop after this many rounds without a rise.
-    warm_start : bool, default=False
-        Whether `fit` adds rounds to the fitted model, up to `n_estimators`.
-    replay_size : int, default=100_000
-        The most rows that `partial_fit` stores.
-    half_life : float, "auto" or None, default=None
-        In `partial_fit`, the number of rows after which a row's weight has halved.
-    n_jobs : int or None, default=None
-        Threads. None uses every core that the process may. The model does not depend on it.
-    random_state : int, Generator, RandomState or None, default=None
-        Seeds the rows and columns that are drawn.
-    verbose : int, default=0
-        Above 0, shows a progress bar with the loss. It needs tqdm.
-"""
+        Stop after this many rounds without a rise. "auto" is 3 / `learning_rate`, from 10 to 100.
+{shared.LAST_PARAMETERS}"""
 
-_ATTRIBUTES = """\
+_ATTRIBUTES = f"""\
     n_iter_ : int
         The number of rounds.
     learning_rate_ : float
@@ -76,17 +68,7 @@ _ATTRIBUTES = """\
         if there was no early stopping, no pilot and no `verbose`.
     validation_score_ : ndarray
         The same on the held-out rows. After a pilot, these are the pilot's rounds.
-    feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the gain of all splits.
-    is_categorical_ : ndarray of shape (n_features,)
-        Which columns are categorical.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X was a DataFrame with names that are all strings.
-    n_samples_seen_ : int
-        The rows learnt.
-"""
+{shared.ATTRIBUTES}"""
 
 CLASSIFIER = f"""Gradient-boosted trees for classification, fitted at once or chunk by chunk.
 
@@ -94,9 +76,7 @@ CLASSIFIER = f"""Gradient-boosted trees for classification, fitted at once or ch
     ----------
     loss : {{"log_loss"}}, default="log_loss"
         The loss to minimise.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows.
-{_PARAMETERS}
+{shared.CLASS_WEIGHT}{_PARAMETERS}
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)

@@ -1,11 +1,13 @@
 """The docstrings of the random forests, which share most of their text."""
 
+from skforest._estimators import shared_docs as shared
+
 _N_ESTIMATORS = """\
     n_estimators : int, default=100
         The number of trees.
 """
 
-_PARAMETERS = """\
+_PARAMETERS = f"""\
     n_candidates : int or "auto", default="auto"
         The random splits that each leaf chooses among. "auto" is max(16, 2 sqrt(n_features)), and
         four times that in large leaves; with `max_features`, it is at least `max_features`.
@@ -39,34 +41,14 @@ _PARAMETERS = """\
     oob_score : bool or callable, default=False
         Whether `fit` scores each row by the trees that did not learn it, which needs `bootstrap`
         or `max_samples`. A callable `metric(y_true, y_pred)` replaces accuracy or R².
-    categorical_features : "from_dtype", None or array-like, default="from_dtype"
-        The categorical columns: those of categories or text, or these names, indices or mask.
-"""
+{shared.CATEGORICAL_FEATURES}"""
 
-_LAST_PARAMETERS = """\
-    warm_start : bool, default=False
-        Whether `fit` adds trees to the fitted forest, up to `n_estimators`.
-    replay_size : int, default=100_000
-        The most rows that `partial_fit` stores to regrow trees from. With 0 it stores none.
-    half_life : float, "auto" or None, default=None
-        In `partial_fit`, the number of rows after which a row's weight has halved. "auto" follows
-        the error on new rows, and None never forgets.
-    n_jobs : int or None, default=None
-        Threads. None uses every core that the process may. The model does not depend on it.
-    random_state : int, Generator, RandomState or None, default=None
-        Seeds the rows and candidates that are drawn.
-    verbose : int, default=0
-        Above 0, shows a progress bar with the loss. It needs tqdm.
-"""
-
-_ATTRIBUTES = """\
+_ATTRIBUTES = f"""\
     oob_score_ : float
         The out-of-bag score. The `oob_` attributes describe `fit`, and go at the first update.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X was a DataFrame with names that are all strings.
-"""
+    n_nodes_, n_leaves_, depth_, impurity_ : ndarray of shape (n_estimators,)
+        Each tree's nodes, leaves, depth, and the weighted mean impurity of its leaves.
+{shared.ATTRIBUTES}"""
 
 CLASSIFIER = f"""A random forest for classification, fitted at once or chunk by chunk.
 
@@ -75,10 +57,7 @@ CLASSIFIER = f"""A random forest for classification, fitted at once or chunk by 
 {_N_ESTIMATORS}\
     criterion : {{"gini", "entropy", "log_loss"}}, default="gini"
         The impurity that splits reduce. The last two are the same.
-{_PARAMETERS}\
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows. A stream balances by its counts so far.
-{_LAST_PARAMETERS}
+{_PARAMETERS}{shared.CLASS_WEIGHT}{shared.LAST_PARAMETERS}
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
@@ -104,7 +83,7 @@ REGRESSOR = f"""A random forest for regression, fitted at once or chunk by chunk
 {_N_ESTIMATORS}\
     criterion : {{"squared_error"}}, default="squared_error"
         The impurity that splits reduce.
-{_PARAMETERS}{_LAST_PARAMETERS}
+{_PARAMETERS}{shared.LAST_PARAMETERS}
     Attributes
     ----------
     n_outputs_ : int

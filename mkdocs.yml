@@ -1,0 +1,31 @@
+site_name: skforest
+site_dir: build/site
+theme: readthedocs
+nav:
+  - Start: index.md
+  - Streams and drift: streams.md
+  - Input: input.md
+  - Tuning: tuning.md
+  - Coming from other libraries: migrating.md
+  - Explaining: explaining.md
+  - Saving and exporting: saving.md
+  - Dask: dask.md
+  - Performance: performance.md
+  - Architecture: architecture.md
+  - API: api.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            # The estimators' docstrings are put together at import.
+            force_inspection: true
+            inherited_members: true
+            filters: ["!^_", "!_request$", "!^get_metadata_routing$"]
+            show_bases: false
+            show_root_heading: true
+            show_source: false

@@ -1,0 +1,45 @@
+"""The parts of the docstrings that all four estimators share."""
+
+CATEGORICAL_FEATURES = """\
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        Text is always categorical. So are columns of a categorical dtype by default, or else those
+        with these names, indices or mask.
+"""
+
+CLASS_WEIGHT = """\
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows. A stream balances by its counts so far.
+"""
+
+LAST_PARAMETERS = """\
+    warm_start : bool, default=False
+        Whether `fit` adds trees to the fitted model, up to `n_estimators`.
+    replay_size : int, default=100_000
+        The most rows that `partial_fit` stores to regrow trees from. With 0 it stores none.
+    half_life : float, "auto" or None, default=None
+        In `partial_fit`, the number of rows after which a row's weight has halved. "auto" follows
+        the error on new rows, and None never forgets.
+    n_jobs : int or None, default=None
+        Threads. None uses every core that the process may. The model does not depend on it.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds all that is drawn at random.
+    verbose : int, default=0
+        Above 0, shows a progress bar with the loss. It needs tqdm.
+"""
+
+ATTRIBUTES = """\
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits.
+    is_categorical_ : ndarray of shape (n_features,)
+        Which columns are categorical.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X was a DataFrame with names that are all strings.
+    n_samples_seen_ : int
+        The rows learnt by `fit` and `partial_fit`.
+    stream_loss_ : ndarray of shape (n_points, 2)
+        In mid-stream, a bounded history of rows seen and the loss on rows not yet learnt.
+    half_life_ : float
+        In mid-stream, the half-life in use; infinite if nothing is forgotten.
+"""

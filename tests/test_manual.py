@@ -1,0 +1,46 @@
+"""The code in the manual and the examples runs, and does what it says."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# What each example must print last.
+ENDINGS = {
+    "cluster": r"70,000 rows learnt",
+    "daily_updates": r"students 0\.[89]\d+",
+    "drift": r"'auto': mean loss 0\.[01]\d+",
+    "explain_and_export": r"Treelite differs by at most (0|\de-\d+)",
+    "hashed_text": r"accuracy (0\.9\d+|1\.000)",
+    "large_csv": r"new trips: 0\.9\d+",
+    "quickstart": r"accuracy 0\.9[5-9]\d",
+}
+
+
+@pytest.fixture(autouse=True)
+def without_a_screen(monkeypatch):
+    matplotlib.use("Agg")
+    monkeypatch.setattr(plt, "show", lambda: None)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if CODE.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_the_code_of_a_page_passes_its_own_asserts(page):
+    exec(compile("\n".join(CODE.findall(page.read_text("utf-8"))), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.stem)
+def test_an_example_ends_well(example, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [example.name])
+    runpy.run_path(str(example), run_name="__main__")
+    assert re.search(ENDINGS[example.stem] + "$", capsys.readouterr().out.strip())
