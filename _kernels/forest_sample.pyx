@@ -20,6 +20,9 @@ cdef enum:
     SHARED = 4  # candidates drawn from one pair of rows: more is quicker, and less varied
     TRIES = 4  # draws for each candidate, since ties are wasted
     LOOKS = 8  # rows looked at to find one with another target
+    # A regressor takes the farthest target of a few. In smaller leaves that would chase noise.
+    FAR_LOOKS = 4
+    FAR_ROWS = 32
     LEANING_ROWS = 32  # whose targets shape a set of levels
 
 
@@ -218,12 +221,30 @@ cdef inline int32_t draw_feature(
     return table.indices[at] if n and is_allowed(sampler, table.indices[at]) else -1
 
 
+cdef inline Py_ssize_t farthest(
+    const Lesson* lesson, Sample sample, Py_ssize_t first, Py_ssize_t at
+) noexcept nogil:
+    """Of a few places from `at` on, the one whose targets are farthest from those of the first."""
+    cdef Py_ssize_t _look, k, best = at, n = lesson.n_targets
+    cdef const double* target = lesson.y + sample.rows[first] * n
+    cdef double distance, most = 0
+    for _look in range(FAR_LOOKS):
+        distance = 0
+        for k in range(n):
+            distance += fabs(lesson.y[sample.rows[at] * n + k] - target[k])
+        best, most = at if distance > most else best, max(distance, most)
+        at = at + 1 if at + 1 < sample.n else 0
+    return best
+
+
 cdef inline Py_ssize_t unlike(
-    const Lesson* lesson, Sample sample, Py_ssize_t first, uint32_t bits
+    const Lesson* lesson, Sample sample, Py_ssize_t first, bint classifying, uint32_t bits
 ) noexcept nogil:
     """The place of a random row whose target is not that of the first, if one is near."""
     cdef Py_ssize_t _look, second = first + 1 + below(bits, sample.n - 1)
     second -= sample.n * (second >= sample.n)
+    if not classifying and sample.n >= FAR_ROWS:
+        second = farthest(lesson, sample, first, second)
     for _look in range(LOOKS):
         if not same_target(lesson, sample.rows[first], sample.rows[second]):
             break
@@ -248,7 +269,7 @@ cdef Py_ssize_t draw_from_pairs(
     for _pair in range(TRIES * (wanted + SHARED - 1) // SHARED):
         bits = draw(&state)
         i = below(<uint32_t>bits, sample.n)
-        j = unlike(lesson, sample, i, bits >> 32)
+        j = unlike(lesson, sample, i, rules.classifying, bits >> 32)
         i, j = sample.rows[i], sample.rows[j]
         for _turn in range(SHARED):
             if n_drawn < n_features:
