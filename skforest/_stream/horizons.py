@@ -17,7 +17,7 @@ from skforest._stream.course import Course
 from skforest._stream.errors import squared_errors
 from skforest._stream.past import Past
 
-HALF_LIVES = (128.0, 512.0, 2048.0, 8192.0, 32768.0, math.inf)
+HALF_LIVES = (64.0, 256.0, 1024.0, 4096.0, 16384.0, math.inf)
 # More and larger trees choose more surely, and cost time in every call.
 PROBE = ForestSettings(
     n_estimators=4,
@@ -32,7 +32,7 @@ MEMORY = 1000
 # The share of its loss by which a probe's few trees are lucky or unlucky.
 LUCK = 0.02
 # A shorter half-life must lead by this many standard errors.
-LEAD = 1.0
+LEAD = 0.5
 # Forgetting starts only on a lead so large that chance next to never gives it.
 FIRST_LEAD = 3.0
 
