@@ -23,6 +23,8 @@ FINEST_RATE = 0.04
 FINAL_ROUNDS = 700
 # Thresholds drawn for a column. Trees that cut in different places add up to a smoother model.
 N_DRAWN_CUTS = 2
+# With longer steps than this, too few trees share the work for their chances to even out.
+LONGEST_DRAWN_RATE = 0.3
 # Clearing and scanning a histogram outweighs counting it where rows are few and columns many.
 # So bins times outputs are held to this, unless each bin has so many rows.
 CHEAP_BINS = 25_500
@@ -58,7 +60,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "n_iter_no_change": _patience(rate),
     }
     chosen = {name: value for name, value in rules.items() if getattr(settings, name) == "auto"}
-    if settings.max_features == settings.max_bins == "auto":
+    if settings.max_features == settings.max_bins == "auto" and rate <= LONGEST_DRAWN_RATE:
         chosen["n_drawn_cuts"] = N_DRAWN_CUTS
     return replace(settings, **chosen)
 

@@ -17,7 +17,8 @@ _PARAMETERS = f"""\
         The fewest rows in a leaf, among those that the tree learns from. "auto" is from 2 to 20.
     max_features : int, float, "sqrt", "log2", None or "auto", default="auto"
         The number or share of columns that each node draws to split on. None is all, and "auto"
-        half. While `max_bins` is "auto" too, the node also draws the thresholds that it tries.
+        half. While `max_bins` is "auto" too, and `learning_rate` is at most 0.3, the node also
+        draws the thresholds that it tries.
     max_bins : int or "auto", default="auto"
         The most bins of a numeric column, beside the one for missing values. Up to 255 is fastest.
         "auto" is 255, or fewer for a table that is short and wide.

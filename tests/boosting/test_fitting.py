@@ -63,9 +63,10 @@ def test_what_the_user_sets_is_obeyed():
     assert BoostedTreesRegressor(learning_rate=0.3).fit(*TRAIN).learning_rate_ == 0.3
 
 
-def test_drawn_thresholds_do_not_blur_a_sharp_step():
+@pytest.mark.parametrize("options", [{}, {"n_estimators": 1, "learning_rate": 1.0, "max_depth": 1}])
+def test_drawn_thresholds_do_not_blur_a_sharp_step(options):
     table = np.random.default_rng(0).integers(0, 200, (2000, 1))
-    model = BoostedTreesRegressor(n_estimators=1, learning_rate=1.0, max_depth=1, random_state=0)
+    model = BoostedTreesRegressor(**options, random_state=0)
     assert model.fit(table, table[:, 0] > 77).score(table, table[:, 0] > 77) > 0.999
 
 

@@ -21,7 +21,7 @@ LOSSES = {
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_gradients_and_hessians_are_the_numerical_derivatives(name):
-    (loss, y), step = LOSSES[name], 1e-4
+    (loss, y), step = LOSSES[name], 5e-4
     raw = np.random.default_rng(1).normal(1, 1, (N_ROWS, loss.n_outputs))
     gradients, hessians = loss.derivatives(y, raw)
     for output, move in enumerate(step * np.eye(loss.n_outputs)):

@@ -4,9 +4,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import delayed
+from support.estimators import Subject, outputs
 
 import skforest.dask
-from support.estimators import Subject, outputs
 
 
 def table(n_rows, seed):
