@@ -30,7 +30,7 @@ N_PARTITIONS = 8
 # The table that does not fit: its files, its columns of noise, and each worker's memory limit.
 N_FILES = 80
 N_NOISE_COLUMNS = 72
-WORKER_BYTES = 1_200_000_000
+WORKER_BYTES = 1_700_000_000
 
 
 @contextmanager
@@ -113,7 +113,7 @@ def _boosters(task: Task, plan: Plan) -> dict[str, Any]:
 
 
 def larger_than_memory(plan: Plan) -> list[Table]:
-    size = plan.sizes.boosting_rows * 4 // N_FILES
+    size = plan.sizes.boosting_rows * 5 // N_FILES
     test = _wide(generated.dense(size, seed=N_FILES), N_FILES)
     with tempfile.TemporaryDirectory() as folder:
         for number in range(N_FILES):
