@@ -455,8 +455,13 @@ def grow(list trees, list growths, seeds, batch, columns, Rules rules, int n_thr
                 jobs[i].n_columns = len(growth.columns)
             if cover_nodes(&growth.pool, tree.nodes.n_nodes) < 0:
                 raise MemoryError
-        for i in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            learn(growers + threadid(), jobs + i, &lesson)
+        if n_threads == 1:  # starting a parallel region takes longer than a row does
+            with nogil:
+                for i in range(n_trees):
+                    learn(growers, jobs + i, &lesson)
+        else:
+            for i in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
+                learn(growers + threadid(), jobs + i, &lesson)
         raise_if(interrupted)
         for i in range(n_threads):
             if growers[i].out_of_memory:

@@ -88,14 +88,18 @@ class ForestLearner:
                 "trees, and partial_fit cannot change that. Set it back, or fit afresh."
             )
         self._given, self._resolved = settings, pilot.resolve(settings, self.restraint)
+        self._standing: Rules | None = None  # what the settings alone make of the rules
 
     def learn(self, block: Batch, stream: StreamView) -> None:
         grove = self.grove or self._begin(block, stream)
-        rules = self._rules(stream, stream.n_fit_rows + stream.n_rows)
-        rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * stream.n_rows)
+        n_rows = stream.n_rows
+        rules = self._rules(stream, stream.n_fit_rows + n_rows)
+        rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * n_rows)
         most = self.n_fit_leaves + self._given.leaves
-        if any(tree.n_leaves < most for tree in grove.trees):
-            rules["max_slots"] = self._given.slots(self._slot_bytes)
+        for tree in grove.trees:
+            if tree.n_leaves < most:
+                rules["max_slots"] = self._given.slots(self._slot_bytes)
+                break
         self.model.stamp += 1
         grove.learn(block, rules, self._given.n_jobs)
 
@@ -150,7 +154,7 @@ class ForestLearner:
         return fenced(root, fences, rules, columns)
 
     def _take_shape(self, shape: Shape) -> None:
-        self.shape = shape
+        self.shape, self._standing = shape, None
         self._slot_bytes = slot_dtype(shape.n_values, shape.n_candidates).itemsize
 
     def _run_pilot(self, rows: Batch, stream: StreamView) -> None:
@@ -159,7 +163,10 @@ class ForestLearner:
             self.piloted, self.settings = stream.n_rows, self._given
 
     def _rules(self, stream: StreamView, n_rows: int) -> Rules:
-        rules, budget = self._resolved.rules(self.shape, n_rows), self._given.leaves
+        if self._standing is None or self._resolved.has_shares:
+            self._standing = self._resolved.rules(self.shape, n_rows)
+        rules = self._standing.copy()
+        budget = rules["max_leaves"]
         if not stream.will_regrow:
             overflow = max(1, stream.n_rows / max(stream.capacity, budget))
             share = FIRST_SHARE + (1 - FIRST_SHARE) * math.log(overflow, PACE_SPAN)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypedDict
 
 from skforest._data.table import Batch, Table
@@ -74,9 +75,14 @@ class ForestSettings:
     n_jobs: int | None = None
     verbose: int = 0
 
-    @property
+    @cached_property
     def leaves(self) -> int:
         return min(self.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)
+
+    @cached_property
+    def has_shares(self) -> bool:
+        """Whether a least number of rows is given as a share of all the rows."""
+        return float in (type(self.min_samples_leaf), type(self.min_samples_split))
 
     def for_stream_of(self, n_rows: int) -> Self:
         """The settings that mean to a stream of known length what these mean to `fit`."""

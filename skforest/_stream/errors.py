@@ -3,14 +3,12 @@
 import numpy as np
 
 from skforest._data.table import Batch
+from skforest._kernels import tallies
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
 
 def squared_errors(model: Ensemble, block: Batch, n_classes: int, n_jobs: int | None) -> np.ndarray:
     """Each row's squared error, which for a classifier is its Brier score."""
-    error = model.predict(block.table, thread_count(n_jobs, model.work(block.table)))
-    if not n_classes:
-        return np.square(error - block.y).mean(axis=1)
-    error[np.arange(len(error)), block.codes] -= 1
-    return np.square(error).sum(axis=1)
+    outputs = model.predict(block.table, thread_count(n_jobs, model.work(block.table)))
+    return tallies.squared_errors(outputs, block.y, n_classes > 0)

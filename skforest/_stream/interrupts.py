@@ -1,7 +1,7 @@
 """Changing a model without being seen, or stopped, half-way."""
 
-import signal
-import threading
+# The functions of `signal` look each handler up in an enum, which takes as long as learning a row.
+import _signal  # type: ignore[import-not-found]
 from typing import Any
 
 
@@ -16,16 +16,17 @@ class WholeChange:
         self._pending: tuple[Any, ...] | None = None
 
     def __enter__(self) -> None:
-        # Only the main thread is interrupted, and only a Python handler can be put back.
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and callable(signal.getsignal(signal.SIGINT)):
-            self._handler = signal.signal(signal.SIGINT, self._note)
+        if callable(_signal.getsignal(_signal.SIGINT)):  # or else it could not be put back
+            try:
+                self._handler = _signal.signal(_signal.SIGINT, self._note)
+            except ValueError:  # not the main thread, which alone is interrupted
+                self._handler = None
         self._lock.acquire()
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
         if self._handler is not None:
-            signal.signal(signal.SIGINT, self._handler)
+            _signal.signal(_signal.SIGINT, self._handler)
             if self._pending is not None:
                 self._handler(*self._pending)
 

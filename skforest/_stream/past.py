@@ -1,14 +1,14 @@
 """What a stream keeps of its rows: their number, their classes and the replay store."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from skforest._data.table import Batch
 from skforest._data.targets import balanced_weights
+from skforest._kernels.tallies import with_rows
 from skforest._saved import checked, checked_array, checked_int, saved_array
 from skforest._stream.order import is_out_of_line
 from skforest._stream.replay import Errors, ReplayStore
@@ -20,7 +20,10 @@ RECENT_SHARE = 1 / 16
 # Fewer rows than this are not checked.
 FIRST_CHECK = 200
 
+Counts = tuple[np.ndarray, int, bool]
 
+
+@lru_cache(2)  # a call asks again what the one before it asked
 def _checks(n_rows: int) -> int:
     """How often the order has been checked, while the store was filling."""
     return int(math.log(max(n_rows / FIRST_CHECK, 1), 1 + RECENT_SHARE))
@@ -37,20 +40,17 @@ class Past:
         self.is_ordered = False  # by its target
         self.store = ReplayStore(n_classes, seed)
 
-    @contextmanager
-    def counting(self, block: Batch) -> Iterator[None]:
-        """Count the block's rows, unless learning them fails."""
+    def count(self, block: Batch) -> Counts:
+        """Count the block's rows, and return what `uncount` needs if learning them fails."""
         before = self.class_totals, self.n_rows, self.is_whole
         if self.n_classes:
-            totals = np.bincount(block.codes, block.weight, self.n_classes)
-            self.class_totals = self.class_totals + totals
+            self.class_totals = with_rows(self.class_totals, block.y, block.weight)
         self.n_rows += len(block.y)
         self.is_whole = self.is_whole and self.n_rows <= self.capacity
-        try:
-            yield
-        except BaseException:
-            self.class_totals, self.n_rows, self.is_whole = before
-            raise
+        return before
+
+    def uncount(self, before: Counts) -> None:
+        self.class_totals, self.n_rows, self.is_whole = before
 
     def keep(self, block: Batch, half_life: float, errors: Errors) -> None:
         """Offer the store the block that was counted last."""

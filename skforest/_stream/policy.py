@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from skforest._data.table import Batch
+from skforest._kernels.tallies import weighted_sum
 from skforest._progress import Progress
 from skforest._saved import checked_int, require
 from skforest._stream.course import GROWTH, Course
@@ -85,8 +86,8 @@ class Stream:
     def update(self, batch: Batch) -> None:
         if self._settings.verbose and self._progress is None:
             self._progress = Progress(self._settings.verbose, None, "stream", "row")
-        for block in self._blocks(batch):
-            courses = [self.course, *(self.horizons.probes if self.horizons else ())]
+        for block in (batch,) if 0 < len(batch.y) <= SMALLEST_BLOCK else self._blocks(batch):
+            courses = [self.course, *self.horizons.probes] if self.horizons else [self.course]
             with self.course.changing():
                 self._score(block)
                 self._learn(block, courses)
@@ -111,25 +112,29 @@ class Stream:
             start += size
 
     def _score(self, block: Batch) -> None:
-        n, n_seen = len(block.y), self.course.n_fit_rows + self.n_rows
+        n, n_seen = len(block.y), self.course.n_fit_rows + self.past.n_rows
         if not n_seen:
             return
         if n >= 2 * SCORED_ROWS:
             block = block.take(slice(None, None, min(8, n // SCORED_ROWS)))
-        weight = block.weight * (n / len(block.y))
-        loss = (self.learner.losses(block) * weight).sum()
-        self.history.add(n_seen + n, float(loss), float(weight.sum()))
+        loss, weight = weighted_sum(self.learner.losses(block), block.weight)
+        stands_for = n / len(block.y)
+        self.history.add(n_seen + n, loss * stands_for, weight * stands_for)
         if self.horizons:
             self.horizons.score(block, self.course)
             self.course.set_half_life(self.horizons.half_life(self.course))
 
     def _learn(self, block: Batch, courses: list[Course]) -> None:
-        with self.past.counting(block):
+        before = self.past.count(block)
+        try:
             for course in courses:
                 course.learn(block)
+        except BaseException:
+            self.past.uncount(before)
+            raise
         # The store is shared with the probes, so it must not forget as fast as the model may.
         slowest = self.past.capacity / 2 if self.horizons else 0
-        self.past.keep(block, max(self.half_life, slowest), self._errors)
+        self.past.keep(block, max(self.course.half_life, slowest), self._errors)
 
     def _errors(self, rows: Batch) -> np.ndarray:
         return squared_errors(self.learner.model, rows, self.past.n_classes, self._settings.n_jobs)

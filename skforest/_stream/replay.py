@@ -46,6 +46,13 @@ class ReplayStore:
     def add(self, block: Batch, first: int) -> None:
         """Keep a copy of a block, whose first row had `first` rows before it."""
         table, n = block.table, self.n_rows
+        if self._has_room(table):
+            arrays, rows = self._arrays, slice(n, n + len(block.y))
+            arrays["values"][rows], arrays["y"][rows] = table.values, block.y
+            arrays["weight"][rows] = block.weight
+            arrays["arrival"][rows] = np.arange(first, first + len(block.y))
+            self._n_levels, self.n_rows = table.n_levels, rows.stop
+            return
         if n and table.is_sparse != ("indptr" in self._arrays):  # one sparse chunk makes all so
             if table.is_sparse:
                 kept = self.rows()
@@ -112,6 +119,14 @@ class ReplayStore:
         if errors:
             importance *= (1 + _relative(errors(batch), shares)) ** ERROR_POWER
         return importance
+
+    def _has_room(self, table: Table) -> bool:
+        """Whether the table is dense, and fits in the spare rows of the arrays as they are."""
+        if not self.n_rows or table.indptr is not None or "indptr" in self._arrays:
+            return False
+        values, new = self._arrays["values"], table.values
+        is_short = self.n_rows + len(new) > min(len(values), len(self._arrays["y"]))
+        return not is_short and new.itemsize <= values.itemsize
 
     def _hold(self, kept: Kept) -> None:
         self._arrays, self._n_levels = _arrays(kept), kept.batch.table.n_levels
