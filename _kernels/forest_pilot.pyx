@@ -1,5 +1,6 @@
 """How a fully grown forest would have done had it stopped sooner, or been smoothed."""
 
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
 from .forest_types cimport Lesson, Rules, read_lesson
@@ -7,6 +8,9 @@ from .table cimport address
 from .tree cimport Nodes, Tree, child_of
 
 import numpy as np
+
+cdef enum:
+    PADDING = 16  # doubles between two threads' scratch, so that they share no cache line
 
 
 cdef void predict_restrained(
@@ -28,43 +32,70 @@ cdef void predict_restrained(
         left_over, step = left_over - share, step - 1
 
 
-def restrained_losses(list trees, batch, Rules rules, restraints):
+cdef struct Trial:
+    Lesson lesson
+    const Nodes** trees
+    const double* restraints  # pairs
+    Py_ssize_t n_trees, n_restraints, n_values
+    bint classifying
+
+
+cdef void score_row(
+    const Trial* trial, Py_ssize_t row, int32_t* path, double* scratch, double* out
+) noexcept nogil:
+    """By restraint (OUT): the square of the trees' summed errors, then their summed squares."""
+    cdef Py_ssize_t tree, depth, r, k, n_values = trial.n_values, n = trial.n_restraints
+    cdef const double* y = trial.lesson.y + row * trial.lesson.n_targets
+    cdef const Nodes* nodes
+    cdef double* errors = scratch + n_values
+    cdef double error, squares
+    for tree in range(trial.n_trees):
+        nodes, depth = trial.trees[tree], 0
+        while nodes.left[path[depth]]:
+            path[depth + 1] = child_of(nodes, path[depth], &trial.lesson.rows, row)
+            depth += 1
+        for r in range(n):
+            predict_restrained(
+                nodes, path, depth, trial.restraints[2 * r], trial.restraints[2 * r + 1], scratch
+            )
+            squares = 0
+            for k in range(n_values):
+                error = scratch[k] - (<double>(y[0] == k) if trial.classifying else y[k])
+                errors[r * n_values + k] += error
+                squares += error * error
+            out[n + r] += squares
+    for r in range(n):
+        for k in range(r * n_values, (r + 1) * n_values):
+            out[r] += errors[k] * errors[k]
+            errors[k] = 0
+
+
+def restrained_losses(list trees, batch, Rules rules, restraints, int n_threads):
     """For unsmoothed trees of unweighted rows, and each pair of min_samples_split and smoothing.
 
     Returns the squared error of the trees' mean, and the variance among the trees, each summed
     over the batch's rows and the outputs.
     """
-    cdef Py_ssize_t n_values = rules.n_values, n = len(restraints)
-    cdef Py_ssize_t row, depth, r, k, n_trees = len(trees)
-    cdef Lesson lesson
-    cdef Tree tree
-    cdef double error
-    read_lesson(batch, None, &lesson)
-    results, scratch = np.zeros((2, n)), np.zeros((n + 1, n_values))
-    steps = np.zeros(rules.max_depth + 1, np.int32)
-    cdef const double* pairs = <const double*>address(restraints)
-    cdef double* of_mean = <double*>address(results)
-    cdef double* of_each = of_mean + n
-    cdef double* prediction = <double*>address(scratch)
-    cdef double* errors = prediction + n_values
-    cdef int32_t* path = <int32_t*>address(steps)
-    for row in range(lesson.rows.n_rows):
-        for tree in trees:
-            depth = 0
-            while tree.nodes.left[path[depth]]:
-                path[depth + 1] = child_of(&tree.nodes, path[depth], &lesson.rows, row)
-                depth += 1
-            for r in range(n):
-                predict_restrained(
-                    &tree.nodes, path, depth, pairs[2 * r], pairs[2 * r + 1], prediction
-                )
-                for k in range(n_values):
-                    error = prediction[k] - (
-                        lesson.y[row] == k if rules.classifying else lesson.y[row * n_values + k]
-                    )
-                    errors[r * n_values + k] += error / n_trees
-                    of_each[r] += error * error / n_trees
-        for k in range(n * n_values):
-            of_mean[k // n_values] += errors[k] * errors[k]
-            errors[k] = 0
-    return results[0], (results[1] - results[0]) * n_trees / (n_trees - 1)
+    cdef Py_ssize_t row, i, n = len(restraints), n_trees = len(trees)
+    cdef Py_ssize_t n_cells = (n + 1) * rules.n_values + PADDING
+    cdef Py_ssize_t n_steps = rules.max_depth + 1 + 2 * PADDING
+    cdef Trial trial
+    read_lesson(batch, None, &trial.lesson)
+    by_row, pointers = np.zeros((trial.lesson.rows.n_rows, 2, n)), np.zeros(n_trees, np.uintp)
+    cells, steps = np.zeros(n_threads * n_cells), np.zeros(n_threads * n_steps, np.int32)
+    cdef double* out = <double*>address(by_row)
+    cdef double* scratch = <double*>address(cells)
+    cdef int32_t* paths = <int32_t*>address(steps)
+    trial.trees = <const Nodes**>address(pointers)
+    trial.restraints = <const double*>address(restraints)
+    trial.n_trees, trial.n_restraints = n_trees, n
+    trial.n_values, trial.classifying = rules.n_values, rules.classifying
+    for i in range(n_trees):
+        trial.trees[i] = &(<Tree?>trees[i]).nodes
+    for row in prange(
+        trial.lesson.rows.n_rows, nogil=True, num_threads=n_threads, schedule="static"
+    ):
+        i = threadid()
+        score_row(&trial, row, paths + i * n_steps, scratch + i * n_cells, out + 2 * n * row)
+    of_sum, of_each = by_row.sum(axis=0)
+    return of_sum / n_trees**2, (of_each - of_sum / n_trees) / (n_trees - 1)

@@ -18,7 +18,8 @@ def squared_errors(outputs, y, bint classifying):
     for i in range(n_rows):
         total = 0
         for k in range(n):
-            error = predicted[i * n + k] - (wanted[i] == k if classifying else wanted[i * n + k])
+            error = predicted[i * n + k]
+            error -= <double>(wanted[i] == k) if classifying else wanted[i * n + k]
             total += error * error
         out[i] = total if classifying else total / n
     return errors

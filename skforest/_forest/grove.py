@@ -38,11 +38,17 @@ class Grove:
         ]
         return cls(trees, growths, seeds)
 
+    def without(self, indices: list[int]) -> "Grove":
+        kept = sorted(set(range(len(self.trees))) - set(indices))
+        trees, growths = [self.trees[i] for i in kept], [self.growths[i] for i in kept]
+        return Grove(trees, growths, self.seeds[kept])
+
     def learn(
         self, batch: Batch, rules: Rules, n_jobs: int | None, columns: Table | None = None
     ) -> None:
         """`columns` is what `transposed` gives for the batch."""
-        n_trees = len(self.trees)
+        if not (n_trees := len(self.trees)):
+            return
         n_threads = min(n_trees, thread_count(n_jobs, len(batch.y) * n_trees * WORK_PER_ROW))
         grow(self.trees, self.growths, self.seeds, batch, columns, rules, n_threads)
 

@@ -100,15 +100,15 @@ class ForestLearner:
             if tree.n_leaves < most:
                 rules["max_slots"] = self._given.slots(self._slot_bytes)
                 break
+        if stream.capacity and (turn := self._turn(stream.due)):  # they are about to be replaced
+            grove = grove.without(turn)
         self.model.stamp += 1
         grove.learn(block, rules, self._given.n_jobs)
 
     def regrow(self, due: float, stream: StreamView, settle: Callable[[float], None]) -> None:
-        n_trees, n_jobs = len(self.seeds), self._given.n_jobs
-        n_due = n_trees if due >= 1 else int(due * n_trees) // TREES_PER_STEP * TREES_PER_STEP
-        if not n_due:
+        if not (turn := self._turn(due)):
             return
-        rows = stream.replay()
+        n_trees, n_jobs, rows = len(self.seeds), self._given.n_jobs, stream.replay()
         grove = self.grove or self._begin(rows, stream)
         self._run_pilot(rows, stream)
         if stream.fit_has_faded:
@@ -116,7 +116,6 @@ class ForestLearner:
         rules, columns = self._rules(stream, len(rows)), transposed(rows.table)
         smoothing = smoothing_weight(self._resolved, rows)
         fences = plan_fences(rows, self.fit_extent)
-        turn = [(self.next_tree + i) % n_trees for i in range(n_due)]
         for stint in stints(turn, len(rows), n_jobs):
             if self.roots:
                 trees = [self._fenced(self.roots[i], i, fences, rules) for i in stint]
@@ -134,6 +133,12 @@ class ForestLearner:
 
     def losses(self, block: Batch) -> np.ndarray:
         return squared_errors(self.model, block, self.n_classes, self._given.n_jobs)
+
+    def _turn(self, due: float) -> list[int]:
+        """The trees to regrow next."""
+        n_trees = len(self.seeds)
+        n_due = n_trees if due >= 1 else int(due * n_trees) // TREES_PER_STEP * TREES_PER_STEP
+        return [(self.next_tree + i) % n_trees for i in range(n_due)] if n_due else []
 
     def _begin(self, rows: Batch, stream: StreamView) -> Grove:
         self._take_shape(self._given.shape(rows, self.n_classes))

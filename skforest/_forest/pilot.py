@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skforest._data.table import Batch
-from skforest._forest.grove import Grove, seedlings, tree_seeds
+from skforest._forest.grove import WORK_PER_ROW, Grove, seedlings, tree_seeds
 from skforest._forest.settings import ForestSettings, Shape
 from skforest._kernels.forest_pilot import restrained_losses
+from skforest._threads import thread_count
 
 
 class Restraint(NamedTuple):
@@ -48,7 +49,8 @@ def choose(batch: Batch, settings: ForestSettings, shape: Shape, seed: int) -> R
         ladder[:, 0] = 0  # the trees obey it already
     if settings.smoothing != "auto":
         ladder[:, 1] = settings.smoothing
-    error, variance = restrained_losses(trees, held_out, rules, ladder)
+    n_threads = thread_count(settings.n_jobs, n_held_out * N_TREES * WORK_PER_ROW)
+    error, variance = restrained_losses(trees, held_out, rules, ladder, n_threads)
     losses = error + variance * (1 / USUAL_TREES - 1 / N_TREES)
     return LADDER[losses.argmin()] if np.ptp(held_out.y, axis=0).any() else UNTRIED
 

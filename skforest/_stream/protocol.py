@@ -34,6 +34,10 @@ class StreamView(Protocol):
         """The half-lives that have passed: of a weight noted at age a, 2 ** (a - age) is left."""
 
     @property
+    def due(self) -> float:
+        """The share that `regrow` is given next, if there is a store."""
+
+    @property
     def is_covered(self) -> bool:
         """Whether the store holds about all the rows that still have weight."""
 

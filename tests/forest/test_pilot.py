@@ -26,7 +26,8 @@ def test_losses_are_those_of_trees_that_were_held_back(n_classes):
     batch, new = (forests.mixed_batch(200, n_classes, seed=seed) for seed in (0, 1))
     trees = fit_forest(batch, ForestSettings(3), n_classes, 0, None).trees
     ladder = np.array([(2, 0), (10, 1), (40, 3)], float)
-    errors, variances = restrained_losses(trees, new, forests.rules_for(new, n_classes), ladder)
+    rules = forests.rules_for(new, n_classes)
+    errors, variances = restrained_losses(trees, new, rules, ladder, 2)
     for restraint, error, variance in zip(ladder, errors, variances, strict=True):
         each = np.array([restrained(tree, new.table.values, *restraint) for tree in trees])
         y = forests.targets(new, n_classes)
