@@ -20,6 +20,7 @@ from skforest._forest.grove import (
     tree_columns,
     tree_seeds,
 )
+from skforest._forest.refinement import Refinement
 from skforest._forest.settings import ForestSettings, Rules, Shape
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.forest_slots import slot_dtype
@@ -68,6 +69,7 @@ class ForestLearner:
         self.seeds = tree_seeds(seed, len(self.model.trees))
         self.restraint, self.piloted = pilot.UNTRIED, 0  # and the rows streamed when it was chosen
         self.next_tree = 0
+        self.refinement = Refinement(n_classes, n_values)
         self.grove: Grove | None = None  # until the first rows give the shape
         self.settings = settings
 
@@ -95,15 +97,14 @@ class ForestLearner:
         n_rows = stream.n_rows
         rules = self._rules(stream, stream.n_fit_rows + n_rows)
         rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * n_rows)
-        most = self.n_fit_leaves + self._given.leaves
-        for tree in grove.trees:
-            if tree.n_leaves < most:
-                rules["max_slots"] = self._given.slots(self._slot_bytes)
-                break
+        if self._has_room(self.n_fit_leaves + self._given.leaves):
+            rules["max_slots"] = self._given.slots(self._slot_bytes)
         if stream.capacity and (turn := self._turn(stream.due)):  # they are about to be replaced
             grove = grove.without(turn)
         self.model.stamp += 1
         grove.learn(block, rules, self._given.n_jobs)
+        if not (self._has_room(rules["max_leaves"]) or stream.will_regrow):
+            self.refinement.learn(self.model, block, self._given.n_jobs)
 
     def regrow(self, due: float, stream: StreamView, settle: Callable[[float], None]) -> None:
         if not (turn := self._turn(due)):
@@ -133,6 +134,11 @@ class ForestLearner:
 
     def losses(self, block: Batch) -> np.ndarray:
         return squared_errors(self.model, block, self.n_classes, self._given.n_jobs)
+
+    def _has_room(self, n_leaves: int) -> bool:
+        """Whether any tree has fewer leaves than this."""
+        trees = self.model.trees
+        return trees[0].n_leaves < n_leaves or any(tree.n_leaves < n_leaves for tree in trees)
 
     def _turn(self, due: float) -> list[int]:
         """The trees to regrow next."""
@@ -188,6 +194,7 @@ class ForestLearner:
             "smoothing": float(self.restraint.smoothing),
             "piloted": self.piloted,
             "next_tree": self.next_tree,
+            "refinement": self.refinement.state(),
             "n_candidates": self.grove and self.shape.n_candidates,
             "growth": self.grove and growth_state(self.grove),
         }
@@ -218,6 +225,7 @@ class ForestLearner:
         )
         learner.piloted, learner.settings = checked_int(state, "piloted"), settings
         learner.next_tree = checked_int(state, "next_tree", 0, n_trees - 1)
+        learner.refinement = Refinement.restore(state["refinement"], n_classes, n_values)
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
             learner._take_shape(Shape(len(n_levels), n_classes, n_values, n_candidates))
