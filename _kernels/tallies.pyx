@@ -1,4 +1,4 @@
-"""Sums over a stream's block. NumPy takes longer to start them than a forest does to learn a row."""
+"""Sums over a stream's block. NumPy takes longer to start them than trees do to learn a row."""
 
 from .table cimport address
 

@@ -24,14 +24,18 @@ class Boosted:
     validation_scores: np.ndarray
 
 
-def count_rounds(model: Ensemble) -> int:
+def round_starts(model: Ensemble) -> list[int]:
     """Each round begins with a tree for the first output."""
-    return sum(tree.first_output == 0 for tree in model.trees)
+    return [i for i, tree in enumerate(model.trees) if tree.first_output == 0]
+
+
+def count_rounds(model: Ensemble) -> int:
+    return len(round_starts(model))
 
 
 def first_rounds(model: Ensemble, n_rounds: int) -> Ensemble:
     """A model that shares the trees of these rounds."""
-    starts = [i for i, tree in enumerate(model.trees) if tree.first_output == 0]
+    starts = round_starts(model)
     end = starts[n_rounds] if n_rounds < len(starts) else None
     return Ensemble(model.baseline, model.link, model.trees[:end])
 

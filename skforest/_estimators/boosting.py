@@ -18,7 +18,7 @@ from skforest._estimators.base import TreeEnsemble
 from skforest._estimators.boosting_parameters import checked_settings, with_directions
 from skforest._estimators.fitted import Fitting
 from skforest._estimators.scoring import EstimatorScorer
-from skforest._estimators.tasks import TreeClassifier, TreeRegressor
+from skforest._estimators.tasks import TreeClassifier, TreeRegressor, flat
 from skforest._model.ensemble import Ensemble
 
 
@@ -116,7 +116,7 @@ class BoostedTrees(TreeEnsemble):
     def _staged_raw(self, X: Any) -> Iterator[tuple[Ensemble, np.ndarray]]:
         """The raw scores after each round, of the model as it is at the first."""
         model, table = self._evaluate(X, lambda model, table, _: (model.copy(), table))
-        starts = [i for i, tree in enumerate(model.trees) if tree.first_output == 0]
+        starts = boosting.round_starts(model)
         raw = np.tile(model.baseline, (table.n_rows, 1))
         for trees in map(slice, starts, [*starts[1:], None]):
             model.add_raw(table, trees, raw, self._n_threads(table.n_rows))
@@ -125,10 +125,6 @@ class BoostedTrees(TreeEnsemble):
 
 def loss_of(settings: Settings, targets: Targets) -> Loss:
     return Loss.named(settings.loss, settings.quantile, targets.n_classes, targets.n_outputs)
-
-
-def _flat(outputs: np.ndarray) -> np.ndarray:
-    return outputs.ravel() if outputs.shape[1] == 1 else outputs
 
 
 class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
@@ -215,7 +211,7 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
         raw : ndarray of shape (n_samples,) or, with more classes than two, (n_samples, n_classes)
             The raw scores.
         """
-        return _flat(self._evaluate(X, lambda model, *arguments: model.raw(*arguments)))
+        return flat(self._evaluate(X, lambda model, *arguments: model.raw(*arguments)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """Yield what `decision_function` gives after each round.
@@ -230,7 +226,7 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
         raw : ndarray
             The raw scores of the rounds so far.
         """
-        return (_flat(raw) for _, raw in self._staged_raw(X))
+        return (flat(raw) for _, raw in self._staged_raw(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """Yield what `predict_proba` gives after each round.
@@ -347,4 +343,4 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         y : ndarray
             The predictions of the rounds so far.
         """
-        return (_flat(model.inverse_link(raw)) for model, raw in self._staged_raw(X))
+        return (flat(model.inverse_link(raw)) for model, raw in self._staged_raw(X))

@@ -11,6 +11,11 @@ from skforest._estimators.base import TreeEnsemble
 from skforest._model.ensemble import Ensemble
 
 
+def flat(outputs: np.ndarray) -> np.ndarray:
+    """A single output as a vector, as scikit-learn gives it."""
+    return outputs.ravel() if outputs.shape[1] == 1 else outputs
+
+
 class TreeClassifier(ClassifierMixin, TreeEnsemble):
     _target_type = ClassTargets
     classes_: np.ndarray
@@ -120,8 +125,7 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
         y : ndarray of shape (n_samples,) or, with several outputs, (n_samples, n_outputs)
             The predictions.
         """
-        outputs = self._evaluate(X, Ensemble.predict)
-        return outputs.ravel() if outputs.shape[1] == 1 else outputs
+        return flat(self._evaluate(X, Ensemble.predict))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -26,7 +26,7 @@ def plain_refine(values, weights, leaves, errors, bounds, classifying):
         value, weight = values[leaf], weights[leaf]
         free = np.minimum(value - low, high - value) * weight > margin
         if classifying and free.any():
-            error = error - value * error[free].sum() / value[free].sum()  # noqa: PLW2901
+            error = error - value * error[free].sum() / value[free].sum()
         value[free] += error[free] / weight
     return values
 
