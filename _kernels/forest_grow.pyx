@@ -10,8 +10,8 @@ from .forest_count cimport Tally, clear_statistics, close_tally, count, open_tal
 from .forest_leaves cimport Ledger, bequeath, reopen, settle
 from .forest_route cimport Order, partition, partition_by_sides, route
 from .forest_sample cimport (
-    Pair, Sampler, bag, close_candidates, is_pure, open_candidates, sample_candidates, sample_rows,
-    start_sampler,
+    Pair, Sampler, bag, close_candidates, fetch_rows, is_pure, open_candidates, sample_candidates,
+    sample_rows, start_sampler,
 )
 from .forest_slots cimport Claim, Growth, Pool, allocate, cover_nodes, release, slot_of
 from .forest_types cimport (
@@ -288,6 +288,8 @@ cdef int grow_finished(Grower* g) noexcept nogil:
             if is_interrupted(g, n + 256):
                 break
             depth_first = n <= CACHED_ROWS and room(g) >= n + g.n_heap_rows // 2 + g.n_heap
+            if n <= 2 * g.rules.split_after_samples:  # it has waited, so its rows left the cache
+                fetch_rows(&g.lesson, in_hand(g, g.visits + leaf.visit))
         if split(g, leaf, depth_first) < 0:
             return -1
     return 0

@@ -26,6 +26,7 @@ cdef Py_ssize_t bag(
     int32_t* rows, double* bag_weight,
 ) noexcept nogil
 cdef bint is_pure(const Lesson* lesson, Sample rows) noexcept nogil
+cdef void fetch_rows(const Lesson* lesson, Sample rows) noexcept nogil
 cdef Sample sample_rows(
     Sampler* sampler, const Lesson* lesson, Sample rows, Py_ssize_t size
 ) noexcept nogil

@@ -82,6 +82,17 @@ cdef bint is_pure(const Lesson* lesson, Sample rows) noexcept nogil:
     return True
 
 
+cdef void fetch_rows(const Lesson* lesson, Sample rows) noexcept nogil:
+    """Start to read dense rows into the cache, all at once."""
+    cdef const char* values = <const char*>lesson.rows.values
+    cdef Py_ssize_t i, row_bytes = lesson.rows.n_columns * (4 + 4 * lesson.rows.wide)
+    for i in range(rows.n if lesson.rows.indptr == NULL else 0):
+        prefetch(values + rows.rows[i] * row_bytes)
+        prefetch(values + rows.rows[i] * row_bytes + row_bytes // 2)
+        prefetch(values + (rows.rows[i] + 1) * row_bytes - 1)
+        prefetch(lesson.y + rows.rows[i] * lesson.n_targets)
+
+
 cdef void spread_sample(Sampler* sampler, Sample rows, Py_ssize_t size) noexcept nogil:
     """One random row from each of `size` equal stretches, so that none comes twice."""
     cdef uint64_t step = (<uint64_t>rows.n << 32) // size, start
@@ -125,14 +136,10 @@ cdef Sample sample_rows(
     """
     cdef Sample sample = sample_of(sampler.rows, size)
     cdef Py_ssize_t i, row, common, n_rare, every, n_kept = 0, n_common = 0
-    cdef Py_ssize_t row_bytes = lesson.rows.n_columns * (4 + 4 * lesson.rows.wide)
     while True:
         spread_sample(sampler, rows, sample.n)
-        if sample.n == size and lesson.rows.indptr == NULL:
-            for i in range(size):
-                prefetch(<const char*>lesson.rows.values + sample.rows[i] * row_bytes)
-                prefetch(<const char*>lesson.rows.values + (sample.rows[i] + 1) * row_bytes - 1)
-                prefetch(lesson.y + sample.rows[i] * lesson.n_targets)
+        if sample.n == size:
+            fetch_rows(lesson, sample)
         common, n_rare = majority_row(lesson, sample.rows, sample.n), 0
         for i in range(sample.n):
             n_rare += not same_target(lesson, common, sample.rows[i])
