@@ -3,7 +3,6 @@ import pickle
 import re
 from functools import reduce
 from operator import getitem
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -20,11 +19,11 @@ from support.estimators import (
     reloaded,
     update,
 )
+from support.saved import FORMS, SAVED, saved_models
 
 from skforest._data.extent import N_KNOTS
 
 X, y = mixed_rows()
-SAVED = Path(__file__).parents[1] / "saved"
 
 
 def loaded(model, state):
@@ -186,11 +185,19 @@ def test_counts_hold_past_two_to_the_31_rows(subject):
 
 
 @pytest.mark.parametrize("stage", ["frozen", "stream"])
-def test_models_saved_by_earlier_versions_still_work(fitter, stage):
-    folders = sorted(SAVED.glob("format_*"))
-    assert folders
-    for folder in folders:
-        model = pickle.loads((folder / f"{fitter.name}_{stage}.pickle").read_bytes())
-        assert_allclose(outputs(model, X), np.loadtxt(folder / f"{fitter.name}.txt"), atol=1e-12)
-        assert update(model, X, y).n_samples_seen_ == 2 * len(y)
-        assert accuracy(model, X, y) > 0.8
+def test_the_first_saved_models_still_work(fitter, stage):
+    folder = SAVED / "format_1"
+    model = pickle.loads((folder / f"{fitter.name}_{stage}.pickle").read_bytes())
+    assert_allclose(outputs(model, X), np.loadtxt(folder / f"{fitter.name}.txt"), atol=1e-12)
+    assert update(model, X, y).n_samples_seen_ == 2 * len(y)
+    assert accuracy(model, X, y) > 0.8
+
+
+@pytest.mark.parametrize("version", sorted(f.name[7:] for f in SAVED.glob("format_*")))
+def test_models_of_every_format_and_stage_predict_as_before_and_go_on_learning(fitter, version):
+    for (form, stage), (saved, predicted) in saved_models(version, fitter.name).items():
+        model, (rows, target) = pickle.loads(saved), FORMS[form]()
+        for twin in model, reloaded(model):
+            assert_allclose(outputs(twin, rows), predicted, atol=1e-12, err_msg=f"{form} {stage}")
+        assert update(model, rows, target).n_samples_seen_ == 2 * len(target)
+        assert accuracy(model, rows, target) > 0.7, (form, stage)

@@ -1,0 +1,35 @@
+"""The models in tests/saved: what they learnt, and how far they had got."""
+
+import lzma
+import pickle
+from pathlib import Path
+
+from scipy import sparse
+
+from support.estimators import mixed_rows, plain_rule
+
+SAVED = Path(__file__).parents[1] / "saved"
+
+
+def sparse_rows():
+    X, y = plain_rule()
+    return sparse.csr_array(X * (X > 2)), y
+
+
+FORMS = {"dense": plain_rule, "categorical": mixed_rows, "sparse": sparse_rows}
+# Parameters, and how many of the 200 rows `fit` learns before `partial_fit` gets the rest.
+STAGES = {
+    "fitted": ({}, 200),
+    "mid_stream": ({}, 0),
+    "past_the_store": ({"replay_size": 60}, 0),
+    "without_a_store": ({"replay_size": 0}, 0),
+    "forgetting": ({"half_life": 50}, 0),
+    "forgetting_automatically": ({"half_life": "auto"}, 0),
+    "updated": ({}, 80),
+    "frozen": ({"replay_size": 60}, 0),
+}
+
+
+def saved_models(version, name):
+    """By form and stage: the model's pickle, and what it predicted for its rows."""
+    return pickle.loads(lzma.decompress((SAVED / f"format_{version}" / f"{name}.xz").read_bytes()))
