@@ -58,23 +58,24 @@ class BuildKernels(build_ext):
 def stage_declarations() -> None:
     """Lay the .pxd files out as the package they install to, so that kernels can cimport them."""
     package = STAGE / "skforest" / "_kernels"
-    package.mkdir(parents=True, exist_ok=True)
-    for folder in (package, package.parent):
-        if not (folder / "__init__.pxd").exists():
-            (folder / "__init__.pxd").touch()
-    for declarations in KERNELS.glob("*.pxd"):
-        shutil.copy2(declarations, package)
+    for declarations in KERNELS.glob("*/*.pxd"):
+        folder = package / declarations.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(declarations, folder)
+        for parent in (folder, package, package.parent):
+            if not (parent / "__init__.pxd").exists():
+                (parent / "__init__.pxd").touch()
 
 
 stage_declarations()
 extensions = [
     Extension(
-        f"skforest._kernels.{source.stem}",
+        f"skforest._kernels.{source.parent.name}.{source.stem}",
         [str(source)],
         include_dirs=[str(KERNELS)],
-        depends=[str(header) for header in KERNELS.glob("*.h")],
+        depends=[str(header) for header in KERNELS.glob("*/*.h")],
     )
-    for source in sorted(KERNELS.glob("*.pyx"))
+    for source in sorted(KERNELS.glob("*/*.pyx"))
 ]
 extensions.append(Extension(SUPPORT, [str(STAGE / "cython_support.c")]))
 setup(

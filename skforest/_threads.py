@@ -5,7 +5,7 @@ from functools import cache
 
 import joblib
 
-from skforest._kernels import cpu
+from skforest._kernels.common import cpu
 
 # Work, in steps of a few nanoseconds, that repays waking one more thread.
 WORK_PER_THREAD = 10_000

@@ -9,20 +9,20 @@ import numpy as np
 
 from skforest._boosting.losses import Loss
 from skforest._data.extent import Extent
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
 
-def placed(rows: Batch, extent: Extent | None, weight: float, rng: np.random.Generator) -> Batch:
+def placed(rows: Rows, extent: Extent | None, weight: float, rng: np.random.Generator) -> Rows:
     """Anchors of this total weight, still with the targets of their rows."""
     table = rows.table if extent is None else extent.pulled_in(rows.table, rng)
-    return Batch(table, rows.y, np.full(len(rows), weight / len(rows)))
+    return Rows(table, rows.y, np.full(len(rows), weight / len(rows)))
 
 
-def labelled(anchors: Batch, model: Ensemble, loss: Loss, n_jobs: int | None) -> Batch:
+def labelled(anchors: Rows, model: Ensemble, loss: Loss, n_jobs: int | None) -> Rows:
     """With targets for which the model's gradient is 0."""
     if loss.kind == "multinomial":  # a class past the last has no gradient
-        return Batch(anchors.table, np.full_like(anchors.y, loss.n_classes), anchors.weight)
+        return Rows(anchors.table, np.full_like(anchors.y, loss.n_classes), anchors.weight)
     y = model.predict(anchors.table, thread_count(n_jobs, model.work(anchors.table)))
-    return Batch(anchors.table, np.ascontiguousarray(y[:, -loss.n_outputs :]), anchors.weight)
+    return Rows(anchors.table, np.ascontiguousarray(y[:, -loss.n_outputs :]), anchors.weight)

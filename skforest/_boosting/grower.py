@@ -9,11 +9,11 @@ from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Shard, Summary
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
-from skforest._kernels.histogram import aligned_empty
-from skforest._kernels.leaves import settle
-from skforest._kernels.sapling import Sapling
-from skforest._kernels.searcher import Searcher
-from skforest._kernels.tree import Tree
+from skforest._kernels.boosting.growing_tree import GrowingTree
+from skforest._kernels.boosting.histogram import aligned_empty
+from skforest._kernels.boosting.leaves import settle
+from skforest._kernels.boosting.split_finder import SplitFinder
+from skforest._kernels.common.tree import Tree
 from skforest._limits import MAX_HISTOGRAM_BYTES
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
@@ -45,8 +45,8 @@ class Grower:
         rules = Rules.of(settings, loss, bins, summary.n_rows)
         self._pool, max_kept = _pool(rules, bins, layout)
         n_threads = thread_count(settings.n_jobs, self._pool[0].size * rules.max_leaves)
-        searcher = Searcher(bins, layout, rules, n_threads)
-        self._sapling = Sapling(searcher, rules, self._pool, 0 if self._is_layerwise else max_kept)
+        finder = SplitFinder(bins, layout, rules, n_threads)
+        self._tree = GrowingTree(finder, rules, self._pool, 0 if self._is_layerwise else max_kept)
         shard.start(model, layout, self._weight_unit)
 
     def set_quantile_baseline(self) -> None:
@@ -64,26 +64,26 @@ class Grower:
         self.model.trees += [self._grow(output, key) for output in outputs]
 
     def _grow(self, output: int, key: int) -> Tree:
-        shard, sapling = self.shard, self._sapling
+        shard, growing = self.shard, self._tree
         refits_layers = self._is_layerwise and self._loss.has_quantile_leaves
         shard.plant(self._change(), self.settings.subsample, key)
-        sapling.plant(_key(key, output))
+        growing.plant(_key(key, output))
         self._make_gradients(output, anew=output == 0 or self._is_layerwise)
         self._search()
         if refits_layers:
             self._refit(ROOT, output)
-        while splits := sapling.split():
+        while splits := growing.split():
             shard.split(self._change(), *splits)
             if refits_layers:
-                self._refit(sapling.newest(), output)
-            if self._is_layerwise and sapling.is_growing:
-                shard.add(self._change(), *sapling.apply_newest(), output)
+                self._refit(growing.newest(), output)
+            if self._is_layerwise and growing.is_growing:
+                shard.add(self._change(), *growing.apply_newest(), output)
                 self._make_gradients(output, anew=True)
             self._search()
         if self.settings.pruning == "post":
-            sapling.prune()
+            growing.prune()
         tree = self._harvest(output)
-        shard.add(self._change(), *sapling.corrections(tree), output)
+        shard.add(self._change(), *growing.corrections(tree), output)
         return tree
 
     def _change(self) -> int:
@@ -101,7 +101,7 @@ class Grower:
         if scales != guess:
             self.shard.gradients(self._change(), output, False, *scales)
         dispersion = squares / hessians if hessians and squares < math.inf else 0.0
-        self._sapling.rescale(
+        self._tree.rescale(
             *scales,
             settings.l1_regularization,
             settings.l2_regularization,
@@ -111,24 +111,24 @@ class Grower:
         )
 
     def _search(self) -> None:
-        while batch := self._sapling.next_batch():
+        while batch := self._tree.next_batch():
             self.shard.histograms(self.model.stamp, batch[0], self._pool, batch[1])
-            self._sapling.search()
+            self._tree.search()
 
     def _refit(self, leaves: np.ndarray, output: int) -> None:
         """Give leaves the quantile of their residuals in place of Newton's step."""
         for value in range(self._layout.n_values):
             steps = self.shard.quantiles(self.model.stamp, leaves, output + value, self._shares)
-            self._sapling.set_steps(leaves, steps, value)
+            self._tree.set_steps(leaves, steps, value)
 
     def _harvest(self, output: int) -> Tree:
-        leaves = self._sapling.final_leaves()
+        leaves = self._tree.final_leaves()
         if self._loss.has_quantile_leaves and not self._is_layerwise:
             self._refit(leaves, output)
         weights, unit = None, self._row_weight
         if self._is_weighted:
             weights, unit = self.shard.weigh(self.model.stamp, leaves), self._weight_unit
-        tree = self._sapling.harvest(leaves, weights, unit / self.settings.subsample, output)
+        tree = self._tree.harvest(leaves, weights, unit / self.settings.subsample, output)
         if self._loss.has_quantile_leaves:
             settle(tree, self._directions)
         return tree

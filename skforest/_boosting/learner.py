@@ -20,7 +20,7 @@ from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._boosting.successor import Successor
 from skforest._boosting.trial import Trial
 from skforest._data.extent import Extent
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._model.ensemble import Ensemble
 from skforest._saved import checked_float, checked_int, require
 from skforest._stream.protocol import StreamView
@@ -85,7 +85,7 @@ class BoostingLearner:
     def _n_own_rounds(self) -> int:
         return count_rounds(self.model) - self.n_fit_rounds
 
-    def learn(self, block: Batch, stream: StreamView) -> None:
+    def learn(self, block: Rows, stream: StreamView) -> None:
         if not self.model.trees:
             self._begin(block, stream)
         else:
@@ -104,11 +104,11 @@ class BoostingLearner:
         else:
             self._review(stream.replay, stream)
 
-    def losses(self, block: Batch) -> np.ndarray:
+    def losses(self, block: Rows) -> np.ndarray:
         n_threads = thread_count(self._given.n_jobs, self.model.work(block.table))
         return self.loss.values(block.y, self.model.raw(block.table, n_threads))
 
-    def _begin(self, block: Batch, stream: StreamView) -> None:
+    def _begin(self, block: Rows, stream: StreamView) -> None:
         """The first rows get a whole model if it will be regrown, and otherwise one round."""
         given = self._given
         if not stream.is_covered or not stream.capacity:
@@ -116,14 +116,14 @@ class BoostingLearner:
         self._adopt(successor.advanced(None, 1, block, self.loss, given, self.seed).model)
         self.grown_at, self.age = stream.n_rows, stream.age
 
-    def _refresh(self, block: Batch, stream: StreamView) -> None:
+    def _refresh(self, block: Rows, stream: StreamView) -> None:
         old = stream.sample(min(max(FEWEST_OLD, 4 * len(block)), MOST_OLD))
         if old is None:
             weight = self.model.trees[0].array("weight")[0] - self._fit_weight_left(stream)
             old = block.take(slice(MOST_OLD))
             old = old.scaled(max(weight / old.weight.sum(), 1e-9))
         if self.n_fit_rounds:
-            old = Batch.concatenate([self._placed_anchors(old, stream), old])
+            old = Rows.concatenate([self._placed_anchors(old, stream), old])
         n_seen = min(stream.n_fit_rows + stream.n_rows, 2 * stream.half_life)
         refresh.refresh(self.model, self.loss, block, old, n_seen, self._given.n_jobs)
         directions = np.array(self._constraints, np.int8) if self._given.is_monotonic else None
@@ -164,7 +164,7 @@ class BoostingLearner:
             self.grown_at = self.reviewed_at = stream.n_rows
             settle(1)
 
-    def _review(self, replay: Callable[[], Batch], stream: StreamView) -> None:
+    def _review(self, replay: Callable[[], Rows], stream: StreamView) -> None:
         """Put more rounds on trial past the store, and other rounds if the stream has strayed."""
         growth = ORDERED_REVIEW_GROWTH if stream.is_ordered else REVIEW_GROWTH
         if stream.n_rows < max(growth * self.reviewed_at, self.reviewed_at + trial.FEWEST_ROWS):
@@ -183,7 +183,7 @@ class BoostingLearner:
                 self._try(contest, self.n_fit_rounds, stream)
         self.reviewed_at = stream.n_rows
 
-    def _has_strayed(self, rows: Batch, stream: StreamView) -> bool:
+    def _has_strayed(self, rows: Rows, stream: StreamView) -> bool:
         if stream.is_ordered or self.model.extent is None:
             return True
         newest = rows.table.take(slice(int(len(rows) / REVIEW_GROWTH), None))
@@ -196,7 +196,7 @@ class BoostingLearner:
             budget = math.ceil(budget * (1 - math.sqrt(PACE / (PACE + stream.n_rows))))
         return self.n_fit_rounds + max(budget, self._n_own_rounds)
 
-    def _trial(self, rows: Batch, stream: StreamView) -> Trial:
+    def _trial(self, rows: Rows, stream: StreamView) -> Trial:
         seed = int(self._rng(stream).integers(2**32))
         return Trial.on(rows, self.loss, self._given, seed)
 
@@ -222,7 +222,7 @@ class BoostingLearner:
         model.extent = rival.extent and rival.extent.joined(self.fit_extent)
         model.stamp += 1
 
-    def _placed_anchors(self, rows: Batch, stream: StreamView) -> Batch:
+    def _placed_anchors(self, rows: Rows, stream: StreamView) -> Rows:
         weight = max(self._fit_weight_left(stream), 1e-9 * float(rows.weight.sum()))
         return anchors.placed(rows, self.fit_extent, weight, self._rng(stream))
 
@@ -232,7 +232,7 @@ class BoostingLearner:
     def _rng(self, stream: StreamView) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream.n_rows])
 
-    def _warn_if_starved(self, block: Batch, stream: StreamView) -> None:
+    def _warn_if_starved(self, block: Rows, stream: StreamView) -> None:
         if stream.n_rows - len(block) < PACE <= stream.n_rows and not self.reviewed_at:
             warnings.warn(
                 f"Boosting grows trees from the replay store or from one call's rows, and needs "

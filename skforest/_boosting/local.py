@@ -6,10 +6,11 @@ from skforest._boosting.losses import Loss
 from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
+from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
-from skforest._data.table import Batch, Table
-from skforest._kernels.histogram import Histograms, aligned_empty
-from skforest._kernels.partition import Partition
+from skforest._data.table import Table
+from skforest._kernels.boosting.histogram import Histograms, aligned_empty
+from skforest._kernels.boosting.partition import Partition
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -22,15 +23,15 @@ class LocalShard:
 
     def __init__(
         self,
-        batch: Batch,
+        batch: Rows,
         loss: Loss,
         n_jobs: int | None,
         first_row: int = 0,
-        validation: Batch | None = None,
+        validation: Rows | None = None,
     ) -> None:
         self.loss, self.stamp = loss, -1
         self._n_jobs, self._first_row, self._given = n_jobs, first_row, batch
-        self._batch = batch if validation is None else Batch.concatenate([batch, validation])
+        self._batch = batch if validation is None else Rows.concatenate([batch, validation])
         work = batch.table.values.size + WORK_PER_ROW * len(batch) * loss.n_outputs
         self._n_threads = thread_count(n_jobs, work)
         self._y = np.ascontiguousarray(self._batch.y.T)
@@ -49,7 +50,7 @@ class LocalShard:
         mask = np.zeros(len(self._batch), bool) if self._held_out is None else self._held_out
         return np.flatnonzero(mask == held_out).astype(np.int32)
 
-    def take(self, rows: np.ndarray) -> Batch:
+    def take(self, rows: np.ndarray) -> Rows:
         return self._batch.take(rows)
 
     def summary(self) -> Summary:
@@ -80,7 +81,7 @@ class LocalShard:
     def drop_values(self) -> None:
         """Keep the rows as bins alone. Then only a model without trees can `start`."""
         table = Table(np.empty((len(self._batch), 0)), self._batch.table.n_levels)
-        self._batch = self._given = Batch(table, self._y.T, self._batch.weight)
+        self._batch = self._given = Rows(table, self._y.T, self._batch.weight)
 
     def hold_out(self, share: float, key: int) -> None:
         if not share:

@@ -1,4 +1,4 @@
-"""What boosting minimises. The formulas are in the kernel, `_kernels/gradients.pyx`."""
+"""What boosting minimises. The formulas are in the kernel, `_kernels/boosting/gradients.pyx`."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skforest._kernels.gradients import Objective
+from skforest._kernels.boosting.gradients import Objective
 
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "quantile", "poisson", "gamma")
 LINKS = {"poisson": "log", "gamma": "log", "binomial": "logit", "multinomial": "softmax"}
@@ -17,7 +17,7 @@ MAX_STEPS = {"identity": math.inf, "log": 2.0, "logit": 10.0, "softmax": 10.0}
 
 @dataclass(frozen=True)
 class Loss:
-    """Arrays here are (n_rows, n_outputs), as in a Batch; a classifier's `y` is its codes."""
+    """Arrays here are (n_rows, n_outputs), as in a Rows; a classifier's `y` is its codes."""
 
     kind: str  # one of the kernel's KINDS
     n_outputs: int  # raw scores a row

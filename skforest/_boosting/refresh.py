@@ -7,9 +7,9 @@ damps them: it weighs what the new rows gain against how far a sample of the old
 import numpy as np
 
 from skforest._boosting.losses import Loss
-from skforest._data.table import Batch
-from skforest._kernels.leaves import settle
-from skforest._kernels.refresh import Refresher, reweigh
+from skforest._data.rows import Rows
+from skforest._kernels.boosting.leaves import settle
+from skforest._kernels.boosting.refresh import Refresher, reweigh
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -25,10 +25,10 @@ LONGEST = 0.2
 
 
 def refresh(
-    model: Ensemble, loss: Loss, block: Batch, old: Batch, n_seen: float, n_jobs: int | None
+    model: Ensemble, loss: Loss, block: Rows, old: Rows, n_seen: float, n_jobs: int | None
 ) -> None:
     """`old` is weighted to stand for all that the model has learnt, which is `n_seen` rows."""
-    rows = Batch.concatenate([old, block])
+    rows = Rows.concatenate([old, block])
     leaves = model.apply(rows.table, thread_count(n_jobs, model.work(rows.table)))
     refresher = Refresher(model.trees, np.ascontiguousarray(leaves.T), model.n_outputs)
     size = int(min(max(FEWEST_ROWS, STEP_SHARE * n_seen), MOST_ROWS))
@@ -46,7 +46,7 @@ def finish(model: Ensemble, factor: float, directions: np.ndarray | None) -> Non
 
 
 def _step(
-    refresher: Refresher, model: Ensemble, loss: Loss, rows: Batch, new: np.ndarray, old: np.ndarray
+    refresher: Refresher, model: Ensemble, loss: Loss, rows: Rows, new: np.ndarray, old: np.ndarray
 ) -> None:
     both, n = np.concatenate([new, old]), len(new)
     y, weight = rows.y[both], rows.weight[both, None]

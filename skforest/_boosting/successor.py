@@ -8,7 +8,7 @@ from skforest._boosting.local import LocalShard
 from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._boosting.stopping import loss_scorer
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_float, checked_int
@@ -38,7 +38,7 @@ class Successor:
 
 
 def advanced(
-    begun: Successor | None, share: float, rows: Batch, loss: Loss, given: Settings, seed: int
+    begun: Successor | None, share: float, rows: Rows, loss: Loss, given: Settings, seed: int
 ) -> Successor:
     """A successor with `share` of its rounds. A new one is first sized as `fit` would size it."""
     given = replace(given, verbose=0)

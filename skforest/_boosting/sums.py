@@ -13,7 +13,7 @@ MANTISSA_BITS = 52
 
 @dataclass(frozen=True)
 class Layout:
-    """See `_kernels/sums.pxd`. A row's gradient stays below 2**g_bits, its Hessian 2**h_bits."""
+    """See `sums.pxd`. A row's gradient stays below 2**g_bits, and its Hessian 2**h_bits."""
 
     n_values: int
     full: bool

@@ -9,7 +9,7 @@ from skforest._boosting.local import LocalShard
 from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._boosting.stopping import History, loss_scorer
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -21,23 +21,23 @@ PATIENCE = 10
 
 @dataclass(frozen=True)
 class Trial:
-    learnt: Batch
-    held_out: Batch
+    learnt: Rows
+    held_out: Rows
     loss: Loss
     settings: Settings
     seed: int
 
     @classmethod
-    def on(cls, rows: Batch, loss: Loss, given: Settings, seed: int) -> "Trial":
+    def on(cls, rows: Rows, loss: Loss, given: Settings, seed: int) -> "Trial":
         is_held = np.random.default_rng(seed).permutation(len(rows)) % HELD_OUT_EVERY == 0
         learnt, held_out = rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))
         settings = defaults.resolve(given, loss, LocalShard(learnt, loss, 1).summary())
         return cls(learnt, held_out, loss, replace(settings, verbose=0), seed)
 
-    def extended(self, base: Ensemble, most_rounds: int, anchors: Batch | None) -> Ensemble:
+    def extended(self, base: Ensemble, most_rounds: int, anchors: Rows | None) -> Ensemble:
         """A model of the trees of `base`, which are not copied, and then those that help."""
         settings = replace(self.settings, n_estimators=most_rounds)
-        rows = self.learnt if anchors is None else Batch.concatenate([anchors, self.learnt])
+        rows = self.learnt if anchors is None else Rows.concatenate([anchors, self.learnt])
         shard = LocalShard(rows, self.loss, settings.n_jobs, validation=self.held_out)
         model = Ensemble(base.baseline, base.link, list(base.trees))
         bins, extent = fitting.bin_rows(shard, settings)

@@ -7,8 +7,8 @@ import numpy as np
 
 from skforest._data.sketch import CELLS_PER_CALL, Sketch
 from skforest._data.table import Table
-from skforest._kernels import sketch as kernel
-from skforest._kernels.binning import BinnedTable, zero_bins
+from skforest._kernels.data import sketch as kernel
+from skforest._kernels.data.binning import BinnedTable, zero_bins
 from skforest._threads import thread_count
 
 # A column with more levels than `max_bins` gives a bin to each level of this many rows, up to

@@ -1,72 +1,56 @@
-"""X, y and sample_weight, read together into the Batch that learners get."""
+"""Rows as learners get them: a table, with named columns beside it."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from skforest._data.schema import Schema
-from skforest._data.sources import Source
-from skforest._data.table import Batch
-from skforest._data.targets import Targets, balanced_weights, read_weights
+from skforest._data.table import Table
 
 
 @dataclass(slots=True)
 class Rows:
-    """What a call brings, checked. The cells of X are not read until the weights are final."""
+    """Every field after `table` is a column: a C-ordered array with an entry for each row.
 
-    source: Source
-    targets: Targets
-    y: np.ndarray
-    weight: np.ndarray
-    has_zeros: bool = False  # whether any weight may be 0
+    Slicing, joining, storing and saving go through `columns`, so a new column is one more field.
+    The kernels read `table`, `y` and `weight`.
+    """
 
-    @classmethod
-    def read(cls, source: Source, y: Any, sample_weight: Any, targets: Targets) -> "Rows":
-        encoded = targets.encode(y)
-        if len(encoded) != source.n_rows:
-            raise ValueError(
-                "Found input variables with inconsistent numbers of samples: "
-                f"[{source.n_rows}, {len(encoded)}]"
-            )
-        weight = read_weights(sample_weight, source.n_rows)
-        return cls(source, targets, encoded, weight, sample_weight is not None)
+    table: Table
+    y: np.ndarray  # float64, (n_rows, n_targets), as the task encodes it
+    weight: np.ndarray  # float64 and positive: rows of weight 0 never get this far
+    offset: np.ndarray | None = None  # float64, (n_rows, 1 or n_outputs): added to the raw scores
+    group: np.ndarray | None = None  # int64; a group has the same number in every call
+    time: np.ndarray | None = None  # float64: seconds since 1970 UTC, or the caller's own numbers
 
-    def class_totals(self) -> np.ndarray | None:
-        n_classes = self.targets.n_classes
-        if not n_classes:
-            return None
-        return np.bincount(self.y[:, 0].astype(np.intp), self.weight, n_classes)
+    def __len__(self) -> int:
+        return len(self.y)
 
-    def with_class_weights(
-        self, weights: tuple[float, ...] | str | None, totals: np.ndarray | None
-    ) -> "Rows":
-        """Weighted for a fit. "balanced" evens out the classes' `totals`."""
-        if weights is None or totals is None:
-            return self
-        rows = self.weighted(balanced_weights(totals) if weights == "balanced" else weights)
-        if not rows.weight.any():
-            raise ValueError("All weights are zero once class_weight is applied.")
-        return rows
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's class."""
+        return self.y[:, 0].astype(np.intp)
 
-    def weighted(self, class_weights: Any) -> "Rows":
-        """With each weight multiplied by that of the row's class."""
-        factors = np.asarray(class_weights)[self.y[:, 0].astype(np.intp)]
-        return Rows(self.source, self.targets, self.y, self.weight * factors, has_zeros=True)
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those that are present, by name. `Rows(table, **columns)` is the inverse."""
+        return {name: found for name in COLUMNS if (found := getattr(self, name)) is not None}
 
-    def kept(self) -> np.ndarray | None:
-        """A mask of the rows that have weight, or None if all have."""
-        return self.weight > 0 if self.has_zeros and not self.weight.all() else None
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        """Some rows, by index, mask or slice."""
+        columns = {name: np.ascontiguousarray(c[rows]) for name, c in self.columns().items()}
+        return Rows(self.table.take(rows), **columns)
 
-    def learnt(self, schema: Schema) -> tuple[Schema, Batch]:
-        """The rows that have weight, and the schema with their levels."""
-        kept = self.kept()
-        schema, table = schema.learn(self.source, kept)
-        if kept is None:
-            return schema, Batch(table, self.y, self.weight)
-        return schema, Batch(table, self.y[kept], self.weight[kept])
+    def scaled(self, factor: np.ndarray | float) -> "Rows":
+        """The same rows, with their weights multiplied."""
+        return replace(self, weight=self.weight * factor)
 
-    def held_out(self, schema: Schema) -> Batch:
-        """The rows that have weight, with unknown levels as missing."""
-        batch, kept = Batch(schema.encode(self.source), self.y, self.weight), self.kept()
-        return batch if kept is None else batch.take(kept)
+    @staticmethod
+    def concatenate(parts: Sequence["Rows"]) -> "Rows":
+        """A copy of all the rows, with the columns that every part has."""
+        columns = [part.columns() for part in parts]
+        shared = [name for name in COLUMNS if all(name in found for found in columns)]
+        joined = {name: np.concatenate([found[name] for found in columns]) for name in shared}
+        return Rows(Table.concatenate([part.table for part in parts]), **joined)
+
+
+COLUMNS = tuple(field.name for field in fields(Rows))[1:]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from skforest._data.table import Table
-from skforest._kernels import sketch as kernel
+from skforest._kernels.data import sketch as kernel
 from skforest._threads import thread_count
 
 # Points kept for a numeric column: more place the edges better, and cost memory and traffic.

@@ -1,4 +1,4 @@
-"""Targets and weights: checked, and turned into the float64 arrays of a Batch."""
+"""Targets and weights: checked, and turned into the float64 arrays of a Rows."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self

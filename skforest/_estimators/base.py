@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from skforest import _parameters
+from skforest._data.inputs import Inputs
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
-from skforest._data.table import Batch
 from skforest._data.targets import ClassTargets, Targets
 from skforest._estimators import changes
 from skforest._estimators.fitted import Fitted, Fitting, check_version
@@ -42,10 +42,10 @@ class TreeEnsemble(Predictor):
         """The family's parameters, checked, as one frozen object."""
         raise NotImplementedError
 
-    def _check_batch(self, batch: Batch, settings: Any) -> None:
+    def _check_batch(self, batch: Rows, settings: Any) -> None:
         """Refuse rows that the family cannot learn, such as targets outside the loss's range."""
 
-    def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+    def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         """The model, and further fitted attributes."""
         raise NotImplementedError
 
@@ -100,7 +100,7 @@ class TreeEnsemble(Predictor):
         held_out = None
         if validation is not None:
             X_val, y_val, weight_val = validation
-            others = Rows.read(schema.open(X_val), y_val, weight_val, targets)
+            others = Inputs.read(schema.open(X_val), y_val, weight_val, targets)
             held_out = others.with_class_weights(class_weight, totals).held_out(schema)
             self._check_batch(held_out, settings)
 
@@ -147,7 +147,7 @@ class TreeEnsemble(Predictor):
 
     def _first_rows(
         self, X: Any, y: Any, sample_weight: Any, classes: Any = None
-    ) -> tuple[Schema, Rows]:
+    ) -> tuple[Schema, Inputs]:
         """The rows that settle a model's columns and targets, and its blank schema."""
         source = open_source(X)
         schema = Schema.blank(source, self.categorical_features)
@@ -155,12 +155,12 @@ class TreeEnsemble(Predictor):
             targets = self._target_type.learn(y)
         else:
             targets = ClassTargets.learn(classes, "classes")
-        return schema, Rows.read(source, y, sample_weight, targets)
+        return schema, Inputs.read(source, y, sample_weight, targets)
 
-    def _later_rows(self, fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Rows:
-        return Rows.read(fitted.schema.open(X, self), y, sample_weight, fitted.targets)
+    def _later_rows(self, fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Inputs:
+        return Inputs.read(fitted.schema.open(X, self), y, sample_weight, fitted.targets)
 
-    def _start_stream(self, schema: Schema, rows: Rows, fitted: Fitted | None) -> None:
+    def _start_stream(self, schema: Schema, rows: Inputs, fitted: Fitted | None) -> None:
         """Learn a stream's first rows, on top of what `fit` has left in `fitted`."""
         targets = rows.targets
         settings, stream_settings = self._checked_settings(), self._stream_settings(targets)
@@ -194,8 +194,8 @@ class TreeEnsemble(Predictor):
         stream.update(batch)
 
     def _stream_batch(
-        self, schema: Schema, rows: Rows, settings: Any, stream_settings: StreamSettings
-    ) -> tuple[Schema, Batch]:
+        self, schema: Schema, rows: Inputs, settings: Any, stream_settings: StreamSettings
+    ) -> tuple[Schema, Rows]:
         """The stream applies class weights itself; here only those of 0 drop their rows."""
         weights = stream_settings.class_weight
         if isinstance(weights, tuple) and 0 in weights:

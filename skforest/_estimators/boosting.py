@@ -10,8 +10,8 @@ from skforest._boosting.learner import BoostingLearner
 from skforest._boosting.local import LocalShard
 from skforest._boosting.losses import REGRESSION_LOSSES, Loss
 from skforest._boosting.settings import Settings
+from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.table import Batch
 from skforest._data.targets import Targets
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators.base import TreeEnsemble
@@ -29,7 +29,7 @@ class BoostedTrees(TreeEnsemble):
     def _settings(self) -> Settings:
         return checked_settings(self, self._losses)
 
-    def _check_batch(self, batch: Batch, settings: Settings) -> None:
+    def _check_batch(self, batch: Rows, settings: Settings) -> None:
         Loss.named(settings.loss, settings.quantile, 0, 1).check_targets(batch.y)
 
     def fit(
@@ -75,7 +75,7 @@ class BoostedTrees(TreeEnsemble):
             )
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
-    def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+    def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, targets = with_directions(fitting.settings, fitting.schema), fitting.targets
         shard = LocalShard(
             batch, loss_of(settings, targets), settings.n_jobs, validation=fitting.validation

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.table import Batch
 from skforest._data.targets import ClassTargets, Targets
 from skforest._estimators.changes import same
 from skforest._model.ensemble import Ensemble
@@ -28,7 +28,7 @@ class Fitting:
     seed: int
     warm: Ensemble | None  # a copy of the model to add trees to
     kept: np.ndarray  # a mask over the caller's rows, of those in the batch
-    validation: Batch | None  # with class weights applied
+    validation: Rows | None  # with class weights applied
 
 
 @dataclass(slots=True)

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from skforest import _parameters as check
+from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.table import Batch
 from skforest._data.targets import ClassTargets, Targets
 from skforest._estimators import forest_docs as docs
 from skforest._estimators.base import TreeEnsemble
@@ -68,7 +68,7 @@ class RandomForest(TreeEnsemble):
     def _settings(self) -> ForestSettings:
         return _checked_settings(self, self._criteria)
 
-    def _fit_model(self, batch: Batch, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+    def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, n_classes = fitting.settings, fitting.targets.n_classes
         check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
         model = fit_forest(batch, settings, n_classes, fitting.seed, fitting.warm)
@@ -134,7 +134,7 @@ def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
         warnings.warn(message, UserWarning, stacklevel=5)
 
 
-def _out_of_bag(model: Ensemble, batch: Batch, fitting: Fitting) -> dict[str, Any]:
+def _out_of_bag(model: Ensemble, batch: Rows, fitting: Fitting) -> dict[str, Any]:
     """The attributes that `oob_score` asks for. A row that was not predicted has NaN."""
     settings, targets = fitting.settings, fitting.targets
     outputs = out_of_bag(model, batch, settings, targets.n_classes, fitting.seed)

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from skforest._boosting.local import LocalShard
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._data.targets import ClassTargets
 from skforest._estimators.base import TreeEnsemble
 from skforest._estimators.fitted import Fitted, Fitting
@@ -20,7 +21,7 @@ TRAIN_ROWS = 10_000
 class _Remembering(Ensemble):
     """A growing model that keeps its raw scores on one batch, so that a round walks one tree."""
 
-    def __init__(self, model: Ensemble, batch: Batch) -> None:
+    def __init__(self, model: Ensemble, batch: Rows) -> None:
         super().__init__(model.baseline, model.link, model.trees)
         self.source, self.batch = model, batch
         self._raw, self._n_added = np.tile(model.baseline, (len(batch), 1)), 0

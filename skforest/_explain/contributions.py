@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.special import roots_sh_legendre
 
 from skforest._data.table import Table
-from skforest._kernels import shap
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.predict import shap
 from skforest._model.ensemble import Ensemble
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from skforest import _parameters
 from skforest._data.cells import Kind
-from skforest._kernels import shap
+from skforest._kernels.predict import shap
 from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 from skforest._model.view import View
 

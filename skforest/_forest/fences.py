@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from skforest._data.extent import Edge, Extent
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._forest.settings import Rules
-from skforest._kernels.predict import find_leaves
-from skforest._kernels.tree import Tree, tree_from_arrays
+from skforest._kernels.common.tree import Tree, tree_from_arrays
+from skforest._kernels.predict.scores import find_leaves
 from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
 # A few rows pass an edge by chance. Each edge that is fenced costs a pass over every tree.
@@ -26,10 +26,10 @@ DEVIATIONS = 2
 @dataclass(frozen=True)
 class Fence:
     edge: Edge
-    beyond: Batch  # the rows past the edge
+    beyond: Rows  # the rows past the edge
 
 
-def plan_fences(rows: Batch, extent: Extent | None) -> list[Fence]:
+def plan_fences(rows: Rows, extent: Extent | None) -> list[Fence]:
     passed = [] if extent is None else extent.edges_passed(rows.table, FEWEST_ROWS, MOST_EDGES)
     return [Fence(edge, rows.take(beyond)) for edge, beyond in passed]
 
@@ -50,7 +50,7 @@ def fenced(tree: Tree, fences: list[Fence], rules: Rules, columns: np.ndarray | 
 
 
 def _contradicted(
-    tree: Tree, arrays: dict[str, np.ndarray], rows: Batch, rules: Rules
+    tree: Tree, arrays: dict[str, np.ndarray], rows: Rows, rules: Rules
 ) -> np.ndarray:
     """The old leaves that may be split and that these rows disagree with, the worst first."""
     leaves, places, counts = np.unique(
@@ -111,7 +111,7 @@ def _parents(left: np.ndarray) -> np.ndarray:
 
 
 def _level_set(n_levels: int) -> np.ndarray:
-    """Of the first `n_levels`, as `_kernels/tree.pxd` lays it out."""
+    """Of the first `n_levels`, as `_kernels/common/tree.pxd` lays it out."""
     starts = range(0, n_levels, 64)
     blocks = [word for at in starts for word in (at // 64, 2 ** min(64, n_levels - at) - 1)]
     return np.array([len(starts), *blocks], np.uint64)

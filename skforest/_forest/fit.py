@@ -3,7 +3,7 @@
 import numpy as np
 
 from skforest._data.extent import Extent
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._forest import pilot
 from skforest._forest.grove import (
     Grove,
@@ -14,15 +14,15 @@ from skforest._forest.grove import (
     tree_seeds,
 )
 from skforest._forest.settings import ForestSettings
-from skforest._kernels.forest_sample import bagged_rows
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.forest.sample import bagged_rows
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._threads import thread_count
 
 
 def fit_forest(
-    batch: Batch, settings: ForestSettings, n_classes: int, seed: int, warm: Ensemble | None
+    batch: Rows, settings: ForestSettings, n_classes: int, seed: int, warm: Ensemble | None
 ) -> Ensemble:
     """The trees of `warm`, and new ones up to `n_estimators`."""
     shape = settings.shape(batch, n_classes)
@@ -53,7 +53,7 @@ def averaged(trees: list[Tree]) -> Ensemble:
 
 
 def out_of_bag(
-    model: Ensemble, batch: Batch, settings: ForestSettings, n_classes: int, seed: int
+    model: Ensemble, batch: Rows, settings: ForestSettings, n_classes: int, seed: int
 ) -> np.ndarray:
     """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
     shape = settings.shape(batch, n_classes)

@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._forest.settings import ForestSettings, Rules, Shape
-from skforest._kernels.forest_grow import grow
-from skforest._kernels.forest_slots import Growth
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.forest.grow import grow
+from skforest._kernels.forest.slots import Growth
 from skforest._threads import thread_count
 
 # What one row costs in one tree, in the steps that `thread_count` takes as work.
@@ -44,7 +45,7 @@ class Grove:
         return Grove(trees, growths, self.seeds[kept])
 
     def learn(
-        self, batch: Batch, rules: Rules, n_jobs: int | None, columns: Table | None = None
+        self, batch: Rows, rules: Rules, n_jobs: int | None, columns: Table | None = None
     ) -> None:
         """`columns` is what `transposed` gives for the batch."""
         if not (n_trees := len(self.trees)):
@@ -60,7 +61,7 @@ def seedlings(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
     return trees
 
 
-def smoothing_weight(settings: ForestSettings, batch: Batch) -> float:
+def smoothing_weight(settings: ForestSettings, batch: Rows) -> float:
     """`smoothing` counts rows of the upper quartile's weight, which outliers do not sway."""
     place = 3 * len(batch) // 4
     return settings.smoothing * float(np.partition(batch.weight, place)[place])

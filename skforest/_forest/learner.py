@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skforest._data.extent import Extent
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._forest import pilot
 from skforest._forest.fences import Fence, fenced, plan_fences
 from skforest._forest.fit import averaged
@@ -23,8 +23,8 @@ from skforest._forest.grove import (
 from skforest._forest.refinement import Refinement
 from skforest._forest.settings import ForestSettings, Rules, Shape
 from skforest._forest.state import growth_state, load_growth
-from skforest._kernels.forest_slots import slot_dtype
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.forest.slots import slot_dtype
 from skforest._limits import MAX_CANDIDATES
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import load_trees, trees_state
@@ -92,7 +92,7 @@ class ForestLearner:
         self._given, self._resolved = settings, pilot.resolve(settings, self.restraint)
         self._standing: Rules | None = None  # what the settings alone make of the rules
 
-    def learn(self, block: Batch, stream: StreamView) -> None:
+    def learn(self, block: Rows, stream: StreamView) -> None:
         grove = self.grove or self._begin(block, stream)
         n_rows = stream.n_rows
         rules = self._rules(stream, stream.n_fit_rows + n_rows)
@@ -132,7 +132,7 @@ class ForestLearner:
                 self.next_tree = (stint[-1] + 1) % n_trees
                 settle(len(stint) / n_trees)
 
-    def losses(self, block: Batch) -> np.ndarray:
+    def losses(self, block: Rows) -> np.ndarray:
         return squared_errors(self.model, block, self.n_classes, self._given.n_jobs)
 
     def _has_room(self, n_leaves: int) -> bool:
@@ -146,7 +146,7 @@ class ForestLearner:
         n_due = n_trees if due >= 1 else int(due * n_trees) // TREES_PER_STEP * TREES_PER_STEP
         return [(self.next_tree + i) % n_trees for i in range(n_due)] if n_due else []
 
-    def _begin(self, rows: Batch, stream: StreamView) -> Grove:
+    def _begin(self, rows: Rows, stream: StreamView) -> Grove:
         self._take_shape(self._given.shape(rows, self.n_classes))
         if not stream.n_fit_rows:
             if stream.capacity:  # or else the choice for these few rows would stand for good
@@ -168,7 +168,7 @@ class ForestLearner:
         self.shape, self._standing = shape, None
         self._slot_bytes = slot_dtype(shape.n_values, shape.n_candidates).itemsize
 
-    def _run_pilot(self, rows: Batch, stream: StreamView) -> None:
+    def _run_pilot(self, rows: Rows, stream: StreamView) -> None:
         if len(rows.y) >= pilot.FEWEST_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted:
             self.restraint = pilot.choose(rows, self._given, self.shape, self.seed)
             self.piloted, self.settings = stream.n_rows, self._given

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._forest.grove import WORK_PER_ROW, Grove, seedlings, tree_seeds
 from skforest._forest.settings import ForestSettings, Shape
-from skforest._kernels.forest_pilot import restrained_losses
+from skforest._kernels.forest.pilot import restrained_losses
 from skforest._threads import thread_count
 
 
@@ -32,7 +32,7 @@ N_TREES = 6
 USUAL_TREES = 64
 
 
-def choose(batch: Batch, settings: ForestSettings, shape: Shape, seed: int) -> Restraint:
+def choose(batch: Rows, settings: ForestSettings, shape: Shape, seed: int) -> Restraint:
     if len(batch) < FEWEST_ROWS or "auto" not in (settings.min_samples_split, settings.smoothing):
         return UNTRIED
     rows = np.random.default_rng(seed).choice(len(batch), min(len(batch), MOST_ROWS), replace=False)
@@ -61,5 +61,5 @@ def resolve(settings: ForestSettings, restraint: Restraint) -> ForestSettings:
     return replace(settings, **{k: v for k, v in values.items() if getattr(settings, k) == "auto"})
 
 
-def _unweighted(batch: Batch, rows: np.ndarray) -> Batch:
+def _unweighted(batch: Rows, rows: np.ndarray) -> Rows:
     return replace(batch.take(np.sort(rows)), weight=np.ones(len(rows)))

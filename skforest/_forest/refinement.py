@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skforest._data.table import Batch
-from skforest._kernels.forest_refine import forest_means, refine
+from skforest._data.rows import Rows
+from skforest._kernels.forest.refine import forest_means, refine
 from skforest._limits import MAX_MAGNITUDE
 from skforest._model.ensemble import Ensemble
 from skforest._saved import checked_array, checked_float, saved_array
@@ -29,7 +29,7 @@ class Refinement:
         self.high = np.full(n_values, 1.0 if n_classes else -MAX_MAGNITUDE)
         self.heaviest = 0.0
 
-    def learn(self, model: Ensemble, block: Batch, n_jobs: int | None) -> None:
+    def learn(self, model: Ensemble, block: Rows, n_jobs: int | None) -> None:
         """The leaves must have counted the block already, so that no step overshoots."""
         n_threads = thread_count(n_jobs, model.work(block.table))
         leaves = model.apply(block.table, n_threads)

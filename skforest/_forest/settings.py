@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._limits import MAX_CANDIDATES, MAX_DEPTH
 
 # Candidates for a leaf: more suit clean tables and cost time. Sparse rows offer few that differ.
@@ -108,7 +109,7 @@ class ForestSettings:
             return n
         return min(max(n, _how_many_columns(self.max_features, n_columns)), MAX_CANDIDATES)
 
-    def shape(self, batch: Batch, n_classes: int) -> Shape:
+    def shape(self, batch: Rows, n_classes: int) -> Shape:
         table = batch.table
         n_values = n_classes or batch.y.shape[1]
         return Shape(table.n_columns, n_classes, n_values, self.candidates(table))

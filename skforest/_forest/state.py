@@ -6,7 +6,7 @@ import numpy as np
 
 from skforest._forest.grove import Grove
 from skforest._forest.settings import Shape
-from skforest._kernels.forest_slots import LEAF, slot_dtype
+from skforest._kernels.forest.slots import LEAF, slot_dtype
 from skforest._saved import checked_array, require, saved_array
 
 CATEGORICAL = 2

@@ -7,8 +7,8 @@ import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.table import Table
-from skforest._kernels import predict
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.predict import scores as predict
 from skforest._model.sweep import Sweeps
 
 ALL_TREES = slice(None)

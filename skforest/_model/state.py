@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from skforest._data.extent import Extent
-from skforest._kernels import codec
-from skforest._kernels.predict import LINKS
-from skforest._kernels.tree import Tree
+from skforest._kernels.common import codec
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.predict.scores import LINKS
 from skforest._limits import MAX_DEPTH, MAX_LEVELS
 from skforest._model.ensemble import Ensemble
 from skforest._saved import (

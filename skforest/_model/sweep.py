@@ -13,8 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skforest._data.table import Table
-from skforest._kernels import cpu, sweep
-from skforest._kernels.tree import Tree
+from skforest._kernels.common import cpu
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.predict import sweep
 from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
 MAX_EDGES = 255

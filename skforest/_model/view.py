@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skforest._data.schema import Schema
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
 from skforest._model.ensemble import Ensemble
 
 

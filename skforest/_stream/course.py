@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._saved import checked_float
 from skforest._stream.interrupts import WholeChange
 from skforest._stream.past import Past
@@ -68,7 +68,7 @@ class Course:
     def changing(self) -> WholeChange:
         return WholeChange(self.learner.model.lock)
 
-    def replay(self) -> Batch:
+    def replay(self) -> Rows:
         kept = self.past.store.rows(self.n_rows - REACH * self.half_life)
         rows = kept.batch
         if self.half_life < math.inf:
@@ -78,7 +78,7 @@ class Course:
             rows = rows.take(stays).scaled(np.maximum(left[stays], FAINTEST))
         return self.past.with_class_weights(rows)
 
-    def sample(self, size: int) -> Batch | None:
+    def sample(self, size: int) -> Rows | None:
         if not self.past.store.n_rows:
             return None
         kept = self.past.store.rows(self.n_rows - SAMPLED_REACH * self.half_life)
@@ -88,7 +88,7 @@ class Course:
         left = decay(self.n_rows - kept.arrival, self.half_life)
         return self.past.with_class_weights(kept.batch.scaled(left * (n / len(left))))
 
-    def learn(self, block: Batch) -> None:
+    def learn(self, block: Rows) -> None:
         """Learn the block that `past` has just counted, unless all is to be regrown from it."""
         n, half_life = len(block.y), self.half_life
         self.age += n / half_life

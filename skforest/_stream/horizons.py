@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
 from skforest._model.state import ensemble_state, load_ensemble
@@ -49,7 +49,7 @@ class Horizons:
         self.sums, self.products = np.zeros(size), np.zeros((size, size))
         self.scale = 0.0  # of the losses, which keeps their products finite
 
-    def score(self, block: Batch, model: Course) -> None:
+    def score(self, block: Rows, model: Course) -> None:
         """Note the losses on rows that nothing has learnt yet."""
         if not self.probes[0].age:
             return

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 
 # A regressor's targets are compared in this many quantiles.
 N_STRATA = 8
@@ -12,7 +12,7 @@ RATIO = 4
 DEVIATIONS = 5.5
 
 
-def is_out_of_line(rows: Batch, cut: int, n_classes: int) -> bool:
+def is_out_of_line(rows: Rows, cut: int, n_classes: int) -> bool:
     """Whether the targets from row `cut` on are far from a random sample of those before it."""
     strata = rows.y[:, 0]
     if not n_classes:

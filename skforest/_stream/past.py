@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._data.targets import balanced_weights
-from skforest._kernels.tallies import with_rows
+from skforest._kernels.common.tallies import with_rows
 from skforest._saved import checked, checked_array, checked_int, saved_array
 from skforest._stream.order import is_out_of_line
 from skforest._stream.replay import Errors, ReplayStore
@@ -40,7 +40,7 @@ class Past:
         self.is_ordered = False  # by its target
         self.store = ReplayStore(n_classes, seed)
 
-    def count(self, block: Batch) -> Counts:
+    def count(self, block: Rows) -> Counts:
         """Count the block's rows, and return what `uncount` needs if learning them fails."""
         before = self.class_totals, self.n_rows, self.is_whole
         if self.n_classes:
@@ -52,7 +52,7 @@ class Past:
     def uncount(self, before: Counts) -> None:
         self.class_totals, self.n_rows, self.is_whole = before
 
-    def keep(self, block: Batch, half_life: float, errors: Errors) -> None:
+    def keep(self, block: Rows, half_life: float, errors: Errors) -> None:
         """Offer the store the block that was counted last."""
         n = len(block.y)
         if self.capacity:
@@ -70,7 +70,7 @@ class Past:
         if cut := int(np.searchsorted(kept.arrival[:-1], int(self.n_rows - n_recent))):
             self.is_ordered = is_out_of_line(kept.batch, cut, self.n_classes)
 
-    def with_class_weights(self, rows: Batch) -> Batch:
+    def with_class_weights(self, rows: Rows) -> Rows:
         if self.class_weight is None:
             return rows
         if self.class_weight == "balanced":

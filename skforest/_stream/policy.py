@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skforest._data.table import Batch
-from skforest._kernels.tallies import weighted_sum
+from skforest._data.rows import Rows
+from skforest._kernels.common.tallies import weighted_sum
 from skforest._progress import Progress
 from skforest._saved import checked_int, require
 from skforest._stream.course import GROWTH, Course
@@ -83,7 +83,7 @@ class Stream:
     def loss_history(self) -> np.ndarray:
         return self.history.array()
 
-    def update(self, batch: Batch) -> None:
+    def update(self, batch: Rows) -> None:
         if self._settings.verbose and self._progress is None:
             self._progress = Progress(self._settings.verbose, None, "stream", "row")
         for block in (batch,) if 0 < len(batch.y) <= SMALLEST_BLOCK else self._blocks(batch):
@@ -96,7 +96,7 @@ class Stream:
             if self._progress and self._settings.verbose:
                 self._progress.advance(len(block), loss=self.history.latest)
 
-    def _blocks(self, batch: Batch) -> Iterator[Batch]:
+    def _blocks(self, batch: Rows) -> Iterator[Rows]:
         n_rows, start = len(batch.y), 0
         while start < n_rows:
             size = WALKS_PER_BLOCK // (1 + len(self.learner.model.trees))
@@ -111,7 +111,7 @@ class Stream:
             yield batch if size >= n_rows else batch.take(slice(start, start + size))
             start += size
 
-    def _score(self, block: Batch) -> None:
+    def _score(self, block: Rows) -> None:
         n, n_seen = len(block.y), self.course.n_fit_rows + self.past.n_rows
         if not n_seen:
             return
@@ -124,7 +124,7 @@ class Stream:
             self.horizons.score(block, self.course)
             self.course.set_half_life(self.horizons.half_life(self.course))
 
-    def _learn(self, block: Batch, courses: list[Course]) -> None:
+    def _learn(self, block: Rows, courses: list[Course]) -> None:
         before = self.past.count(block)
         try:
             for course in courses:
@@ -136,7 +136,7 @@ class Stream:
         slowest = self.past.capacity / 2 if self.horizons else 0
         self.past.keep(block, max(self.course.half_life, slowest), self._errors)
 
-    def _errors(self, rows: Batch) -> np.ndarray:
+    def _errors(self, rows: Rows) -> np.ndarray:
         return squared_errors(self.learner.model, rows, self.past.n_classes, self._settings.n_jobs)
 
     def state(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._model.ensemble import Ensemble
 
 
@@ -53,13 +53,13 @@ class StreamView(Protocol):
     def fit_has_faded(self) -> bool:
         """Whether the half-life has left the rows of `fit` next to no weight."""
 
-    def replay(self) -> Batch:
+    def replay(self) -> Rows:
         """Stored rows, oldest first, weighted to stand for all the rows streamed.
 
         Class weights and decay are applied. The store must hold some.
         """
 
-    def sample(self, size: int) -> Batch | None:
+    def sample(self, size: int) -> Rows | None:
         """At most `size` random stored rows, weighted as `replay` is; None if there are none."""
 
     def changing(self) -> AbstractContextManager[Any]:
@@ -76,7 +76,7 @@ class Learner(Protocol):
     def predicts_means(self) -> bool:
         """Whether squared error can judge the model, as it cannot a quantile's."""
 
-    def learn(self, block: Batch, stream: StreamView) -> None:
+    def learn(self, block: Rows, stream: StreamView) -> None:
         """Learn new rows, which the store does not hold yet. Called inside `changing`."""
 
     def regrow(self, due: float, stream: StreamView, settle: Callable[[float], None]) -> None:
@@ -86,7 +86,7 @@ class Learner(Protocol):
         share. What is not settled stays due. `due` is from 0 to 1.
         """
 
-    def losses(self, block: Batch) -> np.ndarray:
+    def losses(self, block: Rows) -> np.ndarray:
         """The model's loss on each row."""
 
     def state(self) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._limits import MAX_MAGNITUDE
 from skforest._saved import checked, checked_array, require, saved_array
 
@@ -19,14 +20,14 @@ RARE_SHARE = 0.02
 # How much a row's error raises its chance. More keeps the hard rows, and their noise with them.
 ERROR_POWER = 0.25
 
-Errors = Callable[[Batch], np.ndarray]  # the model's squared error on each row
+Errors = Callable[[Rows], np.ndarray]  # the model's squared error on each row
 
 
 @dataclass(slots=True)
 class Kept:
     """Stored rows. A weight includes those of the dropped rows that the row stands for."""
 
-    batch: Batch
+    batch: Rows
     arrival: np.ndarray  # int64, rising: the rows that came before each
 
     def take(self, rows: np.ndarray | slice) -> "Kept":
@@ -43,7 +44,7 @@ class ReplayStore:
         self._arrays: dict[str, np.ndarray] = {}
         self._n_levels = np.zeros(0, np.int32)
 
-    def add(self, block: Batch, first: int) -> None:
+    def add(self, block: Rows, first: int) -> None:
         """Keep a copy of a block, whose first row had `first` rows before it."""
         table, n = block.table, self.n_rows
         if self._has_room(table):
@@ -60,7 +61,7 @@ class ReplayStore:
                 self._hold(kept)
             table = _as_sparse(table)
         arrival = np.arange(first, first + len(block.y), dtype=np.int64)
-        new = _arrays(Kept(Batch(table, block.y, block.weight), arrival))
+        new = _arrays(Kept(Rows(table, block.y, block.weight), arrival))
         if not n:
             arrays = {name: array.copy() for name, array in new.items()}
         else:
@@ -74,7 +75,7 @@ class ReplayStore:
         """The rows that arrived from `since` on, oldest first, and at least the newest."""
         held = {name: self._arrays[name][:end] for name, end in self._ends().items()}
         table = Table(held["values"], self._n_levels, held.get("indices"), held.get("indptr"))
-        kept = Kept(Batch(table, held["y"], held["weight"]), held["arrival"])
+        kept = Kept(Rows(table, held["y"], held["weight"]), held["arrival"])
         start = int(np.searchsorted(kept.arrival[:-1], int(max(since, 0))))
         return kept.take(slice(start, None)) if start else kept
 
@@ -107,7 +108,7 @@ class ReplayStore:
         kept.batch = kept.batch.scaled(1 / chance[rows])
         self._hold(kept)
 
-    def _importance(self, batch: Batch, mass: np.ndarray, errors: Errors | None) -> np.ndarray:
+    def _importance(self, batch: Rows, mass: np.ndarray, errors: Errors | None) -> np.ndarray:
         """High for rare classes, and for rows that the model, or else the mean, gets wrong."""
         shares, importance = mass / mass.sum(), np.ones(len(mass))
         if self.n_classes:
@@ -161,7 +162,7 @@ class ReplayStore:
             y = checked_array(state, "y", float, (n, n_outputs), -MAX_MAGNITUDE, MAX_MAGNITUDE)
         weight = checked_array(state, "weight", float, (n,), finite=True)
         require((weight > 0).all(), "a stored row has no weight")
-        store._hold(Kept(Batch(_restored_table(state, n, n_levels), y, weight), arrival))
+        store._hold(Kept(Rows(_restored_table(state, n, n_levels), y, weight), arrival))
         return store
 
 

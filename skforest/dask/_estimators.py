@@ -13,7 +13,7 @@ from skforest import _parameters
 from skforest._boosting import fitting as boosting
 from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._estimators.base import TreeEnsemble
 from skforest._estimators.boosting import BoostedTrees, loss_of
 from skforest._estimators.boosting_parameters import with_directions
@@ -163,7 +163,7 @@ def _batches(reader: Delayed, parts: list[Part], sizes: Any) -> Batches:
     return [(reader.batch(part), size) for part, size in zip(parts, sizes, strict=True) if size]
 
 
-def _checked(batch: Batch, loss: Loss) -> Batch:
+def _checked(batch: Rows, loss: Loss) -> Rows:
     loss.check_targets(batch.y)
     return batch
 

@@ -13,11 +13,11 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from distributed import Client, as_completed
 
-from skforest._data.table import Batch
+from skforest._data.rows import Rows
 from skforest._forest.fit import averaged
 from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._stream.policy import Stream, StreamSettings
@@ -56,7 +56,7 @@ class Group:
         learner = ForestLearner(plan.settings, plan.n_classes, plan.n_values, plan.seed)
         return cls(plan, Stream(learner, plan.stream_settings, plan.n_classes, plan.seed, 0, None))
 
-    def learn(self, rows: Batch, turn: int) -> Self:
+    def learn(self, rows: Rows, turn: int) -> Self:
         if turn != self.n_rounds:
             raise RuntimeError(f"Round {turn} reached trees that have learnt {self.n_rounds}.")
         self.n_rounds += 1
@@ -112,9 +112,9 @@ def fit_forest(client: Client, batches: list[Delayed], n_rows: int, plan: Plan) 
 def _rounds(batches: list[Delayed], n_rounds: int, seed: int) -> list[Delayed]:
     cut = delayed(_slices, nout=n_rounds)
     slices = [cut(batch, n_rounds, [seed, index]) for index, batch in enumerate(batches)]
-    return [delayed(Batch.concatenate)(list(parts)) for parts in zip(*slices, strict=True)]
+    return [delayed(Rows.concatenate)(list(parts)) for parts in zip(*slices, strict=True)]
 
 
-def _slices(batch: Batch, n_slices: int, seed: Sequence[int]) -> list[Batch]:
+def _slices(batch: Rows, n_slices: int, seed: Sequence[int]) -> list[Rows]:
     order = np.random.default_rng(seed).permutation(len(batch))
     return [batch.take(np.sort(order[first::n_slices])) for first in range(n_slices)]

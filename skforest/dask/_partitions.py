@@ -10,10 +10,10 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 
+from skforest._data.inputs import Inputs
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
-from skforest._data.table import Batch
 from skforest._data.targets import ClassTargets, NumberTargets, Targets, balanced_weights
 
 # Results merged by one task. It is fixed, so that the number of workers changes no sum.
@@ -70,7 +70,7 @@ class Reader:
     targets: Targets
     class_weights: Any  # by code, or None
 
-    def batch(self, part: Part) -> Batch:
+    def batch(self, part: Part) -> Rows:
         return self._weighted(part, self.class_weights).held_out(self.schema)
 
     def count(self, part: Part) -> int:
@@ -79,8 +79,8 @@ class Reader:
             return 0
         return int(np.count_nonzero(self._weighted(part, self.class_weights).weight))
 
-    def _weighted(self, part: Part, class_weights: Any) -> Rows:
-        rows = Rows.read(self.schema.open(part[0]), part[1], part[2], self.targets)
+    def _weighted(self, part: Part, class_weights: Any) -> Inputs:
+        rows = Inputs.read(self.schema.open(part[0]), part[1], part[2], self.targets)
         return rows if class_weights is None else rows.weighted(class_weights)
 
 
@@ -97,7 +97,7 @@ class Survey:
         if _is_void(part):
             return cls(None, [0], 0)
         source = open_source(part[0])
-        rows = Rows.read(source, part[1], part[2], targets)
+        rows = Inputs.read(source, part[1], part[2], targets)
         totals = rows.class_totals()
         if isinstance(class_weight, tuple):
             rows = rows.weighted(class_weight)
@@ -141,8 +141,8 @@ def _is_void(part: Part) -> bool:
     return X.shape[0] == len(y) and (not len(y) or is_weightless)
 
 
-@sizeof.register(Batch)
-def _bytes_of_batch(batch: Batch) -> int:
+@sizeof.register(Rows)
+def _bytes_of_batch(batch: Rows) -> int:
     """Dask spills by this."""
     table = batch.table
     return sizeof([table.values, table.indices, table.indptr, batch.y, batch.weight])

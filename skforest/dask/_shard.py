@@ -19,8 +19,8 @@ from skforest._boosting.losses import Loss
 from skforest._boosting.shard import QUANTILE_GRID, Summary, merge_quantiles
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
+from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
-from skforest._data.table import Batch
 from skforest._model.ensemble import Ensemble
 from skforest.dask import _worker
 from skforest.dask._partitions import merged
@@ -188,6 +188,6 @@ def _records(rows: np.ndarray) -> np.ndarray:
     return rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
 
 
-def _answer(batch: Batch, place: Place, call: tuple[Loss, str, tuple[Any, ...]]) -> Any:
+def _answer(batch: Rows, place: Place, call: tuple[Loss, str, tuple[Any, ...]]) -> Any:
     loss, method, arguments = call
     return getattr(_worker.open_shard(batch, place, loss, 1), method)(*arguments)

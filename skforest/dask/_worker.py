@@ -13,8 +13,8 @@ from distributed import Worker, get_worker
 
 from skforest._boosting.local import LocalShard
 from skforest._boosting.losses import Loss
-from skforest._data.table import Batch
-from skforest._kernels.histogram import aligned_empty
+from skforest._data.rows import Rows
+from skforest._kernels.boosting.histogram import aligned_empty
 
 Call = tuple[str, tuple[Any, ...]]  # a method of `Shard`, and its arguments
 
@@ -54,14 +54,14 @@ class Reply:
 _HELD: dict[tuple[str, str], dict[int, Held]] = {}
 
 
-def open_shard(batch: Batch, place: Place, loss: Loss, n_jobs: int | None) -> LocalShard:
+def open_shard(batch: Rows, place: Place, loss: Loss, n_jobs: int | None) -> LocalShard:
     if place.is_held_out:
         return LocalShard(batch.take(slice(0)), loss, n_jobs, place.first_row, validation=batch)
     return LocalShard(batch, loss, n_jobs, place.first_row)
 
 
 def keep(
-    batch: Batch, place: Place, loss: Loss, n_jobs: int | None, fit: str, log: list[bytes]
+    batch: Rows, place: Place, loss: Loss, n_jobs: int | None, fit: str, log: list[bytes]
 ) -> None:
     """Keep a partition on this worker, binned, in the state that the log of changes leads to."""
     worker = get_worker()

@@ -8,7 +8,7 @@ from support.boosting import PLAIN, BruteForce, classes_of, small_table
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._boosting import grower, sums
-from skforest._kernels import cpu
+from skforest._kernels.common import cpu
 
 X, SIGNAL = small_table()
 WEIGHT = np.random.default_rng(1).uniform(0.5, 2, len(X))

@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from support.clusters import FRAME, NEW, lazy, new, y
 from support.estimators import NAMES, outputs
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._forest.settings import ForestSettings
 from skforest._stream.policy import StreamSettings
 from skforest.dask import _forest, _shard, _worker
@@ -99,7 +100,7 @@ def test_stale_and_repeated_replies_are_dropped():
 
 def test_trees_that_move_between_workers_go_on_the_same():
     X = np.random.default_rng(0).random((900, 3))
-    rows = Batch(Table(X, np.zeros(3, np.int32)), X[:, :1] * X[:, 1:2], np.ones(900))
+    rows = Rows(Table(X, np.zeros(3, np.int32)), X[:, :1] * X[:, 1:2], np.ones(900))
     settings = ForestSettings(3), StreamSettings(500, None, None, 1, 0)
     staying, moving = (
         _forest.Group.new(_forest.Plan(*settings, 0, 1, rows.table.n_levels, 0)) for _ in "ab"

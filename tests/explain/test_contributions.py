@@ -10,7 +10,7 @@ from support.trees import MIXED, NUMERIC, goes_left, random_model, random_table,
 
 from skforest._data.table import Table
 from skforest._explain import contributions as explain
-from skforest._kernels.tree import Tree, tree_from_arrays
+from skforest._kernels.common.tree import Tree, tree_from_arrays
 from skforest._model.ensemble import Ensemble
 
 

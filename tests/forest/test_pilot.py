@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from support import forests
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._forest import pilot
 from skforest._forest.fit import fit_forest
 from skforest._forest.settings import ForestSettings
-from skforest._kernels.forest_pilot import restrained_losses
+from skforest._kernels.forest.pilot import restrained_losses
 
 AUTO = ForestSettings(1, min_samples_split="auto", smoothing="auto")
 
@@ -41,7 +42,7 @@ def test_noisy_targets_get_larger_leaves_than_clean_ones():
     chosen = []
     for noise in (0, 3):
         y = np.sin(6 * X).sum(axis=1) + rng.normal(0, noise, 3000)
-        batch = Batch(Table(X, np.zeros(3, np.int32)), y[:, None], np.ones(3000))
+        batch = Rows(Table(X, np.zeros(3, np.int32)), y[:, None], np.ones(3000))
         chosen.append(pilot.choose(batch, AUTO, AUTO.shape(batch, 0), 0).min_samples_split)
     assert chosen[0] <= 4
     assert chosen[1] >= 20

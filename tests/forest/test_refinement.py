@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skforest import RandomForestClassifier, RandomForestRegressor
 from skforest._forest.refinement import Refinement
-from skforest._kernels.forest_refine import forest_means, refine
+from skforest._kernels.forest.refine import forest_means, refine
 
 SMALL = {"n_estimators": 8, "max_leaf_nodes": 30, "replay_size": 1000, "random_state": 0}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from skforest._kernels import cpu
+from skforest._kernels.common import cpu
 
 
 @pytest.fixture(params=[True, False], ids=["vectorised", "portable"])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from support import forests
 
-from skforest._kernels.forest_choose import choose_split
-from skforest._kernels.forest_count import count_rows
-from skforest._kernels.forest_sample import draw_candidates
+from skforest._kernels.forest.choose import choose_split
+from skforest._kernels.forest.count import count_rows
+from skforest._kernels.forest.sample import draw_candidates
 
 
 def counted(batch, rules, pieces=(0, 3, 700)):

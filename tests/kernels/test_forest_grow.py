@@ -4,7 +4,7 @@ from support import forests
 
 from skforest._forest.grove import Grove, seedlings, transposed, tree_seeds
 from skforest._forest.settings import ForestSettings
-from skforest._kernels import cpu
+from skforest._kernels.common import cpu
 
 
 def grown(batch, n_classes, chunk=None, smoothing=0.0, changes=None, **given):

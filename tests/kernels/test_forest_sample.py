@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse, stats
 from support import forests
 
-from skforest._data.table import Batch, Table
-from skforest._kernels.forest_sample import bagged_rows, draw_candidates
+from skforest._data.rows import Rows
+from skforest._data.table import Table
+from skforest._kernels.forest.sample import bagged_rows, draw_candidates
 
 
 def drawn(batch, rules, seed=0):
@@ -36,7 +37,7 @@ def test_the_one_cell_that_tells_rows_apart_is_found(is_sparse):
     X, n_levels = np.ones((200, 300)), np.zeros(300, np.int32)
     X[77, 123] = 0
     table = Table.from_csr(sparse.csr_array(X), n_levels) if is_sparse else Table(X, n_levels)
-    batch = Batch(table, np.arange(200.0)[:, None], np.ones(200))
+    batch = Rows(table, np.arange(200.0)[:, None], np.ones(200))
     slot, *_ = drawn(batch, forests.rules_for(batch, 0))
     assert (slot["feature"] == 123).all()
 

@@ -14,7 +14,7 @@ from support.trees import (
 )
 
 from skforest._data.table import Table
-from skforest._kernels import predict
+from skforest._kernels.predict import scores as predict
 from skforest._model.ensemble import Ensemble
 
 

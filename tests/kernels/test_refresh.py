@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from support.boosting import PLAIN, classes_of, small_table
 
 from skforest import BoostedTreesClassifier
-from skforest._kernels.leaves import settle
-from skforest._kernels.refresh import Refresher, reweigh
+from skforest._kernels.boosting.leaves import settle
+from skforest._kernels.boosting.refresh import Refresher, reweigh
 
 X, SIGNAL = small_table()
 

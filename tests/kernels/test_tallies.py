@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skforest._kernels import tallies
+from skforest._kernels.common import tallies
 
 SIZES = [0, 1, 50]
 

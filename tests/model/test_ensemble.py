@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.trees import MIXED, plain_raw, random_model, random_table
 
-from skforest._kernels.tree import Tree
+from skforest._kernels.common.tree import Tree
 from skforest._model.ensemble import Ensemble
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.trees import MIXED, NUMERIC, random_model, random_table, random_tree
 
-from skforest._kernels.tree import tree_from_arrays
+from skforest._kernels.common.tree import tree_from_arrays
 from skforest._limits import MAX_DEPTH
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble

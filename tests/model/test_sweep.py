@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.trees import MIXED, NUMERIC, plain_raw, random_model, random_table, random_tree
 
-from skforest._kernels import cpu, predict
+from skforest._kernels.common import cpu
+from skforest._kernels.predict import scores as predict
 from skforest._model.sweep import Sweeps, compile_trees
 
 pytestmark = pytest.mark.skipif(not cpu.is_vectorised(), reason="Sweeps need AVX2.")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from support import forests
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._stream.history import MOST_POINTS, LossHistory
 from skforest._stream.order import is_out_of_line
 from skforest._stream.replay import REACH, ReplayStore
@@ -11,7 +12,7 @@ from skforest._stream.replay import REACH, ReplayStore
 def numbered(y):
     """Rows whose one column is their place in the stream."""
     table = Table(np.arange(len(y), dtype=float)[:, None], np.zeros(1, np.int32))
-    return Batch(table, np.array(y, float)[:, None], np.ones(len(y)))
+    return Rows(table, np.array(y, float)[:, None], np.ones(len(y)))
 
 
 def sampled(batch, n_classes, size, half_life=np.inf):
@@ -30,7 +31,7 @@ def test_rows_of_every_form_are_kept_as_they_came():
         kept = store.rows(10).batch
         expected = np.vstack([forests.cells(part.table) for part in parts])[10:]
         np.testing.assert_array_equal(forests.cells(kept.table), expected)
-        np.testing.assert_array_equal(kept.weight, Batch.concatenate(parts).weight[10:])
+        np.testing.assert_array_equal(kept.weight, Rows.concatenate(parts).weight[10:])
 
 
 def test_a_sample_stands_for_the_whole_stream():

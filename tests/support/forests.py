@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from skforest._data.table import Batch, Table
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._forest.settings import ForestSettings
-from skforest._kernels.forest_slots import slot_dtype
+from skforest._kernels.forest.slots import slot_dtype
 
 MISSING_LEFT, CATEGORICAL, OPEN, SAW_MISSING = 1, 2, 4, 8
 FORMS = ["float32", "float64", "sparse"]
@@ -24,7 +25,7 @@ def mixed_batch(n_rows, n_classes, form="float64", weighted=False, seed=0):
         table = Table.from_csr(sparse.csr_array(X), N_LEVELS)
     else:
         table = Table(X.astype(form), N_LEVELS)
-    return Batch(table, y, rng.uniform(0.2, 3, n_rows) if weighted else np.ones(n_rows))
+    return Rows(table, y, rng.uniform(0.2, 3, n_rows) if weighted else np.ones(n_rows))
 
 
 def cells(table):

@@ -5,7 +5,6 @@ import pickle
 from pathlib import Path
 
 from scipy import sparse
-
 from support.estimators import mixed_rows, plain_rule
 
 SAVED = Path(__file__).parents[1] / "saved"

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from skforest._data.table import Table
-from skforest._kernels.tree import Tree, tree_from_arrays
+from skforest._kernels.common.tree import Tree, tree_from_arrays
 from skforest._model.ensemble import Ensemble
 from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 

@@ -1,0 +1,34 @@
+# A leaf's Newton step and score, from its integer sums and in their units.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from .sums cimport Layout
+
+
+cdef extern from "boosting/cuts.h" nogil:
+    ctypedef struct Limits "skf_limits":
+        double l1, l2, min_hessian
+        int64_t min_rows
+
+
+cdef struct Leaf:
+    int64_t* histogram  # its bin 0 is the total
+    double lower, upper  # bounds on the step, which keep the tree monotonic
+    double score  # as it is, unsplit
+    uint64_t key  # of what is drawn for it
+
+
+cdef struct Newton:
+    Layout layout
+    Limits limits
+    bint bounded
+
+
+# For n bins, `work` has room for 2 n + 5 width + 8 numbers, and `scores` for n + 4.
+cdef double solve(
+    const Newton* newton, const Leaf* leaf, const int64_t* sums, double* step, double* work
+) noexcept nogil
+cdef double score_cuts(
+    const Newton* newton, const Leaf* leaf, int direction, const int64_t* bins, Py_ssize_t n,
+    double* scores, double* work,
+) noexcept nogil

@@ -1,0 +1,357 @@
+"""Find splits in histograms. Every kind of split is a cut through some order of the bins."""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .newton cimport score_cuts
+from ..common.rng cimport keyed, unit
+from ..common.sorting cimport key_of, sort_points
+from .sums cimport Layout, add_sums, count_of, hessian_of, subtract_sums
+
+# A gain below this share of the leaf's score is rounding error.
+cdef double ROUNDING = 1e-13
+
+
+cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil:
+    """In doubles, for features of up to `n_bins`."""
+    return (n_bins + 8) * (9 + width) + 5 * width
+
+
+cdef Scratch scratch_in(double* memory, Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t n = n_bins + 8
+    return Scratch(
+        scores=memory,
+        gains=memory + n,
+        levels=<Point*>(memory + 2 * n),
+        rare=<uint8_t*>(memory + 6 * n),
+        gathered=<int64_t*>(memory + 7 * n),
+        work=memory + (7 + width) * n,
+    )
+
+
+cdef inline int64_t* bins_of(
+    const Search* search, const Leaf* leaf, Py_ssize_t feature
+) noexcept nogil:
+    return leaf.histogram + search.features.offsets[feature] * search.newton.layout.width
+
+
+cdef inline Py_ssize_t n_bins_of(const Search* search, Py_ssize_t feature) noexcept nogil:
+    return search.features.offsets[feature + 1] - search.features.offsets[feature]
+
+
+cdef inline int64_t count_in(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t at
+) noexcept nogil:
+    """The rows of all the leaves in bin `at` of a histogram."""
+    cdef const Layout* layout = &search.newton.layout
+    cdef Py_ssize_t i
+    cdef int64_t count = 0
+    for i in range(n_leaves):
+        count += count_of(layout, leaves[i].histogram + at * layout.width)
+    return count
+
+
+cdef inline bint fill_zeros(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature
+) noexcept nogil:
+    """Give a listed feature's zeros what the other bins leave over, if those have rows enough."""
+    cdef Py_ssize_t i, b, n = n_bins_of(search, feature), width = search.newton.layout.width
+    cdef Py_ssize_t zero = search.features.zeros[feature]
+    cdef int64_t count = 0, at = search.features.offsets[feature]
+    cdef int64_t* bins
+    for b in range(n):
+        count += count_in(search, leaves, n_leaves, at + b) * (b != zero)
+    if count < search.newton.limits.min_rows:
+        return False
+    for i in range(n_leaves):
+        bins = bins_of(search, leaves + i, feature)
+        memcpy(bins + zero * width, leaves[i].histogram, width * sizeof(int64_t))
+        for b in range(n):
+            if b != zero and count_of(&search.newton.layout, bins + b * width):
+                subtract_sums(bins + zero * width, bins + b * width, width)
+    return True
+
+
+cdef void sum_bins(
+    const int64_t* bins, const uint8_t* mask, Py_ssize_t n, Py_ssize_t width, int64_t* total
+) noexcept nogil:
+    cdef Py_ssize_t b
+    cdef int64_t g = 0, h = 0
+    if width == 2:
+        for b in range(n):
+            g += bins[2 * b] & -<int64_t>mask[b]
+            h += bins[2 * b + 1] & -<int64_t>mask[b]
+        total[0], total[1] = g, h
+        return
+    memset(total, 0, width * sizeof(int64_t))
+    for b in range(n):
+        if mask[b]:
+            add_sums(total, bins + b * width, width)
+
+
+cdef const int64_t* gather_levels(
+    const Search* search, const Leaf* leaf, Py_ssize_t feature, const Point* order, Py_ssize_t n,
+    Scratch* scratch,
+) noexcept nogil:
+    cdef const int64_t* bins = bins_of(search, leaf, feature)
+    cdef Py_ssize_t i, k, b, width = search.newton.layout.width
+    for i in range(n):
+        b = <Py_ssize_t>order[i].weight
+        if b == 0:
+            sum_bins(
+                bins, scratch.rare, n_bins_of(search, feature), width, scratch.gathered + i * width
+            )
+            continue
+        for k in range(0, width, 2):
+            memcpy(scratch.gathered + i * width + k, bins + b * width + k, 16)
+    return scratch.gathered
+
+
+cdef inline double gain_of(const Search* search, const Leaf* leaf, double score) noexcept nogil:
+    return score - leaf.score - ROUNDING * fabs(leaf.score) - search.min_gain
+
+
+cdef inline double best_drawn(
+    const Search* search, const double* values, Py_ssize_t n, double top, double gain, uint64_t key
+) noexcept nogil:
+    """The best of a few evenly spaced cuts, from a random start among those that are allowed.
+
+    But `top`, the best of all, if the target has a step there: it leads them by more than chance
+    explains, and by half of its `gain`.
+    """
+    cdef Py_ssize_t k, place, first = 0, n_drawn = search.n_drawn_cuts
+    cdef double start = unit(key), drawn = -INFINITY
+    while values[first] == -INFINITY:
+        first += 1
+    while values[n - 1] == -INFINITY:
+        n -= 1
+    for k in range(n_drawn):
+        place = first + <Py_ssize_t>((k + start) * (n - first) / n_drawn)
+        drawn = max(drawn, values[min(place, n - 1)])
+    return top if top - drawn > max(search.sharp_lead * search.dispersion, gain / 2) else drawn
+
+
+cdef inline void try_cuts(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Cut cut, const Point* order,
+    Py_ssize_t n, double cost, Scratch* scratch, Cut* best,
+) noexcept nogil:
+    """Improve `best` by one of `n` cuts, of which `cut` is the first, through bins or `order`."""
+    cdef const int64_t* bins
+    cdef double* values = scratch.scores if n_leaves == 1 else scratch.gains
+    cdef double gain, top = -INFINITY
+    cdef Py_ssize_t i, k
+    for k in range(n if n_leaves > 1 else 0):
+        values[k] = -INFINITY
+    for i in range(n_leaves):
+        if order:
+            bins = gather_levels(search, leaves + i, cut.feature, order + cut.last, n, scratch)
+        else:
+            bins = bins_of(search, leaves + i, cut.feature) + cut.last * search.newton.layout.width
+        top = score_cuts(
+            &search.newton, leaves + i, search.directions[cut.feature], bins, n,
+            scratch.scores, scratch.work,
+        )
+        for k in range(n if n_leaves > 1 and top > -INFINITY else 0):
+            if scratch.scores[k] > -INFINITY:
+                gain = gain_of(search, leaves + i, scratch.scores[k])
+                values[k] = values[k] + gain if values[k] > -INFINITY else gain
+    cut.gain = gain_of(search, leaves, top)
+    if n_leaves > 1:
+        top = -INFINITY
+        for k in range(n):
+            top = max(top, values[k])
+        cut.gain = top
+    if search.n_drawn_cuts and not order and cut.gain > max(best.rank, 0):
+        gain = best_drawn(search, values, n, top, cut.gain, keyed(leaves.key, ~cut.feature))
+        cut.gain, top = gain_of(search, leaves, gain) if n_leaves == 1 else gain, gain
+    cut.rank = cut.gain - cost
+    if cut.rank > best.rank and (cut.gain > 0 or search.any_gain):
+        k = 0
+        while values[k] != top:
+            k += 1
+        cut.last += k
+        best[0] = cut
+
+
+cdef inline double excess(
+    const Layout* layout, const int64_t* total, const int64_t* sums, Py_ssize_t k
+) noexcept nogil:
+    """A bin's gradient beyond its share of the leaf's."""
+    return sums[2 * k] - hessian_of(layout, sums, k) * (total[2 * k] / hessian_of(layout, total, k))
+
+
+cdef Py_ssize_t leading_output(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature
+) noexcept nogil:
+    """The output in which a feature's levels differ most."""
+    cdef const Layout* layout = &search.newton.layout
+    cdef const int64_t* sums
+    cdef Py_ssize_t i, k, b, leading = 0
+    cdef double spread, g, widest = -1
+    for k in range(layout.n_values if layout.n_values > 1 else 0):
+        spread = 0
+        for i in range(n_leaves):
+            for b in range(n_bins_of(search, feature)):
+                sums = bins_of(search, leaves + i, feature) + b * layout.width
+                if count_of(layout, sums):
+                    g = excess(layout, leaves[i].histogram, sums, k)
+                    spread += g * g / (hessian_of(layout, sums, k) + search.newton.limits.l2)
+        if spread > widest:
+            leading, widest = k, spread
+    return leading
+
+
+cdef Py_ssize_t order_levels(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature,
+    Scratch* scratch, const Point** order,
+) noexcept nogil:
+    """Sort a feature's bins by their smoothed G / H, and count them.
+
+    Bin 0 stands for all that `scratch.rare` (OUT) marks: the missing values and the rare levels.
+    """
+    cdef const Layout* layout = &search.newton.layout
+    cdef Py_ssize_t i, j, b, n = 0, n_bins = n_bins_of(search, feature)
+    cdef Py_ssize_t k = leading_output(search, leaves, n_leaves, feature)
+    cdef int64_t count, n_rare = 0, at = search.features.offsets[feature]
+    cdef Point* levels = scratch.levels
+    cdef double* g = scratch.scores
+    cdef double* h = scratch.gains
+    cdef double mean, prior = 0
+    cdef const int64_t* bins
+    cdef const int64_t* sums
+    for b in range(n_bins):
+        count = count_in(search, leaves, n_leaves, at + b)
+        scratch.rare[b] = (count < search.min_level_rows) | (b == 0)
+        n_rare += count * scratch.rare[b]
+        levels[n].weight = b
+        n += 1 - scratch.rare[b]
+    levels[n].weight = 0
+    n += n_rare > 0
+    for j in range(n):
+        g[j] = h[j] = 0
+    for i in range(n_leaves):
+        bins = bins_of(search, leaves + i, feature)
+        prior += hessian_of(layout, leaves[i].histogram, k)
+        mean = leaves[i].histogram[2 * k] / hessian_of(layout, leaves[i].histogram, k)
+        sum_bins(bins, scratch.rare, n_bins, layout.width, scratch.gathered)
+        for j in range(n):
+            b = <Py_ssize_t>levels[j].weight
+            sums = bins + b * layout.width if b else scratch.gathered
+            g[j] += sums[2 * k] - hessian_of(layout, sums, k) * mean
+            h[j] += hessian_of(layout, sums, k)
+    prior *= search.level_smoothing / count_in(search, leaves, n_leaves, 0)
+    for j in range(n):
+        levels[j].key = key_of(g[j] / (h[j] + prior)) >> 32  # six digits, in half the passes
+    order[0] = sort_points(levels, levels + n, n)
+    return n
+
+
+cdef void search_levels(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature,
+    Scratch* scratch, Cut* best,
+) noexcept nogil:
+    cdef const Point* order
+    cdef Py_ssize_t i, n = order_levels(search, leaves, n_leaves, feature, scratch, &order)
+    cdef double cost = search.level_cost * search.dispersion * max(n - search.free_levels, 0)
+    cdef Cut cut = Cut(0, 0, feature, 0, False)
+    if n > search.few_levels:
+        try_cuts(search, leaves, n_leaves, cut, order, n - 1, cost, scratch, best)
+        return
+    for i in range(n if n > 2 else n - 1):
+        cut.last = i
+        try_cuts(search, leaves, n_leaves, cut, order, 1, cost, scratch, best)
+
+
+cdef void lend_missing(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature, int sign
+) noexcept nogil:
+    """Add the missing values to a feature's lowest bin, so that they go left; or take them back."""
+    cdef Py_ssize_t i, k, width = search.newton.layout.width
+    cdef int64_t* bins
+    for i in range(n_leaves):
+        bins = bins_of(search, leaves + i, feature)
+        for k in range(width):
+            bins[width + k] += sign * bins[k]
+
+
+cdef void search_features(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t first,
+    Py_ssize_t last, const uint8_t* drawn, Scratch* scratch, Cut* best,
+) noexcept nogil:
+    """Improve `best` by the features from `first` to `last` that are `drawn` (NULL for all)."""
+    cdef Py_ssize_t feature, n
+    cdef bint missing
+    for feature in range(first, last):
+        if drawn and not drawn[feature]:
+            continue
+        if search.features.listed[feature] and not fill_zeros(search, leaves, n_leaves, feature):
+            continue
+        if search.features.categorical[feature]:
+            search_levels(search, leaves, n_leaves, feature, scratch, best)
+            continue
+        n = n_bins_of(search, feature) - 2
+        missing = count_in(search, leaves, n_leaves, search.features.offsets[feature]) > 0
+        try_cuts(
+            search, leaves, n_leaves, Cut(0, 0, feature, 1, False), NULL, n + missing, 0,
+            scratch, best,
+        )
+        if missing and n:
+            lend_missing(search, leaves, n_leaves, feature, 1)
+            try_cuts(
+                search, leaves, n_leaves, Cut(0, 0, feature, 1, True), NULL, n, 0, scratch, best
+            )
+            lend_missing(search, leaves, n_leaves, feature, -1)
+
+
+cdef void mark_left(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Cut* cut,
+    Scratch* scratch, uint8_t* mask,
+) noexcept nogil:
+    """Set `mask` (OUT) for the bins that a cut sends left.
+
+    Rare levels go right, as levels that a tree does not name must. Where the leaves have no
+    missing values, those go with most of the rows.
+    """
+    cdef Py_ssize_t i, n, n_bins = n_bins_of(search, cut.feature)
+    cdef int64_t n_left = 0, at = search.features.offsets[cut.feature]
+    cdef int64_t n_rows = count_in(search, leaves, n_leaves, 0)
+    cdef bint categorical = search.features.categorical[cut.feature], flip
+    cdef const Point* order
+    memset(mask, 0, n_bins)
+    if categorical:
+        n = order_levels(search, leaves, n_leaves, cut.feature, scratch, &order)
+        for i in range(0 if n > search.few_levels else cut.last, cut.last + 1):
+            mask[<Py_ssize_t>order[i].weight] = 1
+        flip = True
+        for i in range(n):
+            flip &= order[i].weight != 0
+            if mask[<Py_ssize_t>order[i].weight]:
+                n_left += count_in(search, leaves, n_leaves, at + <Py_ssize_t>order[i].weight)
+        flip = 2 * n_left > n_rows if flip else mask[0]
+        for i in range(n_bins if flip else 0):
+            mask[i] = not (mask[i] or scratch.rare[i])
+        if search.features.pooled[cut.feature]:
+            return
+    else:
+        memset(mask, 1, cut.last + 1)
+        mask[0] = cut.missing_left
+    if count_in(search, leaves, n_leaves, at) == 0:
+        n_left = 0
+        for i in range(1, n_bins if categorical else cut.last + 1):
+            n_left += mask[i] * count_in(search, leaves, n_leaves, at + i)
+        mask[0] = 2 * n_left > n_rows
+
+
+cdef double try_mask(
+    const Search* search, const Leaf* leaf, Py_ssize_t feature, const uint8_t* mask,
+    Scratch* scratch, int64_t* left,
+) noexcept nogil:
+    """Sum the bins that `mask` sends `left` (OUT); return the gain, or -inf if not allowed."""
+    sum_bins(
+        bins_of(search, leaf, feature), mask, n_bins_of(search, feature),
+        search.newton.layout.width, left,
+    )
+    return gain_of(search, leaf, score_cuts(
+        &search.newton, leaf, search.directions[feature], left, 1, scratch.scores, scratch.work
+    ))

@@ -1,0 +1,137 @@
+"""Choose a slot's best candidate, and tell whether its leaf is finished."""
+
+from libc.math cimport log2, sqrt
+
+from ..common.cpu cimport vectorised
+from .types cimport COUNT, SUMS, WEIGHT, slot_in
+from ..common.table cimport address
+
+cdef extern from "forest/count.h" nogil:
+    void skf_gains(
+        const double* total, const double* left, Py_ssize_t n_values, Py_ssize_t n_lanes,
+        bint skip_zeros, double least, double* gain,
+    )
+
+# ln(1 / p) / 2 in Hoeffding's bound, for a chance p = 0.01 that a dominant candidate is not best.
+cdef double CONFIDENCE = 2.3
+
+
+cdef inline bint is_valid(const Slot* slot, Py_ssize_t lane, double least) noexcept nogil:
+    cdef double count = slot.left[lane], weight = slot.left[slot.n_lanes + lane]
+    return (
+        min(count, slot.total[COUNT] - count) >= least
+        and weight * (slot.total[WEIGHT] - weight) > 0
+    )
+
+
+cdef void squared_gains(
+    const Slot* slot, const Rules* rules, double least, double* gain
+) noexcept nogil:
+    """The fall in weighted variance, which for classes is the fall in weighted Gini impurity.
+
+    gain = sum over k of (left_k - w_left * mean_k)^2 * w / (w_left * w_right). This form takes
+    no difference of squares, so a large common offset in the targets does it no harm.
+    """
+    cdef const double* weight = slot.left + slot.n_lanes
+    cdef Py_ssize_t lane, k
+    cdef double mean, excess, w = slot.total[WEIGHT]
+    for lane in range(slot.n_lanes):
+        gain[lane] = 0
+    for k in range(SUMS, SUMS + rules.n_values):
+        if rules.classifying and slot.total[k] == 0:
+            continue
+        mean = slot.total[k] / w
+        for lane in range(slot.n_lanes):
+            excess = slot.left[k * slot.n_lanes + lane] - mean * weight[lane]
+            gain[lane] += excess * excess
+    for lane in range(slot.n_lanes):
+        if is_valid(slot, lane, least):
+            gain[lane] = gain[lane] * w / (weight[lane] * (w - weight[lane]))
+        else:
+            gain[lane] = -1
+
+
+cdef inline double x_log_x(double x) noexcept nogil:
+    return x * log2(x) if x > 0 else 0
+
+
+cdef inline double parted(double total, double left) noexcept nogil:
+    return x_log_x(total) - x_log_x(left) - x_log_x(total - left)
+
+
+cdef void entropy_gains(
+    const Slot* slot, const Rules* rules, double least, double* gain
+) noexcept nogil:
+    """The fall in weighted entropy, w log w - sum over k of w_k log w_k."""
+    cdef Py_ssize_t lane, k
+    for lane in range(slot.n_lanes):
+        gain[lane] = -1
+        if is_valid(slot, lane, least):
+            gain[lane] = parted(slot.total[WEIGHT], slot.left[slot.n_lanes + lane])
+            for k in range(SUMS, SUMS + rules.n_values):
+                if slot.total[k] > 0:
+                    gain[lane] -= parted(slot.total[k], slot.left[k * slot.n_lanes + lane])
+            gain[lane] = max(gain[lane], 0.0)
+
+
+cdef Py_ssize_t choose(
+    const Slot* slot, const Rules* rules, double least, double* gain
+) noexcept nogil:
+    """The first lane of highest gain with `least` rows on each side, or -1.
+
+    `gain` (OUT) gets every lane's, with -1 for those that have too few rows.
+    """
+    cdef Py_ssize_t lane, best = -1
+    cdef double highest = -1
+    if rules.entropy:
+        entropy_gains(slot, rules, least, gain)
+    elif vectorised():
+        skf_gains(
+            slot.total, slot.left, rules.n_values, slot.n_lanes, rules.classifying, least, gain
+        )
+    else:
+        squared_gains(slot, rules, least, gain)
+    for lane in range(slot.n_candidates):
+        best += (lane - best) * (gain[lane] > highest)
+        highest = gain[lane] if gain[lane] > highest else highest
+    return best
+
+
+cdef double class_impurity(const double* sums, double weight, const Rules* rules) noexcept nogil:
+    """Gini impurity or entropy, times the weight."""
+    cdef double impurity = 0
+    cdef Py_ssize_t k
+    for k in range(rules.n_values):
+        if rules.entropy:
+            impurity -= sums[k] * log2(sums[k] / weight) if sums[k] > 0 else 0
+        else:
+            impurity += sums[k] * (weight - sums[k])
+    return max(0.0, impurity if rules.entropy or weight == 0 else impurity / weight)
+
+
+cdef bint has_waited(const Rules* rules, double n_rows, long long opened) noexcept nogil:
+    """Whether a leaf with enough rows to split is finished, whatever its candidates' gains."""
+    return n_rows >= rules.split_after_samples or rules.clock - opened >= rules.wait
+
+
+cdef bint dominates(
+    const Slot* slot, const Rules* rules, const double* gain, Py_ssize_t best
+) noexcept nogil:
+    """Whether the best gain leads the next by more than Hoeffding's bound, relative to itself."""
+    cdef double second = 0
+    cdef Py_ssize_t lane
+    for lane in range(slot.n_candidates):
+        if lane != best:
+            second = max(second, gain[lane])
+    return gain[best] - second > gain[best] * 2 * sqrt(CONFIDENCE / slot.total[COUNT])
+
+
+def choose_split(record, Rules rules, gain):
+    """The best lane of a slot's record and whether it is finished; `gain` is OUT."""
+    cdef Slot slot = slot_in(address(record), rules.n_values, rules.n_candidates)
+    cdef double* gains = <double*>address(gain)
+    cdef Py_ssize_t best = choose(&slot, &rules, rules.min_samples_leaf, gains)
+    return best, best >= 0 and (
+        has_waited(&rules, slot.total[COUNT], slot.opened[0])
+        or dominates(&slot, &rules, gains, best)
+    )

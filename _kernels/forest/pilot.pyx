@@ -1,0 +1,101 @@
+"""How a fully grown forest would have done had it stopped sooner, or been smoothed."""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int32_t
+
+from .types cimport Lesson, Rules, read_lesson
+from ..common.table cimport address
+from ..common.tree cimport Nodes, Tree, child_of
+
+import numpy as np
+
+cdef enum:
+    PADDING = 16  # doubles between two threads' scratch, so that they share no cache line
+
+
+cdef void predict_restrained(
+    const Nodes* nodes, const int32_t* path, Py_ssize_t depth, double fewest, double smoothing,
+    double* prediction,
+) noexcept nogil:
+    """The value of the first node on the path with under `fewest` rows, smoothed from the root."""
+    cdef Py_ssize_t k, step = 0
+    cdef double share, weight, left_over = 1
+    while step < depth and nodes.weight[path[step]] >= fewest:
+        step += 1
+    for k in range(nodes.n_values):
+        prediction[k] = 0
+    while left_over > 0:  # upwards, until the ancestors no longer matter
+        weight = nodes.weight[path[step]]
+        share = left_over * (weight / (weight + smoothing) if step and left_over > 1e-3 else 1)
+        for k in range(nodes.n_values):
+            prediction[k] += share * nodes.value[path[step] * nodes.n_values + k]
+        left_over, step = left_over - share, step - 1
+
+
+cdef struct Trial:
+    Lesson lesson
+    const Nodes** trees
+    const double* restraints  # pairs
+    Py_ssize_t n_trees, n_restraints, n_values
+    bint classifying
+
+
+cdef void score_row(
+    const Trial* trial, Py_ssize_t row, int32_t* path, double* scratch, double* out
+) noexcept nogil:
+    """By restraint (OUT): the square of the trees' summed errors, then their summed squares."""
+    cdef Py_ssize_t tree, depth, r, k, n_values = trial.n_values, n = trial.n_restraints
+    cdef const double* y = trial.lesson.y + row * trial.lesson.n_targets
+    cdef const Nodes* nodes
+    cdef double* errors = scratch + n_values
+    cdef double error, squares
+    for tree in range(trial.n_trees):
+        nodes, depth = trial.trees[tree], 0
+        while nodes.left[path[depth]]:
+            path[depth + 1] = child_of(nodes, path[depth], &trial.lesson.rows, row)
+            depth += 1
+        for r in range(n):
+            predict_restrained(
+                nodes, path, depth, trial.restraints[2 * r], trial.restraints[2 * r + 1], scratch
+            )
+            squares = 0
+            for k in range(n_values):
+                error = scratch[k] - (<double>(y[0] == k) if trial.classifying else y[k])
+                errors[r * n_values + k] += error
+                squares += error * error
+            out[n + r] += squares
+    for r in range(n):
+        for k in range(r * n_values, (r + 1) * n_values):
+            out[r] += errors[k] * errors[k]
+            errors[k] = 0
+
+
+def restrained_losses(list trees, batch, Rules rules, restraints, int n_threads):
+    """For unsmoothed trees of unweighted rows, and each pair of min_samples_split and smoothing.
+
+    Returns the squared error of the trees' mean, and the variance among the trees, each summed
+    over the batch's rows and the outputs.
+    """
+    cdef Py_ssize_t row, i, n = len(restraints), n_trees = len(trees)
+    cdef Py_ssize_t n_cells = (n + 1) * rules.n_values + PADDING
+    cdef Py_ssize_t n_steps = rules.max_depth + 1 + 2 * PADDING
+    cdef Trial trial
+    read_lesson(batch, None, &trial.lesson)
+    by_row, pointers = np.zeros((trial.lesson.rows.n_rows, 2, n)), np.zeros(n_trees, np.uintp)
+    cells, steps = np.zeros(n_threads * n_cells), np.zeros(n_threads * n_steps, np.int32)
+    cdef double* out = <double*>address(by_row)
+    cdef double* scratch = <double*>address(cells)
+    cdef int32_t* paths = <int32_t*>address(steps)
+    trial.trees = <const Nodes**>address(pointers)
+    trial.restraints = <const double*>address(restraints)
+    trial.n_trees, trial.n_restraints = n_trees, n
+    trial.n_values, trial.classifying = rules.n_values, rules.classifying
+    for i in range(n_trees):
+        trial.trees[i] = &(<Tree?>trees[i]).nodes
+    for row in prange(
+        trial.lesson.rows.n_rows, nogil=True, num_threads=n_threads, schedule="static"
+    ):
+        i = threadid()
+        score_row(&trial, row, paths + i * n_steps, scratch + i * n_cells, out + 2 * n * row)
+    of_sum, of_each = by_row.sum(axis=0)
+    return of_sum / n_trees**2, (of_each - of_sum / n_trees) / (n_trees - 1)

@@ -1,0 +1,154 @@
+# What the forest's kernels pass to each other. docs/architecture.md defines the words.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from ..common.table cimport TableView, address, read_table
+from ..common.tree cimport CATEGORICAL, MISSING_LEFT
+
+
+cdef enum:  # the statistics of some rows
+    COUNT = 0
+    WEIGHT = 1
+    SUMS = 2  # and on: the weight of each class, or the weighted sum of each output
+
+cdef enum:  # a candidate's flags, beside those of a split
+    OPEN = 4  # every row so far had the value in `threshold`, so there is no split yet
+    SAW_MISSING = 8
+
+cdef enum:
+    LANES = 8  # candidates are tested this many at a time
+    BLOCK = 255  # and rows counted this many at a time, so that a byte can count them
+    STRIDE = 256  # between the sides of one group of lanes and the next
+
+
+cdef struct Rules:  # skforest._forest.settings.Rules describes these
+    Py_ssize_t n_values
+    Py_ssize_t n_candidates
+    Py_ssize_t n_candidates_tiny
+    Py_ssize_t n_candidates_large
+    Py_ssize_t max_features
+    Py_ssize_t max_depth
+    Py_ssize_t max_leaves
+    Py_ssize_t max_slots
+    Py_ssize_t min_samples_split
+    Py_ssize_t min_samples_leaf
+    Py_ssize_t split_after_samples
+    int64_t clock
+    int64_t wait
+    int64_t stale_after
+    double age
+    double keep_rate
+    bint bootstrap
+    bint classifying
+    bint entropy
+
+
+cdef struct Lesson:  # a Batch
+    TableView rows
+    TableView columns  # the transposed table; `values` is NULL if there is none
+    const double* y
+    const double* weight
+    Py_ssize_t n_targets
+    bint unweighted
+
+
+cdef struct Sample:  # the rows of a leaf that its candidates are scored on
+    const int32_t* rows
+    const double* weight  # by place in `rows`; NULL for the lesson's own weights
+    Py_ssize_t n
+
+
+cdef struct Slot:  # a view of one record
+    int64_t* opened  # the clock when the candidates were drawn
+    int64_t* leaf
+    double* total  # [statistic]
+    double* left  # [statistic][lane]; a class's line means nothing while its total is 0
+    double* threshold  # if CATEGORICAL, the first of 64 levels,
+    uint64_t* bits  # of which these go left
+    int32_t* feature
+    uint8_t* flags
+    Py_ssize_t n_candidates
+    Py_ssize_t n_lanes  # a multiple of LANES; those beyond the candidates are never chosen
+
+
+cdef struct Split:
+    double threshold
+    uint64_t bits
+    int32_t feature
+    uint8_t flags
+
+
+cdef struct Visit:  # a node, with its rows in hand: order[start:end]
+    int32_t node
+    int32_t parent  # -1 for the root
+    int32_t depth
+    int32_t start
+    int32_t end
+
+
+cdef inline Py_ssize_t lanes_for(Py_ssize_t n_candidates) noexcept nogil:
+    return (n_candidates + LANES - 1) // LANES * LANES
+
+
+cdef inline size_t record_size(Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil:
+    return 8 * (2 + (SUMS + n_values) * (1 + n_lanes)) + n_lanes * (8 + 8 + 4 + 1)
+
+
+cdef inline Slot slot_in(
+    const void* record, Py_ssize_t n_values, Py_ssize_t n_candidates
+) noexcept nogil:
+    cdef Py_ssize_t n_lanes = lanes_for(n_candidates)
+    cdef Slot slot
+    slot.opened = <int64_t*>record
+    slot.leaf = slot.opened + 1
+    slot.total = <double*>(slot.leaf + 1)
+    slot.left = slot.total + SUMS + n_values
+    slot.threshold = slot.left + (SUMS + n_values) * n_lanes
+    slot.bits = <uint64_t*>(slot.threshold + n_lanes)
+    slot.feature = <int32_t*>(slot.bits + n_lanes)
+    slot.flags = <uint8_t*>(slot.feature + n_lanes)
+    slot.n_candidates, slot.n_lanes = n_candidates, n_lanes
+    return slot
+
+
+cdef inline Split candidate(const Slot* slot, Py_ssize_t lane) noexcept nogil:
+    cdef Split split
+    split.threshold, split.bits = slot.threshold[lane], slot.bits[lane]
+    split.feature, split.flags = slot.feature[lane], slot.flags[lane]
+    return split
+
+
+cdef inline void set_candidate(Slot* slot, Py_ssize_t lane, Split split) noexcept nogil:
+    slot.threshold[lane], slot.bits[lane] = split.threshold, split.bits
+    slot.feature[lane], slot.flags[lane] = split.feature, split.flags
+
+
+cdef inline bint sends_left(const Split* split, double x) noexcept nogil:
+    cdef uint64_t place
+    if x != x:
+        return split.flags & MISSING_LEFT
+    if split.flags & CATEGORICAL:
+        place = <uint64_t><int64_t>(x - split.threshold)
+        return (place < 64) & (split.bits >> (place & 63)) & 1
+    return x <= split.threshold
+
+
+cdef inline int read_lesson(object batch, object columns, Lesson* lesson) except -1:
+    cdef Py_ssize_t row
+    read_table(batch.table, &lesson.rows)
+    lesson.columns.values = NULL
+    if columns is not None:
+        read_table(columns, &lesson.columns)
+    lesson.y = <const double*>address(batch.y)
+    lesson.weight = <const double*>address(batch.weight)
+    lesson.n_targets = batch.y.shape[1]
+    lesson.unweighted = True
+    for row in range(lesson.rows.n_rows):
+        lesson.unweighted &= lesson.weight[row] == 1
+    return 0
+
+
+cdef inline Sample sample_of(const int32_t* rows, Py_ssize_t n) noexcept nogil:
+    cdef Sample sample
+    sample.rows, sample.weight, sample.n = rows, NULL, n
+    return sample

@@ -1,0 +1,32 @@
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+
+from ..common.table cimport TableView
+
+
+cdef extern from "predict/sweep.h" nogil:
+    enum:
+        SWEPT "SKF_SWEPT"
+    ctypedef struct Split "skf_split":
+        int32_t right_turns
+    ctypedef struct SetPart "skf_set_part":
+        uint8_t left[16]
+
+
+# The arrays of a `_model.sweep.Program`, which says what each holds.
+cdef struct Program:
+    const int64_t* trees
+    const Split* splits
+    const SetPart* parts
+    const double* values
+    const int64_t* binnings
+    const void* edges
+    const int64_t* pages
+    Py_ssize_t n_trees, n_binnings, n_pages, n_planes, most_right_turns
+
+
+cdef int read_program(object program, bint wide, Program* out) except -1
+cdef size_t scratch_size(const Program* program, Py_ssize_t n_outputs) noexcept nogil
+cdef void sweep(
+    const Program* program, const TableView* rows, Py_ssize_t start, Py_ssize_t n, bint missing,
+    double* raw, Py_ssize_t n_outputs, Py_ssize_t stride, int8_t* scratch,
+) noexcept nogil

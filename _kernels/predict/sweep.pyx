@@ -1,0 +1,208 @@
+"""Small trees on many rows: every split is tested on 32 rows at once, as bytes, with AVX2."""
+
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memset
+
+from ..common.cpu cimport truncated
+from ..common.table cimport address, stored
+from ..common.tree cimport CATEGORICAL, Nodes, Tree
+
+import numpy as np
+
+cdef extern from "predict/sweep.h" nogil:
+    void skf_bin_float(const float*, Py_ssize_t, Py_ssize_t, const float*, int, int8_t*)
+    void skf_bin_double(const double*, Py_ssize_t, Py_ssize_t, const double*, int, int8_t*)
+    void skf_test_sets(const SetPart*, Py_ssize_t, int8_t*)
+    void skf_rank_leaves(const Split*, Py_ssize_t, int, const int8_t*, int8_t*, int32_t*)
+    void skf_add_ranked(const double*, const int32_t*, double*)
+
+cdef enum:
+    EDGES = 16 + 256  # of one binning: the index, then the edges
+    MISSING_PLACE = 8  # in a set's part, after the 8 bytes of its levels
+    NO_PLACE = -128
+
+cdef enum:  # the columns of `Program.trees`
+    N_SPLITS, N_PARTS, FIRST_OUTPUT, N_VALUES
+
+
+cdef int read_program(object program, bint wide, Program* out) except -1:
+    """Fill `out`, which is valid while the program lives."""
+    out.trees = <const int64_t*>address(program.trees)
+    out.splits = <const Split*>address(program.splits)
+    out.parts = <const SetPart*>address(program.parts)
+    out.values = <const double*>address(program.values)
+    out.binnings = <const int64_t*>address(program.binnings)
+    out.edges = address(program.edges if wide else program.narrow_edges)
+    out.pages = <const int64_t*>address(program.pages)
+    out.n_trees, out.n_binnings = len(program.trees), len(program.binnings)
+    out.n_pages, out.n_planes = len(program.pages), program.n_planes
+    out.most_right_turns = program.most_right_turns
+    return 0
+
+
+cdef size_t scratch_size(const Program* program, Py_ssize_t n_outputs) noexcept nogil:
+    """In bytes: room to align, the sums, the planes, and what `skf_rank_leaves` has passed."""
+    return SWEPT * (1 + 8 * n_outputs + program.n_planes + program.most_right_turns + 2)
+
+
+cdef void bin_rows(
+    const Program* program, const TableView* rows, Py_ssize_t start, Py_ssize_t n, bint missing,
+    int8_t* planes,
+) noexcept nogil:
+    """A plane for each binning with missing values lowest and, if needed, one with them highest."""
+    cdef Py_ssize_t b, i, first, width = rows.n_columns
+    cdef const double* edges
+    cdef const float* narrow
+    cdef int8_t* plane
+    cdef int n_edges
+    cdef double x
+    for b in range(program.n_binnings):
+        first, n_edges = start * width + program.binnings[2 * b], program.binnings[2 * b + 1]
+        plane = planes + b * SWEPT
+        if rows.wide:
+            edges = <const double*>program.edges + b * EDGES
+            skf_bin_double(<const double*>rows.values + first, width, n, edges, n_edges, plane)
+        else:
+            narrow = <const float*>program.edges + b * EDGES
+            skf_bin_float(<const float*>rows.values + first, width, n, narrow, n_edges, plane)
+        if missing:
+            for i in range(n):
+                x = stored(rows, first + i * width)
+                plane[program.n_binnings * SWEPT + i] = plane[i] - (x != x)  # -128 wraps to 127
+
+
+cdef void page_rows(
+    const Program* program, const TableView* rows, Py_ssize_t start, Py_ssize_t n, int8_t* planes
+) noexcept nogil:
+    """Two planes for each page of 64 levels: the byte and the bit that stand for a row's level."""
+    cdef Py_ssize_t page, i, first
+    cdef int8_t* places
+    cdef uint64_t level
+    cdef double x
+    for page in range(program.n_pages):
+        first = start * rows.n_columns + program.pages[2 * page]
+        places = planes + 2 * (program.n_binnings + page) * SWEPT
+        for i in range(n):
+            x = stored(rows, first + i * rows.n_columns)
+            level = truncated(x) - 64 * <uint64_t>program.pages[2 * page + 1]
+            places[i] = <int8_t>(level >> 3 & 7 | NO_PLACE * (level > 63))
+            places[i] = MISSING_PLACE if x != x else places[i]
+            places[SWEPT + i] = <int8_t>(1 << (level & 7))
+
+
+cdef void sweep(
+    const Program* program, const TableView* rows, Py_ssize_t start, Py_ssize_t n, bint missing,
+    double* raw, Py_ssize_t n_outputs, Py_ssize_t stride, int8_t* scratch,
+) noexcept nogil:
+    """Add the trees to raw[row * stride + output] (IN, OUT), for up to SWEPT dense rows."""
+    cdef double* sums = <double*>(scratch + (-<uintptr_t>scratch & 63))
+    cdef int8_t* planes = <int8_t*>(sums + n_outputs * SWEPT)
+    cdef int8_t* passed = planes + program.n_planes * SWEPT
+    cdef const Split* splits = program.splits
+    cdef const SetPart* parts = program.parts
+    cdef const double* values = program.values
+    cdef const int64_t* tree
+    cdef int32_t ranks[SWEPT]
+    cdef Py_ssize_t t, i, k
+
+    bin_rows(program, rows, start, n, missing, planes)
+    page_rows(program, rows, start, n, planes)
+    memset(passed, -1, SWEPT)
+    for k in range(n_outputs):
+        for i in range(n):
+            sums[k * SWEPT + i] = raw[i * stride + k]
+    for t in range(program.n_trees):
+        tree = program.trees + 4 * t
+        skf_test_sets(parts, tree[N_PARTS], planes)
+        skf_rank_leaves(splits, tree[N_SPLITS], missing, planes, passed, ranks)
+        splits, parts = splits + tree[N_SPLITS], parts + tree[N_PARTS]
+        for k in range(tree[FIRST_OUTPUT], tree[FIRST_OUTPUT] + tree[N_VALUES]):
+            skf_add_ranked(values, ranks, sums + k * SWEPT)
+            values += tree[N_SPLITS] + 1
+    for k in range(n_outputs):
+        for i in range(n):
+            raw[i * stride + k] = sums[k * SWEPT + i]
+
+
+def survey(list trees):
+    """A row for each tree: its splits, whether any is on a set, its stamp and its weight."""
+    cdef double[:, ::1] facts = np.empty((len(trees), 4))
+    cdef Py_ssize_t i
+    cdef Tree tree
+    for i, tree in enumerate(trees):
+        facts[i, 0], facts[i, 1] = tree.nodes.n_nodes // 2, tree.nodes.n_level_words > 0
+        facts[i, 2], facts[i, 3] = tree.nodes.stamp, tree.weight
+    return facts.base
+
+
+cdef void rank_nodes(const Nodes* nodes, int32_t* rank, int32_t* right_turns) noexcept:
+    """For each node (OUT): the rank of its first leaf, and the right turns that lead to it."""
+    cdef Py_ssize_t node, left
+    for node in reversed(range(nodes.n_nodes)):  # rank holds the counts of leaves at first
+        left = nodes.left[node]
+        rank[node] = rank[left] + rank[left + 1] if left else 1
+    rank[0] = right_turns[0] = 0
+    for node in range(nodes.n_nodes):
+        left = nodes.left[node]
+        if left:
+            rank[left], rank[left + 1] = rank[node], rank[node] + rank[left]
+            right_turns[left], right_turns[left + 1] = right_turns[node], right_turns[node] + 1
+
+
+cdef Py_ssize_t count_blocks(const Nodes* nodes) noexcept:
+    cdef Py_ssize_t node, n = 0
+    for node in range(nodes.n_nodes if nodes.n_level_words else 0):
+        if nodes.left[node] and nodes.flags[node] & CATEGORICAL:
+            n += max(<Py_ssize_t>nodes.levels[<Py_ssize_t>nodes.threshold[node]], 1)
+    return n
+
+
+def left_to_right(list trees):
+    """The trees' contents, with splits and leaves in order from the left, tree after tree.
+
+    `trees`: as in a Program. `splits`: feature, flags, right turns. `values`: as in a Program.
+    `blocks`, at least one for each categorical split: the split, the block's number, its bits.
+    """
+    cdef Tree tree
+    cdef const Nodes* nodes
+    cdef Py_ssize_t n_splits = 0, n_values = 0, n_blocks = 0, most_nodes = 1
+    for tree in trees:
+        n_splits += tree.nodes.n_nodes // 2
+        n_values += (tree.nodes.n_nodes // 2 + 1) * tree.nodes.n_values
+        n_blocks += count_blocks(&tree.nodes)
+        most_nodes = max(most_nodes, tree.nodes.n_nodes)
+    cdef int64_t[:, ::1] sizes = np.zeros((len(trees), 4), np.int64)
+    cdef int64_t[:, ::1] splits = np.empty((3, n_splits), np.int64)
+    cdef double[::1] thresholds = np.empty(n_splits), values = np.empty(n_values)
+    cdef int64_t[:, ::1] blocks = np.zeros((n_blocks, 3), np.int64)
+    cdef int32_t[::1] rank = np.empty(most_nodes, np.int32), turns = np.empty(most_nodes, np.int32)
+    cdef Py_ssize_t t, node, at, k, n_leaves
+    cdef const uint64_t* level_set
+    n_splits = n_values = n_blocks = 0
+    for t, tree in enumerate(trees):
+        nodes = &tree.nodes
+        n_leaves = nodes.n_nodes // 2 + 1
+        rank_nodes(nodes, &rank[0], &turns[0])
+        for node in range(nodes.n_nodes):
+            if not nodes.left[node]:
+                for k in range(nodes.n_values):
+                    at = n_values + k * n_leaves + rank[node]
+                    values[at] = tree.weight * nodes.value[node * nodes.n_values + k]
+                continue
+            at = n_splits + rank[nodes.left[node] + 1] - 1
+            splits[0, at], splits[1, at] = nodes.feature[node], nodes.flags[node]
+            splits[2, at], thresholds[at] = turns[node], nodes.threshold[node]
+            if nodes.flags[node] & CATEGORICAL:
+                level_set = nodes.levels + <Py_ssize_t>nodes.threshold[node]
+                for k in range(max(<Py_ssize_t>level_set[0], 1)):
+                    blocks[n_blocks, 0] = at
+                    if level_set[0]:
+                        blocks[n_blocks, 1] = level_set[1 + 2 * k]
+                        blocks[n_blocks, 2] = level_set[2 + 2 * k]
+                    n_blocks += 1
+                    sizes[t, N_PARTS] += 1
+        sizes[t, N_SPLITS], sizes[t, N_VALUES] = n_leaves - 1, nodes.n_values
+        sizes[t, FIRST_OUTPUT] = tree.first_output
+        n_splits += n_leaves - 1
+        n_values += n_leaves * nodes.n_values
+    return sizes.base, splits.base, thresholds.base, values.base, blocks.base

@@ -1,0 +1,1 @@
+"""Kernels that grow and refresh boosted trees."""

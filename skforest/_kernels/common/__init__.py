@@ -1,0 +1,1 @@
+"""What kernels of every job share: tables, trees and the processor."""

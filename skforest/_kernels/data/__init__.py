@@ -1,0 +1,1 @@
+"""Kernels that sketch columns and bin rows."""

@@ -1,0 +1,1 @@
+"""Kernels that grow a forest's trees."""

@@ -1,0 +1,9 @@
+from collections.abc import Mapping
+
+import numpy as np
+
+from skforest._data.rows import Rows
+
+def count_rows(
+    record: np.ndarray, batch: Rows, rows: np.ndarray, rules: Mapping[str, object]
+) -> None: ...

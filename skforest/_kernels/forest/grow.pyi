@@ -1,0 +1,18 @@
+from collections.abc import Mapping
+
+import numpy as np
+
+from skforest._data.rows import Rows
+from skforest._data.table import Table
+from skforest._kernels.common.tree import Tree
+from skforest._kernels.forest.slots import Growth
+
+def grow(
+    trees: list[Tree],
+    growths: list[Growth],
+    seeds: np.ndarray,
+    batch: Rows,
+    columns: Table | None,
+    rules: Mapping[str, object],
+    n_threads: int,
+) -> None: ...

@@ -1,0 +1,14 @@
+from collections.abc import Mapping
+
+import numpy as np
+
+from skforest._data.rows import Rows
+from skforest._kernels.common.tree import Tree
+
+def restrained_losses(
+    trees: list[Tree],
+    batch: Rows,
+    rules: Mapping[str, object],
+    restraints: np.ndarray,
+    n_threads: int,
+) -> tuple[np.ndarray, np.ndarray]: ...

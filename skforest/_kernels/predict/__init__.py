@@ -1,0 +1,1 @@
+"""Kernels that read trees: scores, leaves and contributions."""

@@ -1,8 +1,0 @@
-import numpy as np
-
-from skforest._kernels.tree import Tree
-
-def survey(trees: list[Tree]) -> np.ndarray: ...
-def left_to_right(
-    trees: list[Tree],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...
