@@ -5,12 +5,12 @@ import numpy as np
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
 from skforest._forest import pilot
-from skforest._forest.grove import (
-    Grove,
-    seedlings,
+from skforest._forest.grower import (
+    ForestGrower,
+    empty_trees,
     smoothing_weight,
-    stints,
     transposed,
+    tree_groups,
     tree_seeds,
 )
 from skforest._forest.settings import ForestSettings
@@ -32,9 +32,9 @@ def fit_forest(
     seeds, trees = tree_seeds(seed, settings.n_estimators), list(warm.trees if warm else [])
     wanted = range(len(trees), len(seeds))
     with Progress(settings.verbose, len(wanted), "forest", "tree") as progress:
-        for stint in stints(wanted, len(batch), settings.n_jobs):
-            new = seedlings(len(stint), shape.n_values, smoothing)
-            Grove.of(new, seeds[stint], settings, shape).learn(
+        for group in tree_groups(wanted, len(batch), settings.n_jobs):
+            new = empty_trees(len(group), shape.n_values, smoothing)
+            ForestGrower.of(new, seeds[group], settings, shape).learn(
                 batch, rules, settings.n_jobs, columns
             )
             trees += new
@@ -57,7 +57,7 @@ def out_of_bag(
 ) -> np.ndarray:
     """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
     shape = settings.shape(batch, n_classes)
-    rules = pilot.resolve(settings, pilot.UNTRIED).rules(shape, len(batch))
+    rules = pilot.resolve(settings, pilot.DEFAULT).rules(shape, len(batch))
     rules["clock"] = len(batch)
     sums, shares = np.zeros((len(batch), model.n_outputs)), np.zeros((len(batch), 1))
     for index, tree_seed in enumerate(tree_seeds(seed, len(model.trees))):

@@ -11,13 +11,13 @@ from skforest._data.rows import Rows
 from skforest._forest import pilot
 from skforest._forest.fences import Fence, fenced, plan_fences
 from skforest._forest.fit import averaged
-from skforest._forest.grove import (
-    Grove,
-    seedlings,
+from skforest._forest.grower import (
+    ForestGrower,
+    empty_trees,
     smoothing_weight,
-    stints,
     transposed,
     tree_columns,
+    tree_groups,
     tree_seeds,
 )
 from skforest._forest.refinement import Refinement
@@ -62,15 +62,18 @@ class ForestLearner:
         if model is not None:
             require_forest(model)
         self.n_classes, self.seed = n_classes, seed
-        self.model = model or averaged(seedlings(settings.n_estimators, n_values, 0))
+        self.model = model or averaged(empty_trees(settings.n_estimators, n_values, 0))
         self.roots = None if model is None else [tree.copy() for tree in model.trees]
         self.fit_extent = None if model is None else model.extent
         self.n_fit_leaves = 0 if model is None else max(tree.n_leaves for tree in model.trees)
         self.seeds = tree_seeds(seed, len(self.model.trees))
-        self.restraint, self.piloted = pilot.UNTRIED, 0  # and the rows streamed when it was chosen
+        self.regularization, self.piloted = (
+            pilot.DEFAULT,
+            0,
+        )  # and the rows streamed when it was chosen
         self.next_tree = 0
         self.refinement = Refinement(n_classes, n_values)
-        self.grove: Grove | None = None  # until the first rows give the shape
+        self.grower: ForestGrower | None = None  # until the first rows give the shape
         self.settings = settings
 
     @property
@@ -89,20 +92,20 @@ class ForestLearner:
                 f"n_estimators is {settings.n_estimators}, but the forest has {len(self.seeds)} "
                 "trees, and partial_fit cannot change that. Set it back, or fit afresh."
             )
-        self._given, self._resolved = settings, pilot.resolve(settings, self.restraint)
+        self._given, self._resolved = settings, pilot.resolve(settings, self.regularization)
         self._standing: Rules | None = None  # what the settings alone make of the rules
 
     def learn(self, block: Rows, stream: StreamView) -> None:
-        grove = self.grove or self._begin(block, stream)
+        grower = self.grower or self._begin(block, stream)
         n_rows = stream.n_rows
         rules = self._rules(stream, stream.n_fit_rows + n_rows)
         rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * n_rows)
         if self._has_room(self.n_fit_leaves + self._given.leaves):
             rules["max_slots"] = self._given.slots(self._slot_bytes)
         if stream.capacity and (turn := self._turn(stream.due)):  # they are about to be replaced
-            grove = grove.without(turn)
+            grower = grower.without(turn)
         self.model.stamp += 1
-        grove.learn(block, rules, self._given.n_jobs)
+        grower.learn(block, rules, self._given.n_jobs)
         if not (self._has_room(rules["max_leaves"]) or stream.will_regrow):
             self.refinement.learn(self.model, block, self._given.n_jobs)
 
@@ -110,27 +113,27 @@ class ForestLearner:
         if not (turn := self._turn(due)):
             return
         n_trees, n_jobs, rows = len(self.seeds), self._given.n_jobs, stream.replay()
-        grove = self.grove or self._begin(rows, stream)
+        grower = self.grower or self._begin(rows, stream)
         self._run_pilot(rows, stream)
         if stream.fit_has_faded:
             self.roots = self.fit_extent = None
         rules, columns = self._rules(stream, len(rows)), transposed(rows.table)
         smoothing = smoothing_weight(self._resolved, rows)
         fences = plan_fences(rows, self.fit_extent)
-        for stint in stints(turn, len(rows), n_jobs):
+        for group in tree_groups(turn, len(rows), n_jobs):
             if self.roots:
-                trees = [self._fenced(self.roots[i], i, fences, rules) for i in stint]
+                trees = [self._fenced(self.roots[i], i, fences, rules) for i in group]
             else:
-                trees = seedlings(len(stint), self.shape.n_values, smoothing)
-            fresh = Grove.of(trees, self.seeds[stint], self._given, self.shape)
+                trees = empty_trees(len(group), self.shape.n_values, smoothing)
+            fresh = ForestGrower.of(trees, self.seeds[group], self._given, self.shape)
             fresh.learn(rows, rules, n_jobs, columns)
             with stream.changing():
-                for i, tree, growth in zip(stint, trees, fresh.growths, strict=True):
+                for i, tree, growth in zip(group, trees, fresh.growths, strict=True):
                     tree.weight = self.model.trees[i].weight
-                    self.model.trees[i], grove.growths[i] = tree, growth
+                    self.model.trees[i], grower.growths[i] = tree, growth
                 self.model.stamp += 1
-                self.next_tree = (stint[-1] + 1) % n_trees
-                settle(len(stint) / n_trees)
+                self.next_tree = (group[-1] + 1) % n_trees
+                settle(len(group) / n_trees)
 
     def losses(self, block: Rows) -> np.ndarray:
         return squared_errors(self.model, block, self.n_classes, self._given.n_jobs)
@@ -146,7 +149,7 @@ class ForestLearner:
         n_due = n_trees if due >= 1 else int(due * n_trees) // TREES_PER_STEP * TREES_PER_STEP
         return [(self.next_tree + i) % n_trees for i in range(n_due)] if n_due else []
 
-    def _begin(self, rows: Rows, stream: StreamView) -> Grove:
+    def _begin(self, rows: Rows, stream: StreamView) -> ForestGrower:
         self._take_shape(self._given.shape(rows, self.n_classes))
         if not stream.n_fit_rows:
             if stream.capacity:  # or else the choice for these few rows would stand for good
@@ -156,9 +159,9 @@ class ForestLearner:
         if fences := plan_fences(rows, self.fit_extent):
             rules, trees = self._rules(stream, stream.n_fit_rows + stream.n_rows), self.model.trees
             trees[:] = [self._fenced(tree, i, fences, rules) for i, tree in enumerate(trees)]
-        self.grove = Grove.of(self.model.trees, self.seeds, self._given, self.shape)
+        self.grower = ForestGrower.of(self.model.trees, self.seeds, self._given, self.shape)
         self.model.extent = None  # the stream's rows are not tracked
-        return self.grove
+        return self.grower
 
     def _fenced(self, root: Tree, index: int, fences: list[Fence], rules: Rules) -> Tree:
         columns = tree_columns(root, self.seeds[index], self._given, self.shape)
@@ -170,7 +173,7 @@ class ForestLearner:
 
     def _run_pilot(self, rows: Rows, stream: StreamView) -> None:
         if len(rows.y) >= pilot.FEWEST_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted:
-            self.restraint = pilot.choose(rows, self._given, self.shape, self.seed)
+            self.regularization = pilot.choose(rows, self._given, self.shape, self.seed)
             self.piloted, self.settings = stream.n_rows, self._given
 
     def _rules(self, stream: StreamView, n_rows: int) -> Rules:
@@ -190,13 +193,13 @@ class ForestLearner:
             "roots": self.roots and trees_state(self.roots),
             "fit_extent": self.fit_extent and self.fit_extent.state(),
             "n_fit_leaves": self.n_fit_leaves,
-            "min_samples_split": self.restraint.min_samples_split,
-            "smoothing": float(self.restraint.smoothing),
+            "min_samples_split": self.regularization.min_samples_split,
+            "smoothing": float(self.regularization.smoothing),
             "piloted": self.piloted,
             "next_tree": self.next_tree,
             "refinement": self.refinement.state(),
-            "n_candidates": self.grove and self.shape.n_candidates,
-            "growth": self.grove and growth_state(self.grove),
+            "n_candidates": self.grower and self.shape.n_candidates,
+            "growth": self.grower and growth_state(self.grower),
         }
 
     @classmethod
@@ -219,7 +222,7 @@ class ForestLearner:
         require_forest(Ensemble(model.baseline, model.link, model.trees + (learner.roots or [])))
         learner.fit_extent = Extent.restore(state["fit_extent"], len(n_levels))
         learner.n_fit_leaves = checked_int(state, "n_fit_leaves", 0, 2**31)
-        learner.restraint = pilot.Restraint(
+        learner.regularization = pilot.Regularization(
             checked_int(state, "min_samples_split", 2, 2**31),
             checked_float(state, "smoothing", 0, 2**31),
         )
@@ -229,8 +232,8 @@ class ForestLearner:
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
             learner._take_shape(Shape(len(n_levels), n_classes, n_values, n_candidates))
-            learner.grove = Grove.of(model.trees, learner.seeds, settings, learner.shape)
-            load_growth(state["growth"], learner.grove, learner.shape, n_levels)
+            learner.grower = ForestGrower.of(model.trees, learner.seeds, settings, learner.shape)
+            load_growth(state["growth"], learner.grower, learner.shape, n_levels)
         return learner
 
 

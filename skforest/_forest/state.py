@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skforest._forest.grove import Grove
+from skforest._forest.grower import ForestGrower
 from skforest._forest.settings import Shape
 from skforest._kernels.forest.slots import LEAF, slot_dtype
 from skforest._saved import checked_array, require, saved_array
@@ -14,12 +14,12 @@ ALL_FLAGS = 15
 LATEST = 2**62  # so that a clock cannot overflow
 
 
-def growth_state(grove: Grove) -> dict[str, Any]:
+def growth_state(grower: ForestGrower) -> dict[str, Any]:
     """The trees' arrays end to end."""
-    pairs = zip(grove.trees, grove.growths, strict=True)
+    pairs = zip(grower.trees, grower.growths, strict=True)
     dumps = [growth.dump(tree.n_nodes) for tree, growth in pairs]
     leaves, slots, clocks, sweeps, weights = zip(*dumps, strict=True)
-    is_leaf = np.concatenate([tree.array("left") == 0 for tree in grove.trees])
+    is_leaf = np.concatenate([tree.array("left") == 0 for tree in grower.trees])
     all_leaves, all_slots = np.concatenate(leaves)[is_leaf], np.concatenate(slots)
     fields = {name: all_slots[name] for name in all_slots.dtype.names or ()}
     return {
@@ -33,8 +33,8 @@ def growth_state(grove: Grove) -> dict[str, Any]:
     }
 
 
-def load_growth(state: Any, grove: Grove, shape: Shape, n_levels: np.ndarray) -> None:
-    by_tree, n_leaves = (len(grove.trees),), [tree.n_leaves for tree in grove.trees]
+def load_growth(state: Any, grower: ForestGrower, shape: Shape, n_levels: np.ndarray) -> None:
+    by_tree, n_leaves = (len(grower.trees),), [tree.n_leaves for tree in grower.trees]
     impurity, age = (
         np.split(checked_array(state, name, float, (sum(n_leaves),), 0), np.cumsum(n_leaves))
         for name in ("impurity", "age")
@@ -44,7 +44,7 @@ def load_growth(state: Any, grove: Grove, shape: Shape, n_levels: np.ndarray) ->
     clock = checked_array(state, "clock", np.int64, by_tree, 0, LATEST)
     swept = checked_array(state, "swept", np.int64, by_tree, 0, LATEST)
     weight = checked_array(state, "weight", float, by_tree, finite=True)
-    for i, (tree, growth) in enumerate(zip(grove.trees, grove.growths, strict=True)):
+    for i, (tree, growth) in enumerate(zip(grower.trees, grower.growths, strict=True)):
         is_leaf, owners = tree.array("left") == 0, slots[i]["leaf"]
         are_leaves = np.isin(owners, np.flatnonzero(is_leaf)).all()
         require(are_leaves and len(np.unique(owners)) == len(owners), "a slot has no leaf")

@@ -29,8 +29,8 @@ def test_losses_are_those_of_trees_that_were_held_back(n_classes):
     ladder = np.array([(2, 0), (10, 1), (40, 3)], float)
     rules = forests.rules_for(new, n_classes)
     errors, variances = restrained_losses(trees, new, rules, ladder, 2)
-    for restraint, error, variance in zip(ladder, errors, variances, strict=True):
-        each = np.array([restrained(tree, new.table.values, *restraint) for tree in trees])
+    for regularization, error, variance in zip(ladder, errors, variances, strict=True):
+        each = np.array([restrained(tree, new.table.values, *regularization) for tree in trees])
         y = forests.targets(new, n_classes)
         assert error == pytest.approx(np.square(each.mean(axis=0) - y).sum(), rel=1e-3)
         assert variance == pytest.approx(each.var(axis=0, ddof=1).sum(), rel=1e-2)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import forests
 
-from skforest._forest.grove import Grove, seedlings, transposed, tree_seeds
+from skforest._forest.grower import ForestGrower, empty_trees, transposed, tree_seeds
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common import cpu
 
@@ -14,11 +14,13 @@ def grown(batch, n_classes, chunk=None, smoothing=0.0, changes=None, **given):
     rules = settings.rules(shape, len(batch))
     if chunk:
         rules |= {"max_slots": 10_000, "wait": 20, "stale_after": 500}
-    grove = Grove.of(seedlings(1, shape.n_values, smoothing), tree_seeds(0, 1), settings, shape)
+    grower = ForestGrower.of(
+        empty_trees(1, shape.n_values, smoothing), tree_seeds(0, 1), settings, shape
+    )
     for start in range(0, len(batch), chunk or len(batch)):
         rows = batch.take(slice(start, start + (chunk or len(batch))))
-        grove.learn(rows, rules | (changes or {}), 1, transposed(rows.table))
-    return grove.trees[0], grove.growths[0]
+        grower.learn(rows, rules | (changes or {}), 1, transposed(rows.table))
+    return grower.trees[0], grower.growths[0]
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "gini"), (3, "gini"), (3, "entropy")])
@@ -108,11 +110,11 @@ def test_a_stale_leaf_gives_up_its_slot():
 def test_a_leafs_earlier_rows_decay_with_age():
     settings, batch = ForestSettings(1, min_samples_split=100), forests.mixed_batch(20, 0)
     shape = settings.shape(batch, 0)
-    grove = Grove.of(seedlings(1, 2, 0), tree_seeds(0, 1), settings, shape)
+    grower = ForestGrower.of(empty_trees(1, 2, 0), tree_seeds(0, 1), settings, shape)
     for age, rows in [(0.0, slice(10)), (2.0, slice(10, None))]:
-        grove.learn(batch.take(rows), settings.rules(shape, 20) | {"age": age}, 1)
+        grower.learn(batch.take(rows), settings.rules(shape, 20) | {"age": age}, 1)
     expected = np.average(batch.y, 0, np.repeat([0.25, 1], 10))
-    np.testing.assert_allclose(grove.trees[0].array("value")[0], expected)
+    np.testing.assert_allclose(grower.trees[0].array("value")[0], expected)
 
 
 @pytest.mark.parametrize("chunk", [None, 100])

@@ -17,13 +17,13 @@ from skforest._threads import thread_count
 # What one row costs in one tree, in the steps that `thread_count` takes as work.
 WORK_PER_ROW = 40
 # Rows times trees that a thread learns in one call: more idle less, and hold more growth state.
-ROWS_PER_STINT = 2_000_000
+ROWS_PER_GROUP = 2_000_000
 # Rows from which a transposed copy of the table repays its making.
 TRANSPOSE_FROM = 4096
 
 
 @dataclass
-class Grove:
+class ForestGrower:
     trees: list[Tree]
     growths: list[Growth]
     seeds: np.ndarray  # uint64
@@ -39,10 +39,10 @@ class Grove:
         ]
         return cls(trees, growths, seeds)
 
-    def without(self, indices: list[int]) -> "Grove":
+    def without(self, indices: list[int]) -> "ForestGrower":
         kept = sorted(set(range(len(self.trees))) - set(indices))
         trees, growths = [self.trees[i] for i in kept], [self.growths[i] for i in kept]
-        return Grove(trees, growths, self.seeds[kept])
+        return ForestGrower(trees, growths, self.seeds[kept])
 
     def learn(
         self, batch: Rows, rules: Rules, n_jobs: int | None, columns: Table | None = None
@@ -54,7 +54,7 @@ class Grove:
         grow(self.trees, self.growths, self.seeds, batch, columns, rules, n_threads)
 
 
-def seedlings(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
+def empty_trees(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
     trees = [Tree(n_values, weight=1 / n_trees) for _ in range(n_trees)]
     for tree in trees:
         tree.smoothing = smoothing
@@ -98,7 +98,7 @@ def transposed(table: Table) -> Table | None:
     return Table(columns, unused)
 
 
-def stints(indices: Sequence[int], n_rows: int, n_jobs: int | None) -> Iterator[list[int]]:
+def tree_groups(indices: Sequence[int], n_rows: int, n_jobs: int | None) -> Iterator[list[int]]:
     """The trees in groups that take about a second, where one tree does."""
-    size = thread_count(n_jobs) * max(1, ROWS_PER_STINT // n_rows)
+    size = thread_count(n_jobs) * max(1, ROWS_PER_GROUP // n_rows)
     return (list(indices[start : start + size]) for start in range(0, len(indices), size))
