@@ -2,9 +2,8 @@
 
 from libc.math cimport log2, sqrt
 
+from .types cimport COUNT, SUMS, WEIGHT, read_slot
 from ..common.cpu cimport vectorised
-from .types cimport COUNT, SUMS, WEIGHT, slot_in
-from ..common.table cimport address
 
 cdef extern from "forest/count.h" nogil:
     void skf_gains(
@@ -12,8 +11,9 @@ cdef extern from "forest/count.h" nogil:
         bint skip_zeros, double least, double* gain,
     )
 
-# ln(1 / p) / 2 in Hoeffding's bound, for a chance p = 0.01 that a dominant candidate is not best.
-cdef double CONFIDENCE = 2.3
+# After n rows, a lead is clear if it is this share of the best gain, over sqrt(n). A larger
+# margin gives better early splits, and fewer.
+cdef double LEAD_MARGIN = 2 * sqrt(2.3)
 
 
 cdef inline bint is_valid(const Slot* slot, Py_ssize_t lane, double least) noexcept nogil:
@@ -114,24 +114,28 @@ cdef bint has_waited(const Rules* rules, double n_rows, long long opened) noexce
     return n_rows >= rules.split_after_samples or rules.clock - opened >= rules.wait
 
 
-cdef bint dominates(
+cdef bint has_clear_lead(
     const Slot* slot, const Rules* rules, const double* gain, Py_ssize_t best
 ) noexcept nogil:
-    """Whether the best gain leads the next by more than Hoeffding's bound, relative to itself."""
+    """The margin rule: whether the best gain leads the next by enough to stop counting.
+
+    The margin shrinks as sampling noise does, with the root of the rows. It is a rule of thumb,
+    and bounds no chance of error: a gain is not a mean of independent, bounded terms.
+    """
     cdef double second = 0
     cdef Py_ssize_t lane
     for lane in range(slot.n_candidates):
         if lane != best:
             second = max(second, gain[lane])
-    return gain[best] - second > gain[best] * 2 * sqrt(CONFIDENCE / slot.total[COUNT])
+    return gain[best] - second > gain[best] * LEAD_MARGIN / sqrt(slot.total[COUNT])
 
 
-def choose_split(record, Rules rules, gain):
-    """The best lane of a slot's record and whether it is finished; `gain` is OUT."""
-    cdef Slot slot = slot_in(address(record), rules.n_values, rules.n_candidates)
-    cdef double* gains = <double*>address(gain)
-    cdef Py_ssize_t best = choose(&slot, &rules, rules.min_samples_leaf, gains)
+def choose_split(record, Rules rules, double[::1] gain):
+    """The best lane of a slot's record and whether it is finished; `gain` is OUT, by lane."""
+    cdef Slot slot
+    read_slot(record, &rules, &slot)
+    cdef Py_ssize_t best = choose(&slot, &rules, rules.min_samples_leaf, &gain[0])
     return best, best >= 0 and (
         has_waited(&rules, slot.total[COUNT], slot.opened[0])
-        or dominates(&slot, &rules, gains, best)
+        or has_clear_lead(&slot, &rules, &gain[0], best)
     )

@@ -1,13 +1,13 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from .types cimport Lesson, Rules, Sample, Slot
+from .types cimport Batch, Rules, Sample, Slot
 
 
 cdef enum:
     BUCKETS = 2048
 
 
-cdef struct Tally:  # working memory
+cdef struct CountBuffers:  # working memory
     uint8_t* sides  # [group of LANES][STRIDE]: the candidates that send each row left, as bits
     uint64_t* bytes  # [statistic][group]: a counter for each lane; all 0 between uses
     int32_t* class_rows  # [statistic]: likewise
@@ -15,9 +15,9 @@ cdef struct Tally:  # working memory
     int32_t* chain  # [lane]: 1 + the next one
 
 
-cdef int open_tally(Tally* tally, Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil
-cdef void close_tally(Tally* tally) noexcept nogil
+cdef int allocate_buffers(CountBuffers* buffers, Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil
+cdef void free_buffers(CountBuffers* buffers) noexcept nogil
 cdef void clear_statistics(Slot* slot, const Rules* rules) noexcept nogil
 cdef void count(
-    Slot* slot, const Lesson* lesson, Sample sample, const Rules* rules, Tally* tally
+    Slot* slot, const Batch* batch, Sample sample, const Rules* rules, CountBuffers* buffers
 ) noexcept nogil

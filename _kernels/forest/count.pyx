@@ -7,9 +7,9 @@ from libc.string cimport memcpy, memset
 from ..common.cpu cimport vectorised
 from .types cimport (
     BLOCK, COUNT, LANES, SAW_MISSING, STRIDE, SUMS, WEIGHT, Split,
-    candidate, read_lesson, sample_of, sends_left, slot_in,
+    candidate, read_batch, read_slot, sample_of, sends_left,
 )
-from ..common.table cimport TableView, address, stored
+from ..common.table cimport TableView, stored
 
 cdef extern from "forest/count.h" nogil:
     int skf_sides(
@@ -31,21 +31,21 @@ cdef uint8_t[256][LANES] SPREAD  # a byte for each bit
 SPREAD = [[side >> lane & 1 for lane in range(LANES)] for side in range(256)]
 
 
-cdef int open_tally(Tally* tally, Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil:
-    tally.sides = <uint8_t*>malloc(n_lanes // LANES * STRIDE)
-    tally.bytes = <uint64_t*>calloc(SUMS + n_values, n_lanes)
-    tally.bucket = <int32_t*>calloc(BUCKETS + n_lanes + SUMS + n_values, sizeof(int32_t))
-    if tally.sides == NULL or tally.bytes == NULL or tally.bucket == NULL:
+cdef int allocate_buffers(CountBuffers* buffers, Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil:
+    buffers.sides = <uint8_t*>malloc(n_lanes // LANES * STRIDE)
+    buffers.bytes = <uint64_t*>calloc(SUMS + n_values, n_lanes)
+    buffers.bucket = <int32_t*>calloc(BUCKETS + n_lanes + SUMS + n_values, sizeof(int32_t))
+    if buffers.sides == NULL or buffers.bytes == NULL or buffers.bucket == NULL:
         return -1
-    tally.class_rows = tally.bucket + BUCKETS + n_lanes
-    tally.chain = tally.bucket + BUCKETS
+    buffers.class_rows = buffers.bucket + BUCKETS + n_lanes
+    buffers.chain = buffers.bucket + BUCKETS
     return 0
 
 
-cdef void close_tally(Tally* tally) noexcept nogil:
-    free(tally.sides)
-    free(tally.bytes)
-    free(tally.bucket)
+cdef void free_buffers(CountBuffers* buffers) noexcept nogil:
+    free(buffers.sides)
+    free(buffers.bytes)
+    free(buffers.bucket)
 
 
 cdef void dense_sides(
@@ -78,7 +78,7 @@ cdef void dense_sides(
 
 
 cdef void sparse_sides(
-    Slot* slot, const TableView* table, const int32_t* rows, Py_ssize_t n, Tally* tally
+    Slot* slot, const TableView* table, const int32_t* rows, Py_ssize_t n, CountBuffers* buffers
 ) noexcept nogil:
     """Start every row where zero goes, and correct it for its stored entries alone."""
     cdef Py_ssize_t group, lane, i, j, n_hits
@@ -93,31 +93,31 @@ cdef void sparse_sides(
         for lane in range(group * LANES, (group + 1) * LANES):
             split = candidate(slot, lane)
             zero_side |= sends_left(&split, 0) << (lane & 7)
-            tally.chain[lane] = tally.bucket[split.feature & (BUCKETS - 1)]
-            tally.bucket[split.feature & (BUCKETS - 1)] = lane + 1
-        memset(tally.sides + group * STRIDE, zero_side, n)
+            buffers.chain[lane] = buffers.bucket[split.feature & (BUCKETS - 1)]
+            buffers.bucket[split.feature & (BUCKETS - 1)] = lane + 1
+        memset(buffers.sides + group * STRIDE, zero_side, n)
     for i in range(n):
         at, end = table.indptr[rows[i]], table.indptr[rows[i] + 1]
         while at < end:
             n_hits, stop = 0, min(end, at + <int64_t>BLOCK)
             while at < stop:  # no branch here, since few entries hit
                 hits[n_hits] = at
-                n_hits += tally.bucket[table.indices[at] & (BUCKETS - 1)] != 0
+                n_hits += buffers.bucket[table.indices[at] & (BUCKETS - 1)] != 0
                 at += 1
             for j in range(n_hits):
                 x = stored(table, hits[j])
-                lane = tally.bucket[table.indices[hits[j]] & (BUCKETS - 1)] - 1
+                lane = buffers.bucket[table.indices[hits[j]] & (BUCKETS - 1)] - 1
                 while lane >= 0:
                     if slot.feature[lane] == table.indices[hits[j]]:
                         split = candidate(slot, lane)
-                        side = tally.sides + (lane >> 3) * STRIDE + i
+                        side = buffers.sides + (lane >> 3) * STRIDE + i
                         side[0] &= ~(1 << (lane & 7))
                         side[0] |= sends_left(&split, x) << (lane & 7)
                         if x != x:
                             slot.flags[lane] |= SAW_MISSING
-                    lane = tally.chain[lane] - 1
+                    lane = buffers.chain[lane] - 1
     for lane in range(slot.n_lanes):
-        tally.bucket[slot.feature[lane] & (BUCKETS - 1)] = 0
+        buffers.bucket[slot.feature[lane] & (BUCKETS - 1)] = 0
 
 
 cdef inline void add_where_left(
@@ -183,42 +183,42 @@ cdef inline void flush(Slot* slot, Py_ssize_t line, uint64_t* counters, double n
         left += LANES
 
 
-cdef inline void add_counts(Slot* slot, Tally* tally, Py_ssize_t n) noexcept nogil:
+cdef inline void add_counts(Slot* slot, CountBuffers* buffers, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t group, i
     cdef uint64_t counters
     for group in range(slot.n_lanes // LANES):
         counters = 0
         for i in range(n):
-            counters += spread(tally.sides[group * STRIDE + i])
-        tally.bytes[group] = counters
-    flush(slot, COUNT, tally.bytes, n)
+            counters += spread(buffers.sides[group * STRIDE + i])
+        buffers.bytes[group] = counters
+    flush(slot, COUNT, buffers.bytes, n)
 
 
 cdef inline void count_classes(
-    Slot* slot, const double* y, const int32_t* rows, Tally* tally, Py_ssize_t n
+    Slot* slot, const double* y, const int32_t* rows, CountBuffers* buffers, Py_ssize_t n
 ) noexcept nogil:
     """`add_classes` and `add_counts` for unweighted rows: one addition serves 8 candidates."""
     cdef int32_t[STRIDE] line, present
     cdef Py_ssize_t i, group, n_present = 0, n_groups = slot.n_lanes // LANES
     cdef uint64_t* counters
     cdef uint64_t all_classes, one
-    cdef int32_t* class_rows = tally.class_rows
-    cdef const uint8_t* sides = tally.sides
+    cdef int32_t* class_rows = buffers.class_rows
+    cdef const uint8_t* sides = buffers.sides
     for i in range(n):
         line[i] = present[n_present] = SUMS + <int32_t>y[rows[i]]
         n_present += class_rows[line[i]] == 0
         class_rows[line[i]] += 1
     for group in range(n_groups):
-        counters, all_classes = tally.bytes + group, 0
+        counters, all_classes = buffers.bytes + group, 0
         for i in range(n):
             one = spread(sides[i])
             counters[line[i] * n_groups] += one
             all_classes += one
         counters[COUNT] = all_classes
         sides += STRIDE
-    flush(slot, COUNT, tally.bytes, n)
+    flush(slot, COUNT, buffers.bytes, n)
     for i in range(n_present):
-        flush(slot, present[i], tally.bytes + present[i] * n_groups, class_rows[present[i]])
+        flush(slot, present[i], buffers.bytes + present[i] * n_groups, class_rows[present[i]])
         class_rows[present[i]] = 0
 
 
@@ -228,57 +228,58 @@ cdef void clear_statistics(Slot* slot, const Rules* rules) noexcept nogil:
 
 
 cdef void count(
-    Slot* slot, const Lesson* lesson, Sample sample, const Rules* rules, Tally* tally
+    Slot* slot, const Batch* batch, Sample sample, const Rules* rules, CountBuffers* buffers
 ) noexcept nogil:
-    """Count the sample. `tally.sides` is left with the sides of its last block."""
+    """Count the sample. `buffers.sides` is left with the sides of its last block."""
     cdef double[BLOCK] weights, amount
     cdef const double* weight = ONES
     cdef const int32_t* rows
     cdef Py_ssize_t start = 0, n, i, k
     cdef bint avx2 = vectorised()
     cdef bint weight_is_count = (
-        lesson.unweighted and sample.weight == NULL and slot.total[COUNT] == 0
+        batch.unweighted and sample.weight == NULL and slot.total[COUNT] == 0
     )
     while start < sample.n:
         rows, n = sample.rows + start, min(sample.n - start, <Py_ssize_t>BLOCK)
-        if lesson.rows.indptr == NULL:
-            dense_sides(slot, &lesson.rows, rows, n, tally.sides, avx2)
+        if batch.table.indptr == NULL:
+            dense_sides(slot, &batch.table, rows, n, buffers.sides, avx2)
         else:
-            sparse_sides(slot, &lesson.rows, rows, n, tally)
+            sparse_sides(slot, &batch.table, rows, n, buffers)
         if sample.weight != NULL:
             weight = sample.weight + start
-        elif not lesson.unweighted:
+        elif not batch.unweighted:
             for i in range(n):
-                weights[i] = lesson.weight[rows[i]]
+                weights[i] = batch.weight[rows[i]]
             weight = weights
         if not weight_is_count:
-            add_statistic(slot, WEIGHT, tally.sides, weight, n, avx2)
+            add_statistic(slot, WEIGHT, buffers.sides, weight, n, avx2)
         if rules.classifying and weight == ONES:
-            count_classes(slot, lesson.y, rows, tally, n)
+            count_classes(slot, batch.y, rows, buffers, n)
         elif rules.classifying:
-            add_counts(slot, tally, n)
-            add_classes(slot, lesson.y, rows, tally.sides, weight, n, avx2)
+            add_counts(slot, buffers, n)
+            add_classes(slot, batch.y, rows, buffers.sides, weight, n, avx2)
         else:
-            add_counts(slot, tally, n)
+            add_counts(slot, buffers, n)
             for k in range(rules.n_values):
                 for i in range(n):
-                    amount[i] = weight[i] * lesson.y[rows[i] * lesson.n_targets + k]
-                add_statistic(slot, SUMS + k, tally.sides, amount, n, avx2)
+                    amount[i] = weight[i] * batch.y[rows[i] * batch.n_targets + k]
+                add_statistic(slot, SUMS + k, buffers.sides, amount, n, avx2)
         start += n
     if weight_is_count:
         slot.total[WEIGHT] = slot.total[COUNT]
         memcpy(slot.left + slot.n_lanes, slot.left, slot.n_lanes * sizeof(double))
 
 
-def count_rows(record, batch, rows, Rules rules):
-    """`count` from Python: add the rows (int32) of a batch to a slot's record (IN and OUT)."""
-    cdef Slot slot = slot_in(address(record), rules.n_values, rules.n_candidates)
-    cdef Lesson lesson
-    cdef Tally tally
-    read_lesson(batch, None, &lesson)
+def count_rows(record, rows, const int32_t[::1] chosen, Rules rules):
+    """`count` from Python: add the chosen `Rows` to a slot's record (IN and OUT)."""
+    cdef Slot slot
+    cdef Batch batch
+    cdef CountBuffers buffers
+    read_slot(record, &rules, &slot)
+    read_batch(rows, None, &batch)
     try:
-        if open_tally(&tally, rules.n_values, slot.n_lanes) < 0:
+        if allocate_buffers(&buffers, rules.n_values, slot.n_lanes) < 0:
             raise MemoryError
-        count(&slot, &lesson, sample_of(<const int32_t*>address(rows), len(rows)), &rules, &tally)
+        count(&slot, &batch, sample_of(&chosen[0], len(chosen)), &rules, &buffers)
     finally:
-        close_tally(&tally)
+        free_buffers(&buffers)

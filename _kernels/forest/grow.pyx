@@ -1,26 +1,32 @@
-"""Grow: the one grower of forests, which takes trees and the rows in hand."""
+"""The one grower of forests, for `fit` and for streams alike.
+
+For each tree it sends the rows in hand to their leaves, and splits every leaf that is *finished*:
+one that has seen enough rows to trust its best candidate. The rows go on down into the children,
+which may be finished in turn. Leaves that are not get a slot, to count later rows in.
+"""
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from .choose cimport choose, dominates, has_waited
-from .count cimport Tally, clear_statistics, close_tally, count, open_tally
-from .leaves cimport Ledger, bequeath, reopen, settle
-from .route cimport Order, partition, partition_by_sides, route
-from .sample cimport (
-    Pair, Sampler, bag, close_candidates, fetch_rows, is_pure, open_candidates, sample_candidates,
-    sample_rows, start_sampler,
+from .candidates cimport (
+    Pair, Sampler, close_candidates, open_candidates, sample_candidates, start_sampler
 )
-from .slots cimport Claim, Growth, Pool, allocate, cover_nodes, release, slot_of
+from .choose cimport choose, has_clear_lead, has_waited
+from .count cimport CountBuffers, clear_statistics, free_buffers, count, allocate_buffers
+from .leaves cimport TreeStatistics, inherit_statistics, value_to_sums, update_values
+from .route cimport Order, partition, partition_by_sides, route
+from .sample cimport RowSampler, bag, fetch_rows, is_pure, sample_rows
+from .slots cimport SlotRequest, Growth, Pool, allocate, cover_nodes, release, slot_of
 from .types cimport (
-    BLOCK, COUNT, LANES, SAW_MISSING, STRIDE, WEIGHT, Lesson, Rules, Sample, Slot, Split, Visit,
-    candidate, lanes_for, read_lesson, record_size, sample_of, set_candidate, slot_in,
+    BLOCK, COUNT, LANES, SAW_MISSING, STRIDE, WEIGHT, Batch, Rules, Sample, Slot, Split, Visit,
+    candidate, lanes_for, read_batch, record_size, sample_of, set_candidate, slot_in,
 )
 from ..common.rng cimport keyed
-from ..common.table cimport address
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, Nodes, Tree, add_level_set, reserve, split_leaf
+
+import numpy as np
 
 cdef enum:
     # A leaf this small is grown to the end while its rows are in cache, if leaves are plenty.
@@ -52,12 +58,13 @@ cdef struct Job:  # one tree
 
 
 cdef struct Grower:  # one thread's state
-    Lesson lesson
+    Batch batch
     Rules rules
-    Ledger ledger
+    TreeStatistics stats
     Order order
     Sampler sampler
-    Tally tally
+    RowSampler row_sampler
+    CountBuffers buffers
     char* record  # the slot of a leaf that is scored on the rows in hand
     double* gain  # by lane
     double* bag_weight
@@ -89,7 +96,7 @@ cdef inline Py_ssize_t candidates_for(const Rules* rules, Py_ssize_t n_rows) noe
     return rules.n_candidates
 
 
-cdef inline void take(
+cdef inline void take_candidate(
     Finished* leaf, const Slot* slot, Py_ssize_t lane, double gain
 ) noexcept nogil:
     """Take a candidate. If it met no missing value, they go the way most rows went."""
@@ -108,7 +115,7 @@ cdef Py_ssize_t try_missing_both_ways(
         set_candidate(slot, lane, split)
     slot.flags[1] ^= MISSING_LEFT
     clear_statistics(slot, &g.rules)
-    count(slot, &g.lesson, sample, &g.rules, &g.tally)
+    count(slot, &g.batch, sample, &g.rules, &g.buffers)
     return choose(slot, &g.rules, least, g.gain)
 
 
@@ -119,28 +126,28 @@ cdef bint finish_on_sample(
     cdef Py_ssize_t best, n_left, n = visit.end - visit.start
     cdef Slot slot = scratch(g, candidates_for(&g.rules, n))
     cdef double least = <double>g.rules.min_samples_leaf * sample.n / n
-    if not sample_candidates(&g.sampler, &slot, &g.lesson, sample, &g.rules):
+    if not sample_candidates(&g.sampler, &slot, &g.batch, sample, &g.rules):
         return False
     clear_statistics(&slot, &g.rules)
-    count(&slot, &g.lesson, sample, &g.rules, &g.tally)
+    count(&slot, &g.batch, sample, &g.rules, &g.buffers)
     best = choose(&slot, &g.rules, least, g.gain)
     if best < 0:
         return False
-    if not has_waited(&g.rules, n, g.ledger.pool.clock):
-        if not dominates(&slot, &g.rules, g.gain, best):
+    if not has_waited(&g.rules, n, g.stats.pool.clock):
+        if not has_clear_lead(&slot, &g.rules, g.gain, best):
             return False
     if slot.flags[best] & SAW_MISSING:
         best = try_missing_both_ways(g, &slot, candidate(&slot, best), sample, least)
-    take(leaf, &slot, best, g.gain[best])
+    take_candidate(leaf, &slot, best, g.gain[best])
     if sample.rows == g.order.rows + visit.start and n <= min(
         <Py_ssize_t>BLOCK, g.rules.split_after_samples
     ):
         n_left = partition_by_sides(
-            &g.order, visit, g.tally.sides + best // LANES * STRIDE, best % LANES
+            &g.order, visit, g.buffers.sides + best // LANES * STRIDE, best % LANES
         )
     else:
-        n_left = partition(&g.order, visit, &g.lesson, &leaf.split)
-        leaf.gain *= n / (sample.n if g.lesson.unweighted == 0 else slot.total[WEIGHT])
+        n_left = partition(&g.order, visit, &g.batch, &leaf.split)
+        leaf.gain *= n / (sample.n if g.batch.unweighted == 0 else slot.total[WEIGHT])
     leaf.middle = visit.start + n_left
     return min(n_left, n - n_left) >= g.rules.min_samples_leaf
 
@@ -148,10 +155,10 @@ cdef bint finish_on_sample(
 cdef bint finish_in_hand(Grower* g, const Visit* visit, Finished* leaf) noexcept nogil:
     """Whether a leaf without a slot can be split on its rows in hand alone."""
     cdef Sample sample, rows = in_hand(g, visit)
-    if rows.n < g.rules.min_samples_split or is_pure(&g.lesson, rows):
+    if rows.n < g.rules.min_samples_split or is_pure(&g.batch, rows):
         return False
     if rows.n > g.rules.split_after_samples:
-        sample = sample_rows(&g.sampler, &g.lesson, rows, g.rules.split_after_samples)
+        sample = sample_rows(&g.row_sampler, &g.batch, rows, g.rules.split_after_samples)
         if finish_on_sample(g, visit, sample, leaf):
             return True
     return finish_on_sample(g, visit, rows, leaf)
@@ -159,7 +166,7 @@ cdef bint finish_in_hand(Grower* g, const Visit* visit, Finished* leaf) noexcept
 
 cdef bint finish_fertile(Grower* g, const Visit* visit, Finished* leaf) noexcept nogil:
     """Whether a leaf can be split on what its slot has counted and its rows in hand."""
-    cdef Pool* pool = g.ledger.pool
+    cdef Pool* pool = g.stats.pool
     cdef Slot kept = slot_of(pool, visit.node), slot = scratch(g, g.rules.n_candidates)
     cdef Sample rows = in_hand(g, visit)
     cdef double n = kept.total[COUNT] + rows.n
@@ -168,17 +175,17 @@ cdef bint finish_fertile(Grower* g, const Visit* visit, Finished* leaf) noexcept
         return False
     # On a copy: the rows in hand go on down, and the children inherit the others.
     memcpy(g.record, kept.opened, pool.record_size)
-    count(&slot, &g.lesson, rows, &g.rules, &g.tally)
+    count(&slot, &g.batch, rows, &g.rules, &g.buffers)
     best = choose(&slot, &g.rules, g.rules.min_samples_leaf, g.gain)
     if best < 0 or g.gain[best] <= 1e-12 * pool.leaves[visit.node].impurity:
         if n < max(g.rules.split_after_samples, 4 * g.rules.min_samples_leaf):
             return False
         release(pool, visit.node)  # its candidates are of no use
         return finish_in_hand(g, visit, leaf)
-    if not (has_waited(&g.rules, n, kept.opened[0]) or dominates(&slot, &g.rules, g.gain, best)):
+    if not (has_waited(&g.rules, n, kept.opened[0]) or has_clear_lead(&slot, &g.rules, g.gain, best)):
         return False
-    take(leaf, &slot, best, g.gain[best])
-    leaf.middle = visit.start + partition(&g.order, visit, &g.lesson, &leaf.split)
+    take_candidate(leaf, &slot, best, g.gain[best])
+    leaf.middle = visit.start + partition(&g.order, visit, &g.batch, &leaf.split)
     return True
 
 
@@ -208,7 +215,8 @@ cdef Finished pop(Grower* g) noexcept nogil:
 
 
 cdef inline Py_ssize_t room(const Grower* g) noexcept nogil:
-    return g.rules.max_leaves - (g.ledger.nodes.n_nodes + 1) // 2
+    """How many more leaves the tree may have."""
+    return g.rules.max_leaves - (g.stats.nodes.n_nodes + 1) // 2
 
 
 cdef void consider(Grower* g, Py_ssize_t index, bint depth_first) noexcept nogil:
@@ -218,7 +226,7 @@ cdef void consider(Grower* g, Py_ssize_t index, bint depth_first) noexcept nogil
     if visit.start == visit.end or visit.depth >= g.rules.max_depth or room(g) <= 0:
         return
     leaf.visit = index
-    if g.ledger.pool.leaves[visit.node].slot:
+    if g.stats.pool.leaves[visit.node].slot:
         if not finish_fertile(g, visit, &leaf):
             return
     elif not finish_in_hand(g, visit, &leaf):
@@ -232,16 +240,16 @@ cdef void consider(Grower* g, Py_ssize_t index, bint depth_first) noexcept nogil
 
 cdef int split(Grower* g, Finished leaf, bint depth_first) noexcept nogil:
     """Give a finished leaf its children, and consider them; -1 if memory runs out."""
-    cdef Nodes* nodes = g.ledger.nodes
+    cdef Nodes* nodes = g.stats.nodes
     cdef const Visit* visit = g.visits + leaf.visit
     cdef double threshold = leaf.split.threshold
     cdef uint64_t[2] block
     cdef Py_ssize_t child, first = g.n_visits
-    if cover_nodes(g.ledger.pool, nodes.n_nodes + 2) < 0:
+    if cover_nodes(g.stats.pool, nodes.n_nodes + 2) < 0:
         return -1
     if leaf.split.flags & CATEGORICAL:
         block[0], block[1] = <int64_t>threshold >> 6, leaf.split.bits
-        child = g.lesson.rows.n_levels[leaf.split.feature] - <int64_t>threshold
+        child = g.batch.table.n_levels[leaf.split.feature] - <int64_t>threshold
         if child < 64:  # levels still to come go right
             block[1] &= (<uint64_t>1 << child) - 1
         threshold = add_level_set(nodes, block, 1)
@@ -253,9 +261,9 @@ cdef int split(Grower* g, Finished leaf, bint depth_first) noexcept nogil:
     )
     if child < 0:
         return -1
-    bequeath(&g.ledger, visit, leaf.middle, leaf.lane)
-    if g.ledger.pool.leaves[visit.node].slot:
-        release(g.ledger.pool, visit.node)
+    inherit_statistics(&g.stats, visit, leaf.middle, leaf.lane)
+    if g.stats.pool.leaves[visit.node].slot:
+        release(g.stats.pool, visit.node)
     g.visits[first] = Visit(child, visit.node, visit.depth + 1, visit.start, leaf.middle)
     g.visits[first + 1] = Visit(child + 1, visit.node, visit.depth + 1, leaf.middle, visit.end)
     g.n_visits += 2
@@ -289,7 +297,7 @@ cdef int grow_finished(Grower* g) noexcept nogil:
                 break
             depth_first = n <= CACHED_ROWS and room(g) >= n + g.n_heap_rows // 2 + g.n_heap
             if n <= 2 * g.rules.split_after_samples:  # it has waited, so its rows left the cache
-                fetch_rows(&g.lesson, in_hand(g, g.visits + leaf.visit))
+                fetch_rows(&g.batch, in_hand(g, g.visits + leaf.visit))
         if split(g, leaf, depth_first) < 0:
             return -1
     return 0
@@ -297,124 +305,113 @@ cdef int grow_finished(Grower* g) noexcept nogil:
 
 cdef int count_fertile(Grower* g) noexcept nogil:
     """Count the rows in hand in their leaves' slots, and allocate slots to the waiting leaves."""
-    cdef Pool* pool = g.ledger.pool
-    cdef Claim* claims = <Claim*>g.heap
-    cdef Py_ssize_t i, n_claims = 0
+    cdef Pool* pool = g.stats.pool
+    cdef SlotRequest* requests = <SlotRequest*>g.heap
+    cdef Py_ssize_t i, n_requests = 0
     cdef Visit* visit
     cdef Sample rows
     cdef Slot slot
     for i in range(g.n_visits):
         visit = g.visits + i
-        if g.ledger.nodes.left[visit.node] or visit.start == visit.end:
+        if g.stats.nodes.left[visit.node] or visit.start == visit.end:
             continue
         if pool.leaves[visit.node].slot:
             slot = slot_of(pool, visit.node)
-            count(&slot, &g.lesson, in_hand(g, visit), &g.rules, &g.tally)
+            count(&slot, &g.batch, in_hand(g, visit), &g.rules, &g.buffers)
         elif pool.leaves[visit.node].impurity > 0 and visit.depth < g.rules.max_depth:
-            claims[n_claims] = Claim(pool.leaves[visit.node].impurity, visit)
-            n_claims += 1
-    n_claims = allocate(pool, claims, n_claims, &g.rules)
-    for i in range(n_claims):
-        slot, rows = slot_of(pool, claims[i].visit.node), in_hand(g, claims[i].visit)
-        if not sample_candidates(&g.sampler, &slot, &g.lesson, rows, &g.rules):
-            open_candidates(&g.sampler, &slot, &g.lesson, rows.rows[0], &g.rules)
-        count(&slot, &g.lesson, rows, &g.rules, &g.tally)
-    return min(n_claims, 0)
+            requests[n_requests] = SlotRequest(pool.leaves[visit.node].impurity, visit)
+            n_requests += 1
+    n_requests = allocate(pool, requests, n_requests, &g.rules)
+    for i in range(n_requests):
+        slot, rows = slot_of(pool, requests[i].visit.node), in_hand(g, requests[i].visit)
+        if not sample_candidates(&g.sampler, &slot, &g.batch, rows, &g.rules):
+            open_candidates(&g.sampler, &slot, &g.batch, rows.rows[0], &g.rules)
+        count(&slot, &g.batch, rows, &g.rules, &g.buffers)
+    return min(n_requests, 0)
 
 
-cdef Py_ssize_t take_rows(Grower* g, const Job* job, const Lesson* lesson) noexcept nogil:
+cdef Py_ssize_t take_rows(Grower* g, const Job* job, const Batch* batch) noexcept nogil:
     """Point the grower at a tree, and list the tree's share of the rows."""
-    cdef Py_ssize_t i, n = lesson.rows.n_rows
+    cdef Py_ssize_t i, n = batch.table.n_rows
     cdef uint64_t seed = job.seed + job.pool.clock
-    g.lesson = lesson[0]
+    g.batch = batch[0]
     g.rules.clock = job.pool.clock + n
-    g.ledger = Ledger(
-        job.nodes, job.pool, &g.lesson, &g.rules, g.order.rows, job.smoothing,
+    g.stats = TreeStatistics(
+        job.nodes, job.pool, &g.batch, &g.rules, g.order.rows, job.smoothing,
         job.impurity[0] * job.pool.weight,
     )
     g.n_visits = g.n_heap = g.n_stack = g.n_heap_rows = 0
     g.sampler.allowed, g.sampler.n_allowed = job.columns, job.n_columns
-    start_sampler(&g.sampler, keyed(~seed, 0), lesson)
-    n = bag(seed, &g.rules, lesson.weight, n, g.order.rows, g.bag_weight)
+    start_sampler(&g.sampler, keyed(~seed, 0), batch)
+    n = bag(seed, &g.rules, batch.weight, n, g.order.rows, g.bag_weight)
     if g.rules.bootstrap:
-        g.lesson.weight, g.lesson.unweighted = g.bag_weight, False
+        g.batch.weight, g.batch.unweighted = g.bag_weight, False
     if n:
-        g.n_visits = route(job.nodes, job.pool.leaves, &lesson.rows, &g.order, n, g.visits)
+        g.n_visits = route(job.nodes, job.pool.leaves, &batch.table, &g.order, n, g.visits)
     if g.order.place != NULL:
-        memset(g.order.place, -1, lesson.rows.n_rows * sizeof(int32_t))
+        memset(g.order.place, -1, batch.table.n_rows * sizeof(int32_t))
         for i in range(n):
             g.order.place[g.order.rows[i]] = i
     return n
 
 
-cdef void learn(Grower* g, const Job* job, const Lesson* lesson) noexcept nogil:
+cdef void grow_tree(Grower* g, const Job* job, const Batch* batch) noexcept nogil:
     """If memory runs out, the tree stops growing but still counts every row."""
-    cdef Py_ssize_t i, n = take_rows(g, job, lesson)
+    cdef Py_ssize_t i, n = take_rows(g, job, batch)
     cdef bint from_nothing = job.nodes.n_nodes == 1 and g.rules.max_slots == 0
     cdef Slot slot
     if from_nothing:  # pages cost nothing until they are used, and this saves moving them
         reserve(job.nodes, 2 * min(n, g.rules.max_leaves) + 1)
     for i in range(g.n_visits):
-        reopen(&g.ledger, g.visits + i)
+        value_to_sums(&g.stats, g.visits + i)
         if job.pool.leaves[g.visits[i].node].slot:
             slot = slot_of(job.pool, g.visits[i].node)
-            close_candidates(&g.sampler, &slot, &g.lesson, in_hand(g, g.visits + i), &g.rules)
+            close_candidates(&g.sampler, &slot, &g.batch, in_hand(g, g.visits + i), &g.rules)
         consider(g, i, False)
     g.out_of_memory |= grow_finished(g) < 0
-    settle(&g.ledger, g.visits, g.n_visits)
+    update_values(&g.stats, g.visits, g.n_visits)
     if g.rules.max_slots or job.pool.n_slots:
         g.out_of_memory |= count_fertile(g) < 0
     if from_nothing:
         reserve(job.nodes, job.nodes.n_nodes)
     if job.pool.weight > 0:
-        job.impurity[0] = min(g.ledger.impurity / job.pool.weight, 1e308) if (
-            g.ledger.impurity > 0
+        job.impurity[0] = min(g.stats.impurity / job.pool.weight, 1e308) if (
+            g.stats.impurity > 0
         ) else 0
     job.pool.clock = g.rules.clock
 
 
-cdef void* claim(Grower* g, size_t size) noexcept nogil:
-    cdef void* memory = malloc(size + 1)
-    g.out_of_memory |= memory == NULL
-    return memory
+cdef struct Arena:  # hands out the parts of one block of memory
+    uint8_t* memory  # NULL while the parts are only being measured
+    size_t used
 
 
-cdef void open_grower(Grower* g, const Lesson* lesson, const Rules* rules) noexcept nogil:
-    cdef Py_ssize_t n = lesson.rows.n_rows, n_lanes = lanes_for(rules.n_candidates_large)
-    g.rules = rules[0]
-    g.out_of_memory = open_tally(&g.tally, rules.n_values, n_lanes) < 0
-    g.record = <char*>claim(g, record_size(rules.n_values, n_lanes))
-    g.gain = <double*>claim(g, n_lanes * sizeof(double))
-    g.bag_weight = <double*>claim(g, rules.bootstrap * n * sizeof(double))
+cdef void* part(Arena* arena, size_t size) noexcept nogil:
+    cdef void* start = arena.memory + arena.used if arena.memory != NULL else NULL
+    arena.used += (size + 127) // 128 * 128  # so that two threads share no cache line
+    return start
+
+
+cdef void lay_out(Grower* g, Arena* arena, const Batch* batch, Py_ssize_t n_leaves) noexcept nogil:
+    """Give a grower its buffers, for trees that will have at most `n_leaves`."""
+    cdef Py_ssize_t n = batch.table.n_rows, n_lanes = lanes_for(g.rules.n_candidates_large)
+    cdef Py_ssize_t n_reached = min(n, n_leaves)
+    g.record = <char*>part(arena, record_size(g.rules.n_values, n_lanes))
+    g.gain = <double*>part(arena, n_lanes * sizeof(double))
+    g.bag_weight = <double*>part(arena, g.rules.bootstrap * n * sizeof(double))
     # A leaf with rows in hand splits once on its slot, and after that only between those rows.
-    g.visits = <Visit*>claim(g, (n + 2 * min(2 * n, rules.max_leaves)) * sizeof(Visit))
-    g.heap = <Finished*>claim(g, (n + 1) * sizeof(Finished))
-    g.stack = <Finished*>claim(g, min(n, <Py_ssize_t>CACHED_ROWS) * sizeof(Finished))
-    g.order.rows = <int32_t*>claim(g, n * sizeof(int32_t))
-    g.order.spare = <int32_t*>claim(g, 4 * n * sizeof(int32_t))
-    g.sampler.rows = <int32_t*>claim(g, n * sizeof(int32_t))
-    g.sampler.weight = <double*>claim(g, n * sizeof(double))
-    g.sampler.shuffled = <int32_t*>claim(g, lesson.rows.n_columns * sizeof(int32_t))
-    g.sampler.pairs = <Pair*>claim(g, n_lanes * sizeof(Pair))
-    if lesson.rows.indptr != NULL and lesson.columns.values != NULL:
-        g.order.place = <int32_t*>claim(g, n * sizeof(int32_t))
-
-
-cdef void close_grower(Grower* g) noexcept nogil:
-    close_tally(&g.tally)
-    free(g.record)
-    free(g.gain)
-    free(g.bag_weight)
-    free(g.visits)
-    free(g.heap)
-    free(g.stack)
-    free(g.order.rows)
-    free(g.order.spare)
-    free(g.order.place)
-    free(g.sampler.rows)
-    free(g.sampler.weight)
-    free(g.sampler.shuffled)
-    free(g.sampler.pairs)
+    g.visits = <Visit*>part(arena, (n_reached + 2 * min(2 * n, n_leaves)) * sizeof(Visit))
+    g.heap = <Finished*>part(arena, (n_reached + 1) * sizeof(Finished))
+    g.stack = <Finished*>part(arena, min(n, <Py_ssize_t>CACHED_ROWS) * sizeof(Finished))
+    g.order.rows = <int32_t*>part(arena, n * sizeof(int32_t))
+    g.order.spare = <int32_t*>part(arena, 4 * n * sizeof(int32_t))
+    g.row_sampler.state = &g.sampler.state
+    g.row_sampler.rows = <int32_t*>part(arena, n * sizeof(int32_t))
+    g.row_sampler.weight = <double*>part(arena, n * sizeof(double))
+    g.sampler.shuffled = <int32_t*>part(arena, batch.table.n_columns * sizeof(int32_t))
+    g.sampler.pairs = <Pair*>part(arena, n_lanes * sizeof(Pair))
+    if batch.table.indptr != NULL and batch.columns.values != NULL:
+        g.order.place = <int32_t*>part(arena, n * sizeof(int32_t))
 
 
 cdef int raise_if(bint interrupted) except -1:
@@ -422,54 +419,62 @@ cdef int raise_if(bint interrupted) except -1:
     return -interrupted
 
 
-def grow(list trees, list growths, seeds, batch, columns, Rules rules, int n_threads):
-    """Teach a batch to each tree (IN and OUT), on threads across the trees.
+def grow(
+    list trees, list growths, const uint64_t[::1] seeds, rows, columns, Rules rules, int n_threads
+):
+    """Teach `Rows` to each tree and its growth state (IN and OUT), on threads across the trees.
 
-    `seeds` is uint64, one for each tree. `columns` is the transposed table, which speeds up
-    the partitioning of many rows, or None. After a MemoryError or Ctrl-C the trees are valid:
-    either nothing has changed, or they have counted all the rows and may have grown less.
+    `columns` is the transposed table, which speeds up the partitioning of many rows, or None.
+    After a MemoryError or Ctrl-C the trees are valid: either nothing has changed, or they have
+    counted all the rows and may have grown less.
     """
-    cdef Py_ssize_t i, n_trees = len(trees)
-    cdef const uint64_t* seed = <const uint64_t*>address(seeds)
-    cdef Lesson lesson
+    cdef Py_ssize_t i, n_trees = len(trees), n_leaves = rules.max_leaves
+    cdef Py_ssize_t n_lanes = lanes_for(rules.n_candidates_large)
+    cdef Batch batch
     cdef Tree tree
     cdef Growth growth
+    cdef Arena arena = Arena(NULL, 0)
+    cdef uint8_t[::1] memory
     cdef bint interrupted = False
-    read_lesson(batch, columns, &lesson)
+    read_batch(rows, columns, &batch)
     cdef Job* jobs = <Job*>malloc(n_trees * sizeof(Job))
     cdef Grower* growers = <Grower*>calloc(n_threads, sizeof(Grower))
     try:
         if jobs == NULL or growers == NULL:
             raise MemoryError
-        for i in range(n_threads):
-            open_grower(growers + i, &lesson, &rules)
-            growers[i].interrupted, growers[i].is_caller = &interrupted, i == 0
-            if growers[i].out_of_memory:
-                raise MemoryError
         for i in range(n_trees):
             tree, growth = trees[i], growths[i]
             jobs[i] = Job(
-                &tree.nodes, &growth.pool, &tree.impurity, NULL, lesson.rows.n_columns,
-                tree.smoothing, seed[i],
+                &tree.nodes, &growth.pool, &tree.impurity, growth.allowed,
+                batch.table.n_columns if growth.allowed == NULL else len(growth.columns),
+                tree.smoothing, seeds[i],
             )
-            if growth.columns is not None:
-                jobs[i].columns = <const int32_t*>address(growth.columns)
-                jobs[i].n_columns = len(growth.columns)
+            n_leaves = max(n_leaves, (tree.nodes.n_nodes + 1) // 2)
             if cover_nodes(&growth.pool, tree.nodes.n_nodes) < 0:
                 raise MemoryError
+        for i in range(n_threads):
+            growers[i].rules = rules
+            growers[i].interrupted, growers[i].is_caller = &interrupted, i == 0
+            lay_out(growers + i, &arena, &batch, n_leaves)
+            if allocate_buffers(&growers[i].buffers, rules.n_values, n_lanes) < 0:
+                raise MemoryError
+        memory = np.empty(arena.used, np.uint8)
+        arena = Arena(&memory[0], 0)
+        for i in range(n_threads):
+            lay_out(growers + i, &arena, &batch, n_leaves)
         if n_threads == 1:  # starting a parallel region takes longer than a row does
             with nogil:
                 for i in range(n_trees):
-                    learn(growers, jobs + i, &lesson)
+                    grow_tree(growers, jobs + i, &batch)
         else:
             for i in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-                learn(growers + threadid(), jobs + i, &lesson)
+                grow_tree(growers + threadid(), jobs + i, &batch)
         raise_if(interrupted)
         for i in range(n_threads):
             if growers[i].out_of_memory:
                 raise MemoryError("There is no memory left for the trees to grow.")
     finally:
         for i in range(n_threads if growers != NULL else 0):
-            close_grower(growers + i)
+            free_buffers(&growers[i].buffers)
         free(growers)
         free(jobs)

@@ -1,7 +1,7 @@
 """The statistics of nodes: counting rows at leaves, inheritance, decay and smoothing.
 
 A node predicts (sums + smoothing * parent's value) / (weight + smoothing), and the tree keeps
-that value alone. From `reopen` until `settle`, a visited node holds its sums in its place.
+that value alone. From `value_to_sums` until `update_values`, a visited node holds its sums in its place.
 """
 
 from libc.math cimport exp2
@@ -12,7 +12,7 @@ from .slots cimport Leaf, slot_of
 from .types cimport COUNT, SUMS, WEIGHT, Slot
 
 # Class weights below this share of a leaf's are rounding error.
-cdef double DUST = 1e-13
+cdef double ROUNDING = 1e-13
 # Rows' worth of trust in the guess that a leaf's uncounted rows were alike on both sides.
 cdef double PRIOR_ROWS = 1
 
@@ -21,29 +21,29 @@ cdef inline double* sums_of(const Nodes* nodes, Py_ssize_t node) noexcept nogil:
     return nodes.value + node * nodes.n_values
 
 
-cdef void reopen(Ledger* ledger, const Visit* visit) noexcept nogil:
+cdef void value_to_sums(TreeStatistics* stats, const Visit* visit) noexcept nogil:
     """Turn a leaf's value back into its sums, decayed to the present."""
-    cdef Nodes* nodes = ledger.nodes
-    cdef Leaf* leaf = ledger.pool.leaves + visit.node
+    cdef Nodes* nodes = stats.nodes
+    cdef Leaf* leaf = stats.pool.leaves + visit.node
     cdef double* sums = sums_of(nodes, visit.node)
-    cdef double smoothing = ledger.smoothing if visit.parent >= 0 else 0
+    cdef double smoothing = stats.smoothing if visit.parent >= 0 else 0
     cdef const double* parent = sums_of(nodes, max(visit.parent, 0))
     cdef double weight = nodes.weight[visit.node], decay = 1
     cdef Py_ssize_t k
     cdef Slot slot
-    if leaf.age != ledger.rules.age:
-        decay, leaf.age = exp2(max(leaf.age - ledger.rules.age, -60.0)), ledger.rules.age
+    if leaf.age != stats.rules.age:
+        decay, leaf.age = exp2(max(leaf.age - stats.rules.age, -60.0)), stats.rules.age
     for k in range(nodes.n_values):
         sums[k] = sums[k] * (weight + smoothing) - smoothing * parent[k]
-        if ledger.rules.classifying:
-            sums[k] *= sums[k] > DUST * (weight + smoothing)
+        if stats.rules.classifying:
+            sums[k] *= sums[k] > ROUNDING * (weight + smoothing)
         sums[k] *= decay
-    ledger.impurity -= leaf.impurity
-    ledger.pool.weight -= weight
+    stats.impurity -= leaf.impurity
+    stats.pool.weight -= weight
     nodes.weight[visit.node] *= decay
     leaf.impurity *= decay
     if leaf.slot and decay != 1:
-        slot = slot_of(ledger.pool, visit.node)
+        slot = slot_of(stats.pool, visit.node)
         for k in range(WEIGHT, SUMS + nodes.n_values):
             slot.total[k] *= decay
         for k in range(slot.n_lanes, (SUMS + nodes.n_values) * slot.n_lanes):
@@ -51,34 +51,34 @@ cdef void reopen(Ledger* ledger, const Visit* visit) noexcept nogil:
 
 
 cdef inline double add_rows(
-    const Ledger* ledger, Py_ssize_t start, Py_ssize_t end, double* sums
+    const TreeStatistics* stats, Py_ssize_t start, Py_ssize_t end, double* sums
 ) noexcept nogil:
     """Add rows in hand to `sums`, and return their weight."""
-    cdef const Lesson* lesson = ledger.lesson
+    cdef const Batch* batch = stats.batch
     cdef Py_ssize_t i, k, row
     cdef double weight, total = 0
     for i in range(start, end):
-        row = ledger.rows[i]
-        weight = 1 if lesson.unweighted else lesson.weight[row]
+        row = stats.rows[i]
+        weight = 1 if batch.unweighted else batch.weight[row]
         total += weight
-        if ledger.rules.classifying:
-            sums[<Py_ssize_t>lesson.y[row]] += weight
+        if stats.rules.classifying:
+            sums[<Py_ssize_t>batch.y[row]] += weight
         else:
-            for k in range(lesson.n_targets):
-                sums[k] += weight * lesson.y[row * lesson.n_targets + k]
+            for k in range(batch.n_targets):
+                sums[k] += weight * batch.y[row * batch.n_targets + k]
     return total
 
 
-cdef void bequeath(
-    Ledger* ledger, const Visit* visit, Py_ssize_t middle, Py_ssize_t lane
+cdef void inherit_statistics(
+    TreeStatistics* stats, const Visit* visit, Py_ssize_t middle, Py_ssize_t lane
 ) noexcept nogil:
     """Share between two new children the earlier rows of their parent, which are not in hand.
 
     Those that its slot counted go where the candidate in `lane` sent them. Those from before
     the slot are shared as the rest suggest, so that no row is lost and none counts twice.
     """
-    cdef Nodes* nodes = ledger.nodes
-    cdef Leaf* leaves = ledger.pool.leaves
+    cdef Nodes* nodes = stats.nodes
+    cdef Leaf* leaves = stats.pool.leaves
     cdef Py_ssize_t k, node = visit.node, child = nodes.left[node]
     cdef double* sums = sums_of(nodes, node)
     cdef double* left = sums_of(nodes, child)
@@ -91,15 +91,15 @@ cdef void bequeath(
     memset(&slot, 0, sizeof(Slot))
     memset(left, 0, 2 * nodes.n_values * sizeof(double))
     nodes.weight[child] = nodes.weight[child + 1] = 0
-    leaves[child].age = leaves[child + 1].age = ledger.rules.age
+    leaves[child].age = leaves[child + 1].age = stats.rules.age
     if weight == 0:
         return
     if has_slot:
-        slot = slot_of(ledger.pool, node)
+        slot = slot_of(stats.pool, node)
         slot_left, slot_weight = slot.left[slot.n_lanes + lane], slot.total[WEIGHT]
         n_known += slot.total[COUNT]
-    w_left = slot_left + add_rows(ledger, visit.start, middle, left)
-    w_right = max(slot_weight - slot_left, 0.0) + add_rows(ledger, middle, visit.end, right)
+    w_left = slot_left + add_rows(stats, visit.start, middle, left)
+    w_right = max(slot_weight - slot_left, 0.0) + add_rows(stats, middle, visit.end, right)
     share, w_rest = w_left / (w_left + w_right), max(weight - slot_weight, 0.0)
     prior = PRIOR_ROWS * (w_left + w_right) / n_known
     trust = n_known / (n_known + PRIOR_ROWS)
@@ -109,7 +109,7 @@ cdef void bequeath(
             counted = slot.total[SUMS + k]
             counted_left = slot.left[(SUMS + k) * slot.n_lanes + lane]
         known, rest = left[k] + right[k] + counted, sums[k] - counted
-        if ledger.rules.classifying:
+        if stats.rules.classifying:
             rest = max(rest, 0.0)
             rest_left = rest * (left[k] + counted_left + prior * share) / (known + prior)
             left[k] = counted_left + rest_left
@@ -121,49 +121,49 @@ cdef void bequeath(
                 left[k] + counted_left - share * known
             )
             left[k], right[k] = counted_left + rest_left, counted - counted_left + rest - rest_left
-    if not ledger.rules.classifying:
+    if not stats.rules.classifying:
         nodes.weight[child] = slot_left + share * w_rest
         nodes.weight[child + 1] = max(slot_weight - slot_left, 0.0) + (1 - share) * w_rest
         leaves[child].impurity = leaves[node].impurity * share
         leaves[child + 1].impurity = leaves[node].impurity * (1 - share)
 
 
-cdef inline double added_squares(const Ledger* ledger, const Visit* visit) noexcept nogil:
+cdef inline double added_squares(const TreeStatistics* stats, const Visit* visit) noexcept nogil:
     """What the rows in hand add to a leaf's squared deviations, by Welford's update."""
-    cdef const Lesson* lesson = ledger.lesson
+    cdef const Batch* batch = stats.batch
     cdef Py_ssize_t i, k, row
     cdef double weight, mean, step, squares = 0
-    for k in range(lesson.n_targets):
-        weight = ledger.nodes.weight[visit.node]
-        mean = sums_of(ledger.nodes, visit.node)[k] / weight if weight > 0 else 0
+    for k in range(batch.n_targets):
+        weight = stats.nodes.weight[visit.node]
+        mean = sums_of(stats.nodes, visit.node)[k] / weight if weight > 0 else 0
         for i in range(visit.start, visit.end):
-            row = ledger.rows[i]
-            step = lesson.y[row * lesson.n_targets + k] - mean
+            row = stats.rows[i]
+            step = batch.y[row * batch.n_targets + k] - mean
             if weight > 0:
-                squares += step * step * lesson.weight[row] * weight / (weight + lesson.weight[row])
-                step *= lesson.weight[row] / (weight + lesson.weight[row])
-            weight += lesson.weight[row]
+                squares += step * step * batch.weight[row] * weight / (weight + batch.weight[row])
+                step *= batch.weight[row] / (weight + batch.weight[row])
+            weight += batch.weight[row]
             mean += step
-    return squares / lesson.n_targets
+    return squares / batch.n_targets
 
 
-cdef inline void count_at_leaf(Ledger* ledger, const Visit* visit) noexcept nogil:
-    cdef Leaf* leaf = ledger.pool.leaves + visit.node
-    cdef double* sums = sums_of(ledger.nodes, visit.node)
-    cdef double* weight = ledger.nodes.weight + visit.node
-    if not ledger.rules.classifying:
-        leaf.impurity += added_squares(ledger, visit)
-    weight[0] += add_rows(ledger, visit.start, visit.end, sums)
-    if ledger.rules.classifying:
-        leaf.impurity = class_impurity(sums, weight[0], ledger.rules)
-        leaf.impurity *= leaf.impurity > DUST * weight[0]
-    ledger.impurity += leaf.impurity
-    ledger.pool.weight += weight[0]
+cdef inline void count_at_leaf(TreeStatistics* stats, const Visit* visit) noexcept nogil:
+    cdef Leaf* leaf = stats.pool.leaves + visit.node
+    cdef double* sums = sums_of(stats.nodes, visit.node)
+    cdef double* weight = stats.nodes.weight + visit.node
+    if not stats.rules.classifying:
+        leaf.impurity += added_squares(stats, visit)
+    weight[0] += add_rows(stats, visit.start, visit.end, sums)
+    if stats.rules.classifying:
+        leaf.impurity = class_impurity(sums, weight[0], stats.rules)
+        leaf.impurity *= leaf.impurity > ROUNDING * weight[0]
+    stats.impurity += leaf.impurity
+    stats.pool.weight += weight[0]
 
 
-cdef inline void add_children(Ledger* ledger, Py_ssize_t node) noexcept nogil:
+cdef inline void add_children(TreeStatistics* stats, Py_ssize_t node) noexcept nogil:
     """Give a new split its sums, and its gain on all its rows rather than on a sample."""
-    cdef Nodes* nodes = ledger.nodes
+    cdef Nodes* nodes = stats.nodes
     cdef Py_ssize_t k, child = nodes.left[node]
     cdef double* sums = sums_of(nodes, node)
     cdef const double* left = sums_of(nodes, child)
@@ -175,28 +175,28 @@ cdef inline void add_children(Ledger* ledger, Py_ssize_t node) noexcept nogil:
         excess = left[k] * w_right - right[k] * w_left
         gain += excess * excess
     gain /= w_left * w_right * nodes.weight[node]
-    if ledger.rules.entropy:
-        gain = class_impurity(sums, nodes.weight[node], ledger.rules)
-        gain -= class_impurity(left, w_left, ledger.rules)
-        gain -= class_impurity(right, w_right, ledger.rules)
+    if stats.rules.entropy:
+        gain = class_impurity(sums, nodes.weight[node], stats.rules)
+        gain -= class_impurity(left, w_left, stats.rules)
+        gain -= class_impurity(right, w_right, stats.rules)
     nodes.gain[node] = min(gain, 3e38) if gain > 0 else 0
 
 
-cdef void settle(Ledger* ledger, const Visit* visits, Py_ssize_t n_visits) noexcept nogil:
+cdef void update_values(TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits) noexcept nogil:
     """Count the rows in hand at their leaves, and turn the sums of all visits into values."""
-    cdef Nodes* nodes = ledger.nodes
+    cdef Nodes* nodes = stats.nodes
     cdef Py_ssize_t i, k
     cdef double* sums
     cdef const double* parent
     cdef double smoothing, weight
     for i in range(n_visits - 1, -1, -1):
         if nodes.left[visits[i].node]:
-            add_children(ledger, visits[i].node)
+            add_children(stats, visits[i].node)
         else:
-            count_at_leaf(ledger, visits + i)
+            count_at_leaf(stats, visits + i)
     for i in range(n_visits):
         sums, parent = sums_of(nodes, visits[i].node), sums_of(nodes, max(visits[i].parent, 0))
-        smoothing = ledger.smoothing if visits[i].parent >= 0 else 0
+        smoothing = stats.smoothing if visits[i].parent >= 0 else 0
         weight = nodes.weight[visits[i].node] + smoothing
         for k in range(nodes.n_values):
             sums[k] = (sums[k] + smoothing * parent[k]) / weight if weight > 0 else parent[k]

@@ -3,8 +3,7 @@
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
-from .types cimport Lesson, Rules, read_lesson
-from ..common.table cimport address
+from .types cimport Batch, Rules, read_batch
 from ..common.tree cimport Nodes, Tree, child_of
 
 import numpy as np
@@ -33,7 +32,7 @@ cdef void predict_restrained(
 
 
 cdef struct Trial:
-    Lesson lesson
+    Batch batch
     const Nodes** trees
     const double* restraints  # pairs
     Py_ssize_t n_trees, n_restraints, n_values
@@ -45,14 +44,14 @@ cdef void score_row(
 ) noexcept nogil:
     """By restraint (OUT): the square of the trees' summed errors, then their summed squares."""
     cdef Py_ssize_t tree, depth, r, k, n_values = trial.n_values, n = trial.n_restraints
-    cdef const double* y = trial.lesson.y + row * trial.lesson.n_targets
+    cdef const double* y = trial.batch.y + row * trial.batch.n_targets
     cdef const Nodes* nodes
     cdef double* errors = scratch + n_values
     cdef double error, squares
     for tree in range(trial.n_trees):
         nodes, depth = trial.trees[tree], 0
         while nodes.left[path[depth]]:
-            path[depth + 1] = child_of(nodes, path[depth], &trial.lesson.rows, row)
+            path[depth + 1] = child_of(nodes, path[depth], &trial.batch.table, row)
             depth += 1
         for r in range(n):
             predict_restrained(
@@ -70,7 +69,9 @@ cdef void score_row(
             errors[k] = 0
 
 
-def restrained_losses(list trees, batch, Rules rules, restraints, int n_threads):
+def restrained_losses(
+    list trees, rows, Rules rules, const double[:, ::1] restraints, int n_threads
+):
     """For unsmoothed trees of unweighted rows, and each pair of min_samples_split and smoothing.
 
     Returns the squared error of the trees' mean, and the variance among the trees, each summed
@@ -80,22 +81,20 @@ def restrained_losses(list trees, batch, Rules rules, restraints, int n_threads)
     cdef Py_ssize_t n_cells = (n + 1) * rules.n_values + PADDING
     cdef Py_ssize_t n_steps = rules.max_depth + 1 + 2 * PADDING
     cdef Trial trial
-    read_lesson(batch, None, &trial.lesson)
-    by_row, pointers = np.zeros((trial.lesson.rows.n_rows, 2, n)), np.zeros(n_trees, np.uintp)
-    cells, steps = np.zeros(n_threads * n_cells), np.zeros(n_threads * n_steps, np.int32)
-    cdef double* out = <double*>address(by_row)
-    cdef double* scratch = <double*>address(cells)
-    cdef int32_t* paths = <int32_t*>address(steps)
-    trial.trees = <const Nodes**>address(pointers)
-    trial.restraints = <const double*>address(restraints)
+    read_batch(rows, None, &trial.batch)
+    cdef double[:, :, ::1] by_row = np.zeros((trial.batch.table.n_rows, 2, n))
+    cdef double[:, ::1] scratch = np.zeros((n_threads, n_cells))
+    cdef int32_t[:, ::1] paths = np.zeros((n_threads, n_steps), np.int32)
+    cdef size_t[::1] pointers = np.zeros(n_trees, np.uintp)
+    trial.trees, trial.restraints = <const Nodes**>&pointers[0], &restraints[0, 0]
     trial.n_trees, trial.n_restraints = n_trees, n
     trial.n_values, trial.classifying = rules.n_values, rules.classifying
     for i in range(n_trees):
         trial.trees[i] = &(<Tree?>trees[i]).nodes
     for row in prange(
-        trial.lesson.rows.n_rows, nogil=True, num_threads=n_threads, schedule="static"
+        trial.batch.table.n_rows, nogil=True, num_threads=n_threads, schedule="static"
     ):
         i = threadid()
-        score_row(&trial, row, paths + i * n_steps, scratch + i * n_cells, out + 2 * n * row)
-    of_sum, of_each = by_row.sum(axis=0)
+        score_row(&trial, row, &paths[i, 0], &scratch[i, 0], &by_row[row, 0, 0])
+    of_sum, of_each = np.sum(by_row, axis=0)
     return of_sum / n_trees**2, (of_each - of_sum / n_trees) / (n_trees - 1)

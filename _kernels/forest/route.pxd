@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from .slots cimport Leaf
-from .types cimport Lesson, Split, Visit
+from .types cimport Batch, Split, Visit
 from ..common.table cimport TableView
 from ..common.tree cimport Nodes
 
@@ -9,14 +9,14 @@ from ..common.tree cimport Nodes
 cdef struct Order:  # the rows in hand, those of each node side by side
     int32_t* rows
     int32_t* spare  # room for 4 numbers a row
-    int32_t* place  # each row's in `rows`, or -1; NULL unless the lesson has sparse columns
+    int32_t* place  # each row's in `rows`, or -1; NULL unless the batch has sparse columns
 
 
 cdef Py_ssize_t route(
     const Nodes* nodes, Leaf* leaves, const TableView* table, Order* order, Py_ssize_t n, Visit* visits
 ) noexcept nogil
 cdef Py_ssize_t partition(
-    Order* order, const Visit* visit, const Lesson* lesson, const Split* split
+    Order* order, const Visit* visit, const Batch* batch, const Split* split
 ) noexcept nogil
 cdef Py_ssize_t partition_by_sides(
     Order* order, const Visit* visit, const uint8_t* sides, int bit

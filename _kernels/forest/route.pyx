@@ -119,20 +119,20 @@ cdef Py_ssize_t by_sparse_column(
 
 
 cdef Py_ssize_t partition(
-    Order* order, const Visit* visit, const Lesson* lesson, const Split* split
+    Order* order, const Visit* visit, const Batch* batch, const Split* split
 ) noexcept nogil:
     """Put the visit's rows that go left before the others, and return how many they are."""
-    cdef const TableView* columns = &lesson.columns
+    cdef const TableView* columns = &batch.columns
     cdef int32_t* rows = order.rows + visit.start
     cdef Py_ssize_t i, n = visit.end - visit.start, n_left = 0
-    cdef Py_ssize_t first = split.feature * lesson.rows.n_rows
+    cdef Py_ssize_t first = split.feature * batch.table.n_rows
     cdef double x
     if order.place != NULL:
         if columns.indptr[split.feature + 1] - columns.indptr[split.feature] < SEARCH_COST * n:
             return by_sparse_column(order, visit, columns, split)
     if columns.values == NULL or columns.indptr != NULL:
         for i in range(n):
-            x = cell(&lesson.rows, rows[i], split.feature)
+            x = cell(&batch.table, rows[i], split.feature)
             n_left = send(rows, order.spare, i, n_left, sends_left(split, x))
     elif columns.wide:
         n_left = by_dense_column(rows, order.spare, n, <double*>columns.values + first, split[0])

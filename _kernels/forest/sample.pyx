@@ -1,37 +1,17 @@
-"""Sample: a tree's rows, the rows that a large leaf is scored on, and a leaf's candidates."""
+"""Sample rows: a tree's share of them, and those that a large leaf is scored on."""
 
-from libc.math cimport INFINITY, exp, fabs
-from libc.stdint cimport int64_t, uint32_t
+from libc.math cimport exp
+from libc.stdint cimport uint32_t
 
+from .types cimport read_batch, same_target, sample_of
 from ..common.cpu cimport prefetch
-from .types cimport (
-    OPEN, SAW_MISSING, SUMS, Split,
-    candidate, read_lesson, sample_of, sends_left, set_candidate, slot_in,
-)
 from ..common.rng cimport below, draw, keyed, unit
-from ..common.table cimport TableView, address, cell
-from ..common.tree cimport CATEGORICAL, MISSING_LEFT
 
 import numpy as np
 
 cdef enum:
     # A sample is widened until one row in this many differs from its commonest target.
     RARE = 8
-    SHARED = 4  # candidates drawn from one pair of rows: more is quicker, and less varied
-    TRIES = 4  # draws for each candidate, since ties are wasted
-    LOOKS = 8  # rows looked at to find one with another target
-    # A regressor takes the farthest target of a few. In smaller leaves that would chase noise.
-    FAR_LOOKS = 4
-    FAR_ROWS = 32
-    LEANING_ROWS = 32  # whose targets shape a set of levels
-
-
-cdef void start_sampler(Sampler* sampler, uint64_t seed, const Lesson* lesson) noexcept nogil:
-    cdef Py_ssize_t i
-    sampler.state = seed
-    if lesson.rows.indptr == NULL:
-        for i in range(sampler.n_allowed):
-            sampler.shuffled[i] = i if sampler.allowed == NULL else sampler.allowed[i]
 
 
 cdef Py_ssize_t bag(
@@ -64,69 +44,59 @@ cdef Py_ssize_t bag(
     return n_kept
 
 
-cdef inline bint same_target(const Lesson* lesson, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    cdef Py_ssize_t k, n = lesson.n_targets
-    if n == 1:
-        return lesson.y[a] == lesson.y[b]
-    for k in range(n):
-        if lesson.y[a * n + k] != lesson.y[b * n + k]:
-            return False
-    return True
-
-
-cdef bint is_pure(const Lesson* lesson, Sample rows) noexcept nogil:
+cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(1, rows.n):
-        if not same_target(lesson, rows.rows[0], rows.rows[i]):
+        if not same_target(batch, rows.rows[0], rows.rows[i]):
             return False
     return True
 
 
-cdef void fetch_rows(const Lesson* lesson, Sample rows) noexcept nogil:
+cdef void fetch_rows(const Batch* batch, Sample rows) noexcept nogil:
     """Start to read dense rows into the cache, all at once."""
-    cdef const char* values = <const char*>lesson.rows.values
-    cdef Py_ssize_t i, row_bytes = lesson.rows.n_columns * (4 + 4 * lesson.rows.wide)
-    for i in range(rows.n if lesson.rows.indptr == NULL else 0):
+    cdef const char* values = <const char*>batch.table.values
+    cdef Py_ssize_t i, row_bytes = batch.table.n_columns * (4 + 4 * batch.table.wide)
+    for i in range(rows.n if batch.table.indptr == NULL else 0):
         prefetch(values + rows.rows[i] * row_bytes)
         prefetch(values + rows.rows[i] * row_bytes + row_bytes // 2)
         prefetch(values + (rows.rows[i] + 1) * row_bytes - 1)
-        prefetch(lesson.y + rows.rows[i] * lesson.n_targets)
+        prefetch(batch.y + rows.rows[i] * batch.n_targets)
 
 
-cdef void spread_sample(Sampler* sampler, Sample rows, Py_ssize_t size) noexcept nogil:
+cdef void spread_sample(RowSampler* sampler, Sample rows, Py_ssize_t size) noexcept nogil:
     """One random row from each of `size` equal stretches, so that none comes twice."""
     cdef uint64_t step = (<uint64_t>rows.n << 32) // size, start
     cdef Py_ssize_t i
     for i in range(size):
         start = i * step >> 32
-        start += below(<uint32_t>draw(&sampler.state), ((i + 1) * step >> 32) - start)
+        start += below(<uint32_t>draw(sampler.state), ((i + 1) * step >> 32) - start)
         sampler.rows[i] = rows.rows[start]
 
 
 cdef Py_ssize_t majority_row(
-    const Lesson* lesson, const int32_t* rows, Py_ssize_t n
+    const Batch* batch, const int32_t* rows, Py_ssize_t n
 ) noexcept nogil:
     """A row with the target that most rows have, if there is one: Boyer and Moore's vote."""
     cdef Py_ssize_t i, row = 0, lead = 0
     for i in range(n):
         row = rows[i] if lead == 0 else row
-        lead += 2 * same_target(lesson, row, rows[i]) - 1
+        lead += 2 * same_target(batch, row, rows[i]) - 1
     return row
 
 
-cdef double effective_size(const Lesson* lesson, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+cdef double effective_size(const Batch* batch, const int32_t* rows, Py_ssize_t n) noexcept nogil:
     cdef double total = 0, squares = 0
     cdef Py_ssize_t i
-    if lesson.unweighted:
+    if batch.unweighted:
         return n
     for i in range(n):
-        total += lesson.weight[rows[i]]
-        squares += lesson.weight[rows[i]] * lesson.weight[rows[i]]
+        total += batch.weight[rows[i]]
+        squares += batch.weight[rows[i]] * batch.weight[rows[i]]
     return total * total / squares
 
 
 cdef Sample sample_rows(
-    Sampler* sampler, const Lesson* lesson, Sample rows, Py_ssize_t size
+    RowSampler* sampler, const Batch* batch, Sample rows, Py_ssize_t size
 ) noexcept nogil:
     """About `size` of the rows, favouring those that matter.
 
@@ -139,13 +109,13 @@ cdef Sample sample_rows(
     while True:
         spread_sample(sampler, rows, sample.n)
         if sample.n == size:
-            fetch_rows(lesson, sample)
-        common, n_rare = majority_row(lesson, sample.rows, sample.n), 0
+            fetch_rows(batch, sample)
+        common, n_rare = majority_row(batch, sample.rows, sample.n), 0
         for i in range(sample.n):
-            n_rare += not same_target(lesson, common, sample.rows[i])
+            n_rare += not same_target(batch, common, sample.rows[i])
         if sample.n == rows.n:
             break
-        if min(<double>n_rare, effective_size(lesson, sample.rows, sample.n)) * RARE >= size:
+        if min(<double>n_rare, effective_size(batch, sample.rows, sample.n)) * RARE >= size:
             break
         sample.n = min(rows.n, 4 * sample.n)
     every = sample.n // size
@@ -153,8 +123,8 @@ cdef Sample sample_rows(
         return sample
     for i in range(sample.n):
         row = sample.rows[i]
-        sampler.rows[n_kept], sampler.weight[n_kept] = row, lesson.weight[row]
-        if not same_target(lesson, common, row):
+        sampler.rows[n_kept], sampler.weight[n_kept] = row, batch.weight[row]
+        if not same_target(batch, common, row):
             n_kept += 1
         elif n_common == 0:
             sampler.weight[n_kept] *= every
@@ -165,316 +135,22 @@ cdef Sample sample_rows(
     return sample
 
 
-cdef inline bint differ(double a, double b) noexcept nogil:
-    return (a != b) & ((a == a) | (b == b))
-
-
-cdef inline Split between(
-    uint64_t* state, int32_t feature, bint categorical, double a, double b, uint32_t bits
-) noexcept nogil:
-    """A random split between two different values, with a random side for missing ones."""
-    cdef Split split
-    cdef double low, high, narrow
-    cdef uint64_t place
-    split.feature, split.bits, split.flags = feature, 0, bits & MISSING_LEFT
-    if a != a:
-        a, b = b, a
-    if categorical:
-        split.flags |= CATEGORICAL
-        split.threshold = <int64_t>a & ~63
-        split.bits = draw(state) | <uint64_t>1 << (<int64_t>a & 63)
-        if b != b:
-            split.flags = CATEGORICAL
-        else:
-            place = <uint64_t><int64_t>(b - split.threshold)
-            split.bits &= ~(<uint64_t>(place < 64) << (place & 63))
-    elif b != b:
-        split.threshold, split.flags = (INFINITY if bits & 2 else a), 0
-    else:
-        low, high = (a if a < b else b), (a if a > b else b)
-        split.threshold = low + (high - low) * (bits * (1.0 / 4294967296.0))
-        # float32 where it can be, so that float32 rows are compared as they are
-        narrow = <float>split.threshold
-        if low <= narrow < high:
-            split.threshold = narrow
-        elif <float>low == low or not (low <= split.threshold < high):
-            split.threshold = low
-    return split
-
-
-cdef inline bint is_allowed(const Sampler* sampler, int32_t column) noexcept nogil:
-    cdef Py_ssize_t half, at = 0, n = sampler.n_allowed
-    if sampler.allowed == NULL:
-        return True
-    while n > 1:
-        half = n >> 1
-        at += half if sampler.allowed[at + half] <= column else 0
-        n -= half
-    return sampler.allowed[at] == column
-
-
-cdef inline int32_t draw_feature(
-    Sampler* sampler, const TableView* table, Py_ssize_t row, Py_ssize_t n_drawn, uint32_t bits
-) noexcept nogil:
-    """Dense: a column that is not among the `n_drawn`. Sparse: one of the row's entries, or -1."""
-    cdef int32_t* rest = sampler.shuffled + n_drawn
-    cdef Py_ssize_t n, at
-    if table.indptr == NULL:
-        at = below(bits, sampler.n_allowed - n_drawn)
-        rest[0], rest[at] = rest[at], rest[0]
-        return rest[0]
-    n = table.indptr[row + 1] - table.indptr[row]
-    at = table.indptr[row] + below(bits, n)
-    return table.indices[at] if n and is_allowed(sampler, table.indices[at]) else -1
-
-
-cdef inline Py_ssize_t farthest(
-    const Lesson* lesson, Sample sample, Py_ssize_t first, Py_ssize_t at
-) noexcept nogil:
-    """Of a few places from `at` on, the one whose targets are farthest from those of the first."""
-    cdef Py_ssize_t _look, k, best = at, n = lesson.n_targets
-    cdef const double* target = lesson.y + sample.rows[first] * n
-    cdef double distance, most = 0
-    for _look in range(FAR_LOOKS):
-        distance = 0
-        for k in range(n):
-            distance += fabs(lesson.y[sample.rows[at] * n + k] - target[k])
-        best, most = at if distance > most else best, max(distance, most)
-        at = at + 1 if at + 1 < sample.n else 0
-    return best
-
-
-cdef inline Py_ssize_t unlike(
-    const Lesson* lesson, Sample sample, Py_ssize_t first, bint classifying, uint32_t bits
-) noexcept nogil:
-    """The place of a random row whose target is not that of the first, if one is near."""
-    cdef Py_ssize_t _look, second = first + 1 + below(bits, sample.n - 1)
-    second -= sample.n * (second >= sample.n)
-    if not classifying and sample.n >= FAR_ROWS:
-        second = farthest(lesson, sample, first, second)
-    for _look in range(LOOKS):
-        if not same_target(lesson, sample.rows[first], sample.rows[second]):
-            break
-        second = second + 1 if second + 1 < sample.n else 0
-    return second
-
-
-cdef Py_ssize_t draw_from_pairs(
-    Sampler* sampler, Slot* slot, const Lesson* lesson, Sample sample, const Rules* rules
-) noexcept nogil:
-    """Note in each lane a feature and two rows that differ in it, and return how many lanes.
-
-    A pair of rows serves for several features, and a feature in which they tie is passed over,
-    without a branch. After `max_features`, the same features come again.
-    """
-    cdef TableView table = lesson.rows
-    cdef Py_ssize_t n_features = min(rules.max_features, sampler.n_allowed)
-    cdef Py_ssize_t wanted = slot.n_candidates
-    cdef Py_ssize_t _pair, _turn, i, j, n_drawn = 0, again = 0, lane = 0
-    cdef uint64_t bits, state = sampler.state
-    cdef int32_t feature
-    for _pair in range(TRIES * (wanted + SHARED - 1) // SHARED):
-        bits = draw(&state)
-        i = below(<uint32_t>bits, sample.n)
-        j = unlike(lesson, sample, i, rules.classifying, bits >> 32)
-        i, j = sample.rows[i], sample.rows[j]
-        for _turn in range(SHARED):
-            if n_drawn < n_features:
-                bits = bits * 0xD1342543DE82EF95ULL + 1
-                feature = draw_feature(sampler, &table, i, n_drawn, bits >> 32)
-                if feature < 0:
-                    continue
-                sampler.shuffled[n_drawn] = feature
-                n_drawn += 1
-            else:
-                feature = sampler.shuffled[again]
-                again = again + 1 if again + 1 < n_features else 0
-            slot.feature[lane] = feature
-            sampler.pairs[lane] = Pair(cell(&table, i, feature), cell(&table, j, feature), i, j)
-            lane += differ(sampler.pairs[lane].a, sampler.pairs[lane].b)
-            if lane == wanted:
-                break
-        if lane == wanted:
-            break
-    sampler.state = state
-    return lane
-
-
-cdef Py_ssize_t draw_by_search(
-    Sampler* sampler, Slot* slot, const Lesson* lesson, Sample sample, const Rules* rules
-) noexcept nogil:
-    """As `draw_from_pairs`, for rows so alike that it found nothing: this misses no feature."""
-    cdef const TableView* table = &lesson.rows
-    cdef Py_ssize_t i, at, lane = 0, wanted = min(slot.n_candidates, rules.max_features)
-    cdef Py_ssize_t first = below(<uint32_t>draw(&sampler.state), sample.n), second
-    cdef int32_t feature, row = sample.rows[first], other
-    if table.indptr == NULL:
-        for at in range(sampler.n_allowed):
-            feature = draw_feature(sampler, table, row, at, <uint32_t>draw(&sampler.state))
-            for i in range(sample.n):
-                if note(sampler, slot, lane, table, feature, row, sample.rows[i]):
-                    lane += 1
-                    break
-            if lane == wanted:
-                break
-        return lane
-    for i in range(2 * sample.n):  # each row's entries against the first row, and the reverse
-        second = (first + i // 2) % sample.n
-        row = sample.rows[second if i & 1 else first]
-        other = sample.rows[first if i & 1 else second]
-        for at in range(table.indptr[row], table.indptr[row + 1]):
-            if is_allowed(sampler, table.indices[at]):
-                lane += note(sampler, slot, lane, table, table.indices[at], row, other)
-                if lane == wanted:
-                    return lane
-    return lane
-
-
-cdef inline bint note(
-    Sampler* sampler, Slot* slot, Py_ssize_t lane, const TableView* table, int32_t feature,
-    int32_t i, int32_t j,
-) noexcept nogil:
-    slot.feature[lane] = feature
-    sampler.pairs[lane] = Pair(cell(table, i, feature), cell(table, j, feature), i, j)
-    return differ(sampler.pairs[lane].a, sampler.pairs[lane].b)
-
-
-cdef uint64_t lean_levels(
-    const Split* split, const Pair* pair, const Lesson* lesson, Sample sample, bint classifying,
-    uint32_t bits,
-) noexcept nogil:
-    """Send the level of each of a few rows with whichever row of the pair is nearer in target.
-
-    Among many levels, a wholly random set would be next to useless.
-    """
-    cdef uint64_t place, levels = split.bits
-    cdef Py_ssize_t _look, at = below(bits, sample.n), n = lesson.n_targets
-    cdef double x, y, first = lesson.y[pair.i * n], second = lesson.y[pair.j * n]
-    cdef bint near
-    for _look in range(min(sample.n, <Py_ssize_t>LEANING_ROWS)):
-        at = at + 1 if at + 1 < sample.n else 0
-        x, y = cell(&lesson.rows, sample.rows[at], split.feature), lesson.y[sample.rows[at] * n]
-        if x == x:
-            place = <uint64_t><int64_t>(x - split.threshold)
-            place = <uint64_t>((place < 64) & (x != pair.a) & (x != pair.b)) << (place & 63)
-            near = y == first if classifying else fabs(y - first) < fabs(y - second)
-            levels = levels & ~place | place * near
-    return levels
-
-
-cdef bint sample_candidates(
-    Sampler* sampler, Slot* slot, const Lesson* lesson, Sample sample, const Rules* rules
-) noexcept nogil:
-    """Fill the lanes with splits between pairs of the rows; false if no column tells them apart."""
-    cdef Py_ssize_t lane, n_lanes
-    cdef uint64_t bits
-    cdef const Pair* pair
-    cdef int32_t feature
-    cdef Split split
-    if sample.n < 2:
-        return False
-    n_lanes = draw_from_pairs(sampler, slot, lesson, sample, rules)
-    if n_lanes == 0:
-        n_lanes = draw_by_search(sampler, slot, lesson, sample, rules)
-    bits = draw(&sampler.state)
-    for lane in range(n_lanes):
-        pair, feature = sampler.pairs + lane, slot.feature[lane]
-        bits = bits * 0xD1342543DE82EF95ULL + 1
-        split = between(
-            &sampler.state, feature, lesson.rows.n_levels[feature] > 0, pair.a, pair.b, bits >> 32
-        )
-        if split.flags & CATEGORICAL and pair.a == pair.a and pair.b == pair.b:
-            split.bits = lean_levels(
-                &split, pair, lesson, sample, rules.classifying, bits >> 32
-            )
-        set_candidate(slot, lane, split)
-    for lane in range(n_lanes, slot.n_lanes if n_lanes else 0):
-        set_candidate(slot, lane, candidate(slot, 0))
-    return n_lanes > 0
-
-
-cdef void open_candidates(
-    Sampler* sampler, Slot* slot, const Lesson* lesson, Py_ssize_t row, const Rules* rules
-) noexcept nogil:
-    """Give each lane a feature and the row's value, while there is no second value to go by."""
-    cdef Py_ssize_t lane, n_features = min(rules.max_features, sampler.n_allowed)
-    cdef uint64_t bits
-    cdef Split split
-    split.bits, split.flags = 0, OPEN
-    for lane in range(slot.n_lanes):
-        bits = draw(&sampler.state)
-        if lane >= n_features:
-            split.feature = slot.feature[lane - n_features]
-        else:
-            split.feature = draw_feature(sampler, &lesson.rows, row, lane, bits >> 32)
-        if split.feature < 0:
-            split.feature = below(<uint32_t>bits, sampler.n_allowed)
-            if sampler.allowed != NULL:
-                split.feature = sampler.allowed[split.feature]
-        split.threshold = cell(&lesson.rows, row, split.feature)
-        set_candidate(slot, lane, split)
-
-
-cdef void close_candidates(
-    Sampler* sampler, Slot* slot, const Lesson* lesson, Sample sample, const Rules* rules
-) noexcept nogil:
-    """Draw the split of each open candidate that meets a second value in the sample.
-
-    The rows counted so far all had the first value, so their side is known, and none is lost.
-    """
-    cdef Py_ssize_t lane, i, k
-    cdef int32_t feature
-    cdef double first, x
-    cdef Split split
-    cdef bint went_left
-    for lane in range(slot.n_lanes):
-        if not slot.flags[lane] & OPEN:
-            continue
-        feature, first = slot.feature[lane], slot.threshold[lane]
-        for i in range(sample.n):
-            x = cell(&lesson.rows, sample.rows[i], feature)
-            if differ(first, x):
-                split = between(
-                    &sampler.state, feature, lesson.rows.n_levels[feature] > 0, first, x,
-                    <uint32_t>draw(&sampler.state),
-                )
-                split.flags |= slot.flags[lane] & SAW_MISSING
-                set_candidate(slot, lane, split)
-                went_left = sends_left(&split, first)
-                for k in range(SUMS + rules.n_values):
-                    slot.left[k * slot.n_lanes + lane] = slot.total[k] * went_left
-                break
-
-
-def bagged_rows(uint64_t seed, Rules rules, weight):
+def bagged_rows(uint64_t seed, Rules rules, const double[::1] weight):
     """The rows (int32) that the tree with this seed learns, and their weights."""
-    rows, bag_weight = np.empty(len(weight), np.int32), weight.copy()
-    rows = rows[:bag(
-        seed, &rules, <const double*>address(weight), len(weight),
-        <int32_t*>address(rows), <double*>address(bag_weight),
-    )]
-    return rows, bag_weight[rows]
+    cdef int32_t[::1] rows = np.empty(weight.shape[0], np.int32)
+    cdef double[::1] bag_weight = np.array(weight)
+    kept = np.asarray(rows)[:bag(seed, &rules, &weight[0], len(weight), &rows[0], &bag_weight[0])]
+    return kept, np.asarray(bag_weight)[kept]
 
 
-def draw_candidates(record, batch, rows, Rules rules, uint64_t seed):
-    """From Python: sample the rows (int32), and draw candidates into a slot's record (OUT).
-
-    Returns the sample's rows and weights.
-    """
-    cdef Slot slot = slot_in(address(record), rules.n_values, rules.n_candidates)
-    cdef Sample sample = sample_of(<const int32_t*>address(rows), len(rows))
-    cdef Lesson lesson
-    cdef Sampler sampler
-    read_lesson(batch, None, &lesson)
-    shuffled, drawn = np.empty(lesson.rows.n_columns, np.int32), rows.copy()
-    weight, pairs = batch.weight[rows], np.empty(slot.n_lanes * sizeof(Pair), np.uint8)
-    sampler.allowed, sampler.n_allowed = NULL, len(shuffled)
-    sampler.shuffled, sampler.rows = <int32_t*>address(shuffled), <int32_t*>address(drawn)
-    sampler.weight, sampler.pairs = <double*>address(weight), <Pair*>address(pairs)
-    start_sampler(&sampler, seed, &lesson)
-    if sample.n > rules.split_after_samples:
-        sample = sample_rows(&sampler, &lesson, sample, rules.split_after_samples)
-    if not sample_candidates(&sampler, &slot, &lesson, sample, &rules):
-        open_candidates(&sampler, &slot, &lesson, sample.rows[0], &rules)
-    drawn = drawn[:sample.n]
-    return drawn, batch.weight[drawn] if sample.weight == NULL else weight[:sample.n]
+def sampled_rows(rows, Py_ssize_t size, uint64_t seed):
+    """`sample_rows` from Python: the indices and weights of about `size` of the `Rows`."""
+    cdef const int32_t[::1] every = np.arange(len(rows), dtype=np.int32)
+    cdef int32_t[::1] chosen = np.empty(len(rows), np.int32)
+    cdef double[::1] weight = np.empty(len(rows))
+    cdef RowSampler sampler = RowSampler(&seed, &chosen[0], &weight[0])
+    cdef Batch batch
+    read_batch(rows, None, &batch)
+    cdef Sample sample = sample_rows(&sampler, &batch, sample_of(&every[0], len(rows)), size)
+    kept = np.asarray(chosen[:sample.n])
+    return kept, rows.weight[kept] if sample.weight == NULL else np.asarray(weight[:sample.n])

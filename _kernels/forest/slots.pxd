@@ -20,7 +20,7 @@ cdef struct Pool:
     double weight  # of all the leaves
 
 
-cdef struct Claim:  # a leaf that waits for a slot
+cdef struct SlotRequest:  # a leaf that waits for a slot
     double impurity
     Visit* visit
 
@@ -28,12 +28,13 @@ cdef struct Claim:  # a leaf that waits for a slot
 cdef class Growth:
     cdef Pool pool
     cdef readonly object columns
+    cdef const int32_t* allowed  # points into `columns`; NULL for None
 
 
 cdef int cover_nodes(Pool* pool, Py_ssize_t n_nodes) noexcept nogil
 cdef void release(Pool* pool, Py_ssize_t leaf) noexcept nogil
 cdef void release_stale(Pool* pool, const Rules* rules) noexcept nogil
-cdef Py_ssize_t allocate(Pool* pool, Claim* claims, Py_ssize_t n, const Rules* rules) noexcept nogil
+cdef Py_ssize_t allocate(Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules) noexcept nogil
 
 
 cdef inline Slot slot_of(const Pool* pool, Py_ssize_t leaf) noexcept nogil:

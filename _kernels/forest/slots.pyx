@@ -1,10 +1,10 @@
 """Allocate slots to a tree's fertile leaves, and take them back from stale ones."""
 
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, qsort, realloc
 from libc.string cimport memcpy, memset
 
-from .types cimport SUMS, lanes_for, record_size
-from ..common.table cimport address
+from .types cimport COUNT, SUMS, lanes_for, record_size
 
 import numpy as np
 
@@ -67,23 +67,23 @@ cdef void release_stale(Pool* pool, const Rules* rules) noexcept nogil:
         slot = slot_in(pool.records + place * pool.record_size, pool.n_values, pool.n_candidates)
         if (
             rules.clock - slot.opened[0] >= rules.stale_after
-            and slot.total[0] < rules.min_samples_split
+            and slot.total[COUNT] < rules.min_samples_split
         ):
             release(pool, slot.leaf[0])
 
 
 cdef int most_impure_first(const void* first, const void* second) noexcept nogil:
-    cdef const Claim* a = <const Claim*>first
-    cdef const Claim* b = <const Claim*>second
+    cdef const SlotRequest* a = <const SlotRequest*>first
+    cdef const SlotRequest* b = <const SlotRequest*>second
     if a.impurity != b.impurity:
         return -1 if a.impurity > b.impurity else 1
     return a.visit.node - b.visit.node
 
 
 cdef Py_ssize_t allocate(
-    Pool* pool, Claim* claims, Py_ssize_t n, const Rules* rules
+    Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules
 ) noexcept nogil:
-    """Give empty slots to the most impure claims, and move those to the front.
+    """Give empty slots to the most impure requests, and move those to the front.
 
     Returns how many there are, or -1 if memory runs out.
     """
@@ -100,19 +100,29 @@ cdef Py_ssize_t allocate(
     if pool.n_slots == rules.max_slots:
         return 0
     if pool.n_slots + n > rules.max_slots:
-        qsort(claims, n, sizeof(Claim), most_impure_first)
+        qsort(requests, n, sizeof(SlotRequest), most_impure_first)
         n = rules.max_slots - pool.n_slots
     needed = pool.n_slots + n
     if needed > pool.capacity and reserve_slots(pool, min(rules.max_slots, 2 * needed)) < 0:
         return -1
     memset(pool.records + pool.n_slots * pool.record_size, 0, n * pool.record_size)
     for i in range(n):
-        leaf = claims[i].visit.node
+        leaf = requests[i].visit.node
         pool.n_slots += 1
         pool.leaves[leaf].slot = pool.n_slots
         slot = slot_of(pool, leaf)
         slot.opened[0], slot.leaf[0] = pool.clock, leaf
     return n
+
+
+cdef void copy_out(uint8_t[::1] array, const void* memory) noexcept:
+    if array.shape[0]:
+        memcpy(&array[0], memory, array.shape[0])
+
+
+cdef void copy_in(void* memory, const uint8_t[::1] array) noexcept:
+    if array.shape[0]:
+        memcpy(memory, &array[0], array.shape[0])
 
 
 cdef class Growth:
@@ -124,7 +134,10 @@ cdef class Growth:
     def __cinit__(self, Py_ssize_t n_values, Py_ssize_t n_candidates, columns=None):
         self.pool.n_values, self.pool.n_candidates = n_values, n_candidates
         self.pool.record_size = record_size(n_values, lanes_for(n_candidates))
+        cdef const int32_t[::1] allowed = columns
         self.columns = columns
+        if columns is not None:
+            self.allowed = &allowed[0]
         if cover_nodes(&self.pool, 1) < 0 or reserve_slots(&self.pool, 0) < 0:
             raise MemoryError
 
@@ -137,8 +150,8 @@ cdef class Growth:
         cdef Pool* pool = &self.pool
         leaves = np.zeros(n_nodes, LEAF)
         slots = np.empty(pool.n_slots, slot_dtype(pool.n_values, pool.n_candidates))
-        memcpy(<void*>address(leaves), pool.leaves, min(n_nodes, pool.n_leaves) * sizeof(Leaf))
-        memcpy(<void*>address(slots), pool.records, slots.nbytes)
+        copy_out(leaves[:pool.n_leaves].view(np.uint8), pool.leaves)
+        copy_out(slots.view(np.uint8), pool.records)
         return leaves, slots, pool.clock, pool.swept, pool.weight
 
     def load(self, leaves, slots, int64_t clock, int64_t swept, double weight):
@@ -146,6 +159,6 @@ cdef class Growth:
         cdef Pool* pool = &self.pool
         if cover_nodes(pool, len(leaves)) < 0 or reserve_slots(pool, len(slots)) < 0:
             raise MemoryError
-        memcpy(pool.leaves, address(leaves), len(leaves) * sizeof(Leaf))
-        memcpy(pool.records, address(slots), len(slots) * pool.record_size)
+        copy_in(pool.leaves, leaves.view(np.uint8))
+        copy_in(pool.records, slots.view(np.uint8))
         pool.n_slots, pool.clock, pool.swept, pool.weight = len(slots), clock, swept, weight

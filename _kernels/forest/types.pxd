@@ -1,8 +1,12 @@
-# What the forest's kernels pass to each other. docs/architecture.md defines the words.
+# What the forest's kernels pass to each other.
+#
+# A *candidate* is a random split that a leaf is trying. A *slot* holds a leaf's candidates, one
+# in each *lane*, and the statistics of the rows on the left of each. The *rows in hand* are the
+# rows of the current call; earlier rows are known only by their statistics.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from ..common.table cimport TableView, address, read_table
+from ..common.table cimport TableView
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
 
 
@@ -11,9 +15,9 @@ cdef enum:  # the statistics of some rows
     WEIGHT = 1
     SUMS = 2  # and on: the weight of each class, or the weighted sum of each output
 
-cdef enum:  # a candidate's flags, beside those of a split
+cpdef enum:  # a candidate's flags, beside MISSING_LEFT and CATEGORICAL
     OPEN = 4  # every row so far had the value in `threshold`, so there is no split yet
-    SAW_MISSING = 8
+    SAW_MISSING = 8  # a row that was counted had no value in the candidate's feature
 
 cdef enum:
     LANES = 8  # candidates are tested this many at a time
@@ -21,11 +25,11 @@ cdef enum:
     STRIDE = 256  # between the sides of one group of lanes and the next
 
 
-cdef struct Rules:  # skforest._forest.settings.Rules describes these
-    Py_ssize_t n_values
+cdef struct Rules:  # from Python, a dict with these keys; numbers of rows are not weighted
+    Py_ssize_t n_values  # classes or outputs
     Py_ssize_t n_candidates
-    Py_ssize_t n_candidates_tiny
-    Py_ssize_t n_candidates_large
+    Py_ssize_t n_candidates_tiny  # for a leaf of a few rows, all in hand; at most `n_candidates`
+    Py_ssize_t n_candidates_large  # for one that is scored on a small share; at least that
     Py_ssize_t max_features
     Py_ssize_t max_depth
     Py_ssize_t max_leaves
@@ -33,28 +37,28 @@ cdef struct Rules:  # skforest._forest.settings.Rules describes these
     Py_ssize_t min_samples_split
     Py_ssize_t min_samples_leaf
     Py_ssize_t split_after_samples
-    int64_t clock
-    int64_t wait
-    int64_t stale_after
-    double age
-    double keep_rate
+    int64_t clock  # rows that the tree has seen, those in hand included; the grower sets it
+    int64_t wait  # rows of the tree after which a leaf is finished, if it has `min_samples_split`
+    int64_t stale_after  # and after which it gives up its slot, if it has not
+    double age  # half-lives since the stream began
+    double keep_rate  # a row's chance of being in a tree, or its mean count under `bootstrap`
     bint bootstrap
-    bint classifying
-    bint entropy
+    bint classifying  # the target is a code that stands for a one-hot vector
+    bint entropy  # in place of the Gini impurity
 
 
-cdef struct Lesson:  # a Batch
-    TableView rows
+cdef struct Batch:  # a `Rows`, as kernels see it
+    TableView table
     TableView columns  # the transposed table; `values` is NULL if there is none
-    const double* y
+    const double* y  # [row][target]
     const double* weight
     Py_ssize_t n_targets
-    bint unweighted
+    bint unweighted  # every weight is 1
 
 
 cdef struct Sample:  # the rows of a leaf that its candidates are scored on
     const int32_t* rows
-    const double* weight  # by place in `rows`; NULL for the lesson's own weights
+    const double* weight  # by place in `rows`; NULL for the batch's own weights
     Py_ssize_t n
 
 
@@ -84,6 +88,10 @@ cdef struct Visit:  # a node, with its rows in hand: order[start:end]
     int32_t depth
     int32_t start
     int32_t end
+
+
+cdef int read_batch(object rows, object columns, Batch* batch) except -1
+cdef int read_slot(object record, const Rules* rules, Slot* slot) except -1
 
 
 cdef inline Py_ssize_t lanes_for(Py_ssize_t n_candidates) noexcept nogil:
@@ -133,22 +141,17 @@ cdef inline bint sends_left(const Split* split, double x) noexcept nogil:
     return x <= split.threshold
 
 
-cdef inline int read_lesson(object batch, object columns, Lesson* lesson) except -1:
-    cdef Py_ssize_t row
-    read_table(batch.table, &lesson.rows)
-    lesson.columns.values = NULL
-    if columns is not None:
-        read_table(columns, &lesson.columns)
-    lesson.y = <const double*>address(batch.y)
-    lesson.weight = <const double*>address(batch.weight)
-    lesson.n_targets = batch.y.shape[1]
-    lesson.unweighted = True
-    for row in range(lesson.rows.n_rows):
-        lesson.unweighted &= lesson.weight[row] == 1
-    return 0
-
-
 cdef inline Sample sample_of(const int32_t* rows, Py_ssize_t n) noexcept nogil:
     cdef Sample sample
     sample.rows, sample.weight, sample.n = rows, NULL, n
     return sample
+
+
+cdef inline bint same_target(const Batch* batch, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef Py_ssize_t k, n = batch.n_targets
+    if n == 1:
+        return batch.y[a] == batch.y[b]
+    for k in range(n):
+        if batch.y[a * n + k] != batch.y[b * n + k]:
+            return False
+    return True

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
@@ -19,29 +19,8 @@ TINY_LEAF_CANDIDATES = 8
 SLOT_BYTES = 4 * 2**20
 MOST_LEAVES = 2**30
 
-
-class Rules(TypedDict):
-    """What the kernels are told. Numbers of rows are not weighted."""
-
-    n_values: int  # classes or outputs
-    classifying: bool
-    entropy: bool
-    n_candidates: int
-    n_candidates_tiny: int  # for a leaf of a few rows, all in hand; at most `n_candidates`
-    n_candidates_large: int  # for one that is scored on a small share of them; at least that
-    max_features: int
-    max_depth: int
-    max_leaves: int
-    max_slots: int
-    min_samples_split: int
-    min_samples_leaf: int
-    split_after_samples: int
-    keep_rate: float  # a row's chance of being in a tree, or its mean count under `bootstrap`
-    bootstrap: bool
-    clock: int  # rows that the tree has seen, those in hand included; the grower sets it
-    wait: int  # rows after which a leaf is finished, if it has `min_samples_split`
-    stale_after: int  # and after which it is stale, if it has not
-    age: float  # half-lives since the stream began
+# What the kernels are told: the fields of the struct in _kernels/forest/types.pxd.
+Rules = dict[str, Any]
 
 
 @dataclass(frozen=True)

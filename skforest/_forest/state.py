@@ -7,10 +7,11 @@ import numpy as np
 from skforest._forest.grower import ForestGrower
 from skforest._forest.settings import Shape
 from skforest._kernels.forest.slots import LEAF, slot_dtype
+from skforest._kernels.forest.types import OPEN, SAW_MISSING
+from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 from skforest._saved import checked_array, require, saved_array
 
-CATEGORICAL = 2
-ALL_FLAGS = 15
+ALL_FLAGS = MISSING_LEFT | CATEGORICAL | OPEN | SAW_MISSING
 LATEST = 2**62  # so that a clock cannot overflow
 
 

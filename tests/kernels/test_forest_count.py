@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from support import forests
 
+from skforest._kernels.forest.candidates import draw_candidates
 from skforest._kernels.forest.choose import choose_split
 from skforest._kernels.forest.count import count_rows
-from skforest._kernels.forest.sample import draw_candidates
+from skforest._kernels.forest.types import SAW_MISSING
 
 
 def counted(batch, rules, pieces=(0, 3, 700)):
     slot, rows = forests.empty_slot(rules), np.arange(len(batch), dtype=np.int32)
-    draw_candidates(slot, batch, rows, rules, 0)
+    draw_candidates(slot, batch, rules, 0)
     for piece in np.split(rows, pieces)[1:]:
         count_rows(slot, batch, piece, rules)
     return slot
@@ -25,7 +26,7 @@ def test_counts_are_sums_over_the_rows_that_go_left(form, n_classes, weighted, v
     np.testing.assert_allclose(slot["total"][0], statistics.sum(axis=0))
     np.testing.assert_allclose(slot["left"][0], statistics.T @ forests.sides(slot, X), atol=1e-9)
     met_gaps = np.isnan(X[:, slot["feature"][0]]).any(axis=0)
-    np.testing.assert_array_equal(slot["flags"][0] & forests.SAW_MISSING > 0, met_gaps)
+    np.testing.assert_array_equal(slot["flags"][0] & SAW_MISSING > 0, met_gaps)
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "gini"), (3, "gini"), (3, "entropy")])

@@ -5,5 +5,5 @@ import numpy as np
 from skforest._data.rows import Rows
 
 def count_rows(
-    record: np.ndarray, batch: Rows, rows: np.ndarray, rules: Mapping[str, object]
+    record: np.ndarray, rows: Rows, chosen: np.ndarray, rules: Mapping[str, object]
 ) -> None: ...

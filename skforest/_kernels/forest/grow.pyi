@@ -11,7 +11,7 @@ def grow(
     trees: list[Tree],
     growths: list[Growth],
     seeds: np.ndarray,
-    batch: Rows,
+    rows: Rows,
     columns: Table | None,
     rules: Mapping[str, object],
     n_threads: int,

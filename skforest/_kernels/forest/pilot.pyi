@@ -7,7 +7,7 @@ from skforest._kernels.common.tree import Tree
 
 def restrained_losses(
     trees: list[Tree],
-    batch: Rows,
+    rows: Rows,
     rules: Mapping[str, object],
     restraints: np.ndarray,
     n_threads: int,

@@ -1,0 +1,30 @@
+"""Where Python's objects become the structs of types.pxd, with their types and shapes checked."""
+
+from ..common.table cimport read_table
+
+
+cdef int read_batch(object rows, object columns, Batch* batch) except -1:
+    """Fill `batch` (OUT) from a `Rows` and its transposed table or None, which must outlive it."""
+    cdef const double[:, ::1] y = rows.y
+    cdef const double[::1] weight = rows.weight
+    cdef Py_ssize_t row
+    read_table(rows.table, &batch.table)
+    if not 0 < batch.table.n_rows == y.shape[0] == weight.shape[0]:
+        raise ValueError("A table, its targets and its weights need the same rows, and some.")
+    batch.columns.values = NULL
+    if columns is not None:
+        read_table(columns, &batch.columns)
+    batch.y, batch.weight, batch.n_targets = &y[0, 0], &weight[0], y.shape[1]
+    batch.unweighted = True
+    for row in range(weight.shape[0]):
+        batch.unweighted &= weight[row] == 1
+    return 0
+
+
+cdef int read_slot(object record, const Rules* rules, Slot* slot) except -1:
+    """Point `slot` (OUT) into an array of one `slot_dtype`, which must outlive it."""
+    cdef uint8_t[::1] memory = record.view("u1")
+    if <size_t>memory.shape[0] != record_size(rules.n_values, lanes_for(rules.n_candidates)):
+        raise ValueError("The slot's record is not of the size that the rules give.")
+    slot[0] = slot_in(&memory[0], rules.n_values, rules.n_candidates)
+    return 0

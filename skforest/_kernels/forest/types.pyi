@@ -1,0 +1,2 @@
+OPEN: int
+SAW_MISSING: int
