@@ -33,6 +33,8 @@ SAMPLE_ROWS, SAMPLE_COLUMNS = 2000, 64
 # Equal rows are copies if the columns allow this many times more distinct rows than there are,
 # and their targets differ this many times less often than other rows' do.
 UNLIKELY = 20
+# With fewer distinct values than this, a column of fractions may be the settings of an experiment.
+FEWEST_MEASUREMENTS = 30
 CELLS_PER_STEP = 2**18
 
 
@@ -104,6 +106,23 @@ def given_folds(
     if not (found := _usable(masks)):
         raise ValueError("cv gives no split that has rows of positive weight on both sides.")
     return found
+
+
+def weights_are_counts(rows: Rows, strata: np.ndarray | None = None) -> bool:
+    """Whether this is a table of frequencies, whose rows each stand for `weight` observations.
+
+    Its weights are whole numbers that do not just follow the class. And it lists each combination
+    of values once, though chance would repeat them. Other weights only say how much a row matters.
+    """
+    weight = rows.weight
+    if len(rows) < 2 or weight.min() == weight.max() or weight.max() > 2**53 or (weight % 1).any():
+        return False
+    if strata is not None and len(np.unique(weight)) <= len(np.unique(strata)):
+        return False
+    if not _repeats_by_chance(rows.table, np.arange(len(rows))):
+        return False
+    keys = _hashes(rows.table) + (0 if strata is None else strata.astype(np.uint64))
+    return len(np.unique(keys)) == len(rows)
 
 
 def _usable(masks: Iterable[Any]) -> list[Fold]:
@@ -210,19 +229,25 @@ def _originals(rows: Rows) -> np.ndarray | slice:
     differ = (rows.y != rows.y[original]).any(axis=1).sum() / (len(rows) - len(firsts))
     others = np.random.default_rng(0).integers(len(rows), size=(2, SAMPLE_ROWS))
     differ_by_chance = (rows.y[others[0]] != rows.y[others[1]]).any(axis=1).mean()
-    if UNLIKELY * differ > differ_by_chance or repeats_by_chance(rows.table, np.sort(firsts)):
+    if UNLIKELY * differ > differ_by_chance or _repeats_by_chance(rows.table, np.sort(firsts)):
         return slice(None)
     return original
 
 
-def repeats_by_chance(table: Table, distinct: np.ndarray) -> bool:
+def _repeats_by_chance(table: Table, distinct: np.ndarray) -> bool:
     """Whether the `distinct` rows are a fair part of all that the columns' values allow.
 
     Independent columns allow about exp(the sum of their entropies) different rows.
     """
     entropy = 0.0
     for column in _sample(table, distinct[:: math.ceil(len(distinct) / SAMPLE_ROWS)]).T:
-        shares = np.unique(column, return_counts=True)[1] / len(column)
+        values, counts = np.unique(column, return_counts=True)
+        if (
+            len(values) > max(FEWEST_MEASUREMENTS, len(column) / 2)
+            and (values != values.round()).any()
+        ):
+            return False  # a measurement, which would not come out the same twice
+        shares = counts / len(column)
         entropy -= shares @ np.log(shares)
     return entropy < math.log(UNLIKELY * len(distinct))
 

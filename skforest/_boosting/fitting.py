@@ -1,15 +1,18 @@
-"""The boosting loop."""
+"""The boosting loop. It is a generator of rounds, so that a caller can watch, pause or end it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from skforest._boosting import defaults
+from skforest._boosting import defaults, pilot
 from skforest._boosting.grower import Grower
+from skforest._boosting.pilot import Attempt
 from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._boosting.shard import Shard, Summary
-from skforest._boosting.stopping import History, Scorer, loss_scorer
+from skforest._boosting.stopping import History, Round, Scorer, loss_scorer
 from skforest._data.bins import Bins
 from skforest._data.extent import Extent
 from skforest._model.ensemble import Ensemble
@@ -19,9 +22,10 @@ from skforest._progress import Progress
 @dataclass(frozen=True)
 class Boosted:
     model: Ensemble
-    settings: Settings  # as they were used, with no "auto"
+    settings: Settings  # with no "auto" but `cv`: given again, they make the same model
     train_scores: np.ndarray
     validation_scores: np.ndarray
+    fold_models: list[Ensemble]  # if rows were held out: for each fold, a model that never saw them
 
 
 def round_starts(model: Ensemble) -> list[int]:
@@ -46,41 +50,90 @@ def fit(
     seed: int,
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
+    cross_validate: bool = False,
+    on_round: Callable[[Round], object] | None = None,
 ) -> Boosted:
-    """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`."""
+    """All of `fit_in_rounds`. If `on_round` returns True, that round is the last of its model."""
+    rounds = fit_in_rounds(shard, given, seed, warm, scorer, cross_validate)
+    while True:
+        try:
+            latest = next(rounds)
+        except StopIteration as end:
+            return end.value
+        latest.is_last = bool(on_round and on_round(latest))
+
+
+def fit_in_rounds(
+    shard: Shard,
+    given: Settings,
+    seed: int,
+    warm: Ensemble | None = None,
+    scorer: Scorer | None = None,
+    cross_validate: bool = False,
+) -> Generator[Round, None, Boosted]:
+    """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`.
+
+    `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
+    `cross_validate` asks for `Boosted.fold_models` even if no choice needs them.
+    """
     refuse_combinations(given, shard.loss.n_classes, shard.loss.n_outputs)
-    summary = shard.summary()
+    summary, scorer = shard.summary(), scorer or loss_scorer(shard)
     settings = defaults.resolve(given, shard.loss, summary)
+    stops, n_warm = settings.early_stopping, count_rounds(warm) if warm else 0
+    is_piloted = not stops and (cross_validate or pilot.is_needed(given))
+    holds_out = is_piloted or (stops and not summary.n_held_out)
+    if holds_out and (plan := defaults.hold_out(given, summary, is_piloted)):
+        shard.make_folds(*plan, given.cv, seed)
     bins, extent = bin_rows(shard, settings)
-    scorer = scorer or loss_scorer(shard)
-    is_auto = given.early_stopping == "auto"
-    stops = summary.n_held_out > 0 if is_auto else given.early_stopping
-    pilot_scores: list[float] = []
-    if stops and not summary.n_held_out:
-        summary = _hold_out(shard, summary, settings, seed)
-    elif is_auto and not stops and given.n_estimators == "auto":
-        settings, pilot_scores = run_pilot(shard, bins, summary, given, seed, scorer)
+
+    chosen = None
+    if is_piloted:
+        attempt = partial(_attempt, shard, bins, seed, scorer, warm)
+        chosen = yield from pilot.run(given, settings, shard.loss, shard.summary(), attempt)
+        settings = chosen.settings
+    if given.n_estimators == "auto":
+        settings = replace(settings, n_estimators=max(1, n_warm + settings.n_estimators))
+    if holds_out:
+        shard.hold_out(0 if stops else None)
+        summary = shard.summary()
+
     patience = settings.n_iter_no_change if stops else math.inf
-    is_scored = bool(stops or settings.verbose or pilot_scores)
+    is_scored = bool(stops or settings.verbose or chosen)
     history = History(scorer, is_scored, summary.n_held_out > 0, patience, settings.tol)
     grower = start(shard, bins, summary, settings, warm)
-    boost(grower, seed, history)
-    grower.model.extent = extent.joined(grower.model.extent)
-    scores = np.array(history.train), np.array(history.validation or pilot_scores)
-    return Boosted(grower.model, settings, *scores)
+    model = grower.model
+    yield from add_rounds(grower, seed, history)
+    if stops:
+        model = first_rounds(model, n_warm + history.cut_at_best(fewest=0 if n_warm else 1))
+    model.extent = extent.joined(warm and warm.extent)
+
+    validation, fold_models = history.validation, [model] if summary.n_held_out else []
+    if chosen:
+        validation = chosen.scores
+        fold_models = [first_rounds(tried, n_warm + chosen.best_round) for tried in chosen.models]
+    return Boosted(model, settings, np.array(history.train), np.array(validation), fold_models)
 
 
-def run_pilot(
-    shard: Shard, bins: Bins, summary: Summary, given: Settings, seed: int, scorer: Scorer
-) -> tuple[Settings, list[float]]:
-    """Stop a trial model early. Return the settings for all the rows, and its held-out scores."""
-    settings = defaults.for_pilot(given, defaults.resolve(given, shard.loss, summary))
-    summary = _hold_out(shard, summary, settings, seed)
+def _attempt(
+    shard: Shard,
+    bins: Bins,
+    seed: int,
+    scorer: Scorer,
+    warm: Ensemble | None,
+    settings: Settings,
+    fold: int,
+    n_later: int,
+) -> Generator[Round, None, Attempt]:
+    """A `pilot.Attempter`. Without held-out rows a model is scored on those it learns."""
+    if warm:
+        settings = replace(settings, n_estimators=count_rounds(warm) + settings.n_estimators)
+    shard.hold_out(fold)
+    summary = shard.summary()
     is_held = summary.n_held_out > 0
     history = History(scorer, not is_held, is_held, settings.n_iter_no_change, settings.tol)
-    boost(start(shard, bins, summary, settings), seed, history, "pilot")
-    shard.hold_out(0, 0)
-    return defaults.after_pilot(given, settings, history.best_round), history.validation
+    grower = start(shard, bins, summary, settings, warm)
+    yield from add_rounds(grower, seed, history, n_later)
+    return Attempt(grower.model, history.watched)
 
 
 def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
@@ -96,7 +149,7 @@ def start(
     """A grower for `model`, or for a new one that is the best constant."""
     loss = shard.loss
     if model is not None:
-        return Grower(shard, bins, summary, settings, model)
+        return Grower(shard, bins, summary, settings, first_rounds(model, len(model.trees)))
     if not loss.has_quantile_leaves:
         model = Ensemble(loss.best_constant(summary.means, summary.n_rows), loss.link)
         return Grower(shard, bins, summary, settings, model)
@@ -105,23 +158,24 @@ def start(
     return grower
 
 
-def _hold_out(shard: Shard, summary: Summary, settings: Settings, seed: int) -> Summary:
-    size = settings.validation_fraction or 0.0
-    share = size / summary.n_rows if isinstance(size, int) else size
-    shard.hold_out(share, seed)
-    return shard.summary()
+def add_rounds(
+    grower: Grower, seed: int, history: History | None = None, n_later: int = 0
+) -> Generator[Round, None, None]:
+    """Add rounds up to `n_estimators`, unless `history` is exhausted or the caller ends it.
 
-
-def boost(
-    grower: Grower, seed: int, history: History | None = None, label: str = "boosting"
-) -> None:
-    """Add rounds up to `n_estimators`, unless `history` is exhausted first."""
-    settings, history = grower.settings, history or History(loss_scorer(grower.shard), False, False)
-    rounds = range(count_rounds(grower.model), settings.n_estimators)
-    history.record(grower.model)
-    with Progress(settings.verbose, len(rounds), label, "round") as progress:
-        for number in rounds:
+    `n_later` estimates the rounds of the models that follow, so it is 0 unless this is a pilot's.
+    """
+    settings, model = grower.settings, grower.model
+    history = history or History(loss_scorer(grower.shard), False, False)
+    numbers = range(count_rounds(model), settings.n_estimators)
+    history.record(model)
+    label = "pilot" if n_later else "boosting"
+    with Progress(settings.verbose, len(numbers), label, "round") as progress:
+        for number in numbers:
             grower.add_round(seed, number)
-            progress.advance(1, **history.record(grower.model))
-            if history.exhausted:
+            n_left, losses = numbers.stop - number - 1 + n_later, history.record(model)
+            latest = Round(n_later > 0, number + 1, numbers.stop, n_left, model, losses)
+            progress.advance(1, **losses)
+            yield latest
+            if latest.is_last or history.exhausted:
                 break

@@ -1,7 +1,11 @@
 """The shard of rows in this process."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
+from skforest import _holdout
 from skforest._boosting.losses import Loss
 from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
@@ -36,33 +40,56 @@ class LocalShard:
         self._n_threads = thread_count(n_jobs, work)
         self._y = np.ascontiguousarray(self._batch.y.T)
         self._is_weighted = bool((self._batch.weight != 1).any())
-        self._hold(None if validation is None else np.arange(len(self._batch)) >= len(batch))
+        self._folds: list[_holdout.Fold] = []
+        self._held_counts: np.ndarray | None = None
+        if validation is None:
+            self._hold(None)
+        else:
+            self._hold(_holdout.Fold(*np.split(np.arange(len(self._batch)), [len(batch)])))
 
-    def _hold(self, held_out: np.ndarray | None) -> None:
-        self._held_out = held_out
+    def _hold(self, fold: _holdout.Fold | None) -> None:
+        """Set `_held_out`, the mask of the rows that trees do not learn, and the rows' weights."""
+        self._fold, self._held_out = fold, None
         self._weight = self._batch.weight if self._is_weighted else None
-        if held_out is not None:  # held-out rows must not sway even the scale of the gradients
-            self._weight = np.where(held_out, 0.0, self._batch.weight)
+        if fold is not None:  # held-out rows must not sway even the scale of the gradients
+            self._held_out = np.ones(len(self._batch), bool)
+            self._held_out[fold.learnt] = False
+            self._weight = np.where(self._held_out, 0.0, self._batch.weight)
+            if self._held_counts is not None:
+                self._weight = self._batch.weight - self._held_counts
         self._parts: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
 
     def rows(self, held_out: bool) -> np.ndarray:
-        """The numbers of the held-out rows, or of the others."""
-        mask = np.zeros(len(self._batch), bool) if self._held_out is None else self._held_out
-        return np.flatnonzero(mask == held_out).astype(np.int32)
+        """The numbers of the held-out rows, or of the learnt ones."""
+        if self._fold is None:
+            return np.arange(0 if held_out else len(self._batch), dtype=np.int32)
+        return (self._fold.held_out if held_out else self._fold.learnt).astype(np.int32)
+
+    def held_out_raw(self, fold_models: list[Ensemble]) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the held-out rows, and their raw scores by `Boosted.fold_models`."""
+        rows = [fold.held_out for fold in self._folds[: len(fold_models)]] or [self.rows(True)]
+        raw = [
+            model.raw(self._batch.table.take(part), self._n_threads)
+            for model, part in zip(fold_models, rows, strict=True)
+        ]
+        return np.concatenate(rows), np.concatenate(raw)
 
     def take(self, rows: np.ndarray) -> Rows:
         return self._batch.take(rows)
 
     def summary(self) -> Summary:
         learnt = slice(None) if self._held_out is None else ~self._held_out
-        y, weight = self._y[:, learnt], self._batch.weight[learnt]
+        y = self._y[:, learnt]
+        weight = (self._batch.weight if self._weight is None else self._weight)[learnt]
         if self.loss.n_classes:
             totals = np.bincount(y[0].astype(np.intp), weight, self.loss.n_classes)
         else:
             totals = (y * weight).sum(axis=1)
         return Summary(
             n_rows=len(weight),
-            n_held_out=len(self._batch) - len(weight),
+            n_observations=float(weight.sum()) if self._has_counts else len(weight),
+            n_folds=len(self._folds),
+            n_held_out=0 if self._fold is None else len(self._fold.held_out),
             n_columns=self._batch.table.n_columns,
             weight=float(weight.sum()),
             min_weight=float(weight.min(initial=np.inf)),
@@ -83,20 +110,30 @@ class LocalShard:
         table = Table(np.empty((len(self._batch), 0)), self._batch.table.n_levels)
         self._batch = self._given = Rows(table, self._y.T, self._batch.weight)
 
-    def hold_out(self, share: float, key: int) -> None:
-        if not share:
-            self._hold(None)
-            return
-        n_rows = len(self._batch)
-        rng = np.random.default_rng([key, self._first_row])
-        order = rng.permutation(n_rows)
-        strata = self._batch.codes if self.loss.n_classes else np.zeros(n_rows, np.intp)
-        order = order[strata[order].astype(np.int16).argsort(kind="stable")]
-        held_out = np.empty(n_rows, bool)
-        held_out[order] = np.diff(np.floor(np.arange(n_rows + 1) * share + 0.5)) > 0
-        sizes = np.bincount(strata)
-        held_out[order[(sizes.cumsum() - 1)[sizes == 1]]] = False  # a class keeps its only row
-        self._hold(held_out)
+    @property
+    def _strata(self) -> np.ndarray | None:
+        return self._given.codes if self.loss.n_classes else None
+
+    @cached_property
+    def _has_counts(self) -> bool:
+        return _holdout.weights_are_counts(self._given, self._strata)
+
+    def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
+        rows, seed = self._given, seed + self._first_row
+        is_free = isinstance(cv, str) and rows.group is None and rows.time is None
+        if self._has_counts and is_free:  # part the observations of each row, not the rows
+            held = np.random.default_rng(seed).binomial(rows.weight.astype(np.int64), share)
+            fold = _holdout.Fold(np.flatnonzero(held < rows.weight), np.flatnonzero(held))
+            if len(fold.learnt) and len(fold.held_out):
+                self._folds, self._held_counts = [fold], held
+                return
+        self._folds = _holdout.folds(
+            rows, seed, share=share, enough=enough, strata=self._strata, cv=cv
+        )
+
+    def hold_out(self, fold: int | None) -> None:
+        # On a cluster, a small shard may have fewer folds than the others.
+        self._hold(self._folds[fold] if fold is not None and fold < len(self._folds) else None)
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         table = self._batch.table
@@ -161,7 +198,8 @@ class LocalShard:
         self._check(stamp)
         if held_out not in self._parts:
             rows = self.rows(held_out)
-            self._parts[held_out] = rows, self._batch.weight[rows]
+            weights = self._held_counts if held_out else self._weight
+            self._parts[held_out] = rows, (self._batch.weight if weights is None else weights)[rows]
         rows, weight = self._parts[held_out]
         losses = self._objective.losses(rows, self._n_threads if len(rows) > 1000 else 1)
         if not self._is_weighted:

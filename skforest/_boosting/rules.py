@@ -59,7 +59,7 @@ class Rules:
             max_leaves=max_leaves,
             min_rows=settings.min_samples_leaf,
             n_drawn=_n_drawn(settings.max_features, bins.n_features),
-            n_drawn_cuts=settings.n_drawn_cuts,
+            n_drawn_cuts=settings.n_candidates or 0,
             learning_rate=settings.learning_rate,
             max_step=loss.max_step,
             by_layer=max_leaves == possible or oblivious or settings.growing == "layer_by_layer",

@@ -18,6 +18,7 @@ class Settings:
     max_leaf_nodes: int | None = None
     min_samples_leaf: Any = "auto"
     max_features: Any = "auto"
+    n_candidates: Any = "auto"
     max_bins: Any = "auto"
     subsample: Any = "auto"
     l1_regularization: float = 0.0
@@ -34,9 +35,9 @@ class Settings:
     tol: float = 0.0
     validation_fraction: Any = 0.1
     n_iter_no_change: Any = "auto"
+    cv: Any = "auto"  # as `_holdout.folds` takes it
     n_jobs: int | None = None
     verbose: int = 0
-    n_drawn_cuts: int = 0  # no parameter: `defaults.resolve` sets it
 
     @property
     def is_monotonic(self) -> bool:

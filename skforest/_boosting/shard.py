@@ -9,7 +9,7 @@ tree included. A shard refuses any other, and a call that changes it raises its 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -26,9 +26,11 @@ class StaleStampError(RuntimeError):
 
 @dataclass(frozen=True)
 class Summary:
-    """Of the rows that are not held out, but for `n_held_out`."""
+    """Of the rows that are learnt, but for `n_held_out` and `n_folds`."""
 
     n_rows: int
+    n_observations: float  # the rows or, in a table of frequencies, the sum of their weights
+    n_folds: int
     n_held_out: int
     n_columns: int
     weight: float
@@ -41,6 +43,8 @@ class Summary:
     def merge(cls, parts: Sequence["Summary"]) -> Self:
         return cls(
             sum(part.n_rows for part in parts),
+            sum(part.n_observations for part in parts),
+            max(part.n_folds for part in parts),
             sum(part.n_held_out for part in parts),
             parts[0].n_columns,
             sum(part.weight for part in parts),
@@ -69,8 +73,11 @@ class Shard(Protocol):
     def bin(self, bins: Bins) -> None:
         """Bin the rows."""
 
-    def hold_out(self, share: float, key: int) -> None:
-        """Keep a random `share` of the rows of each class for validation; 0 gives them back."""
+    def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
+        """Choose the rows to hold out, as `_holdout.folds` does. This comes before `bin`."""
+
+    def hold_out(self, fold: int | None) -> None:
+        """Learn and score the rows of this fold from the next `start` on; None learns all."""
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         """Cache the model's raw scores, and take its stamp. Weights are summed in this unit."""

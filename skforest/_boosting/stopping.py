@@ -2,12 +2,26 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from skforest._boosting.shard import Shard
 from skforest._model.ensemble import Ensemble
 
 # A model's score on the held-out rows (True) or on the others; higher is better.
 Scorer = Callable[[Ensemble, bool], float]
+
+
+@dataclass(slots=True)
+class Round:
+    """What a fit yields after each round."""
+
+    is_pilot: bool  # whether `model` is one of the pilot's, and not the one that will be kept
+    number: int  # of the rounds that `model` now has
+    n_rounds: int  # that it will have at most
+    n_left: int  # a rough upper estimate of the rounds that the whole fit has yet to grow
+    model: Ensemble
+    losses: dict[str, float]  # "loss" on the learnt rows and "validation", where they are scored
+    is_last: bool = False  # the caller may set this, to give `model` no more rounds
 
 
 def loss_scorer(shard: Shard) -> Scorer:
@@ -44,10 +58,22 @@ class History:
         self._n_rounds += 1
         for scores in self._kinds.values():
             scores.append(self._scorer(model, scores is self.validation))
-        scores = self.validation or self.train
+        scores = self.watched
         if scores and scores[-1] > self._best + self._tol:
             self._best, self.best_round = scores[-1], self._n_rounds
         return {name: -scores[-1] for name, scores in self._kinds.items()}
+
+    @property
+    def watched(self) -> list[float]:
+        """The scores that decide when to stop."""
+        return self.validation or self.train
+
+    def cut_at_best(self, fewest: int) -> int:
+        """Forget the rounds after the best, but keep `fewest`. Return how many are kept."""
+        scores = self.watched
+        n_kept = max(range(fewest, len(scores)), key=scores.__getitem__)
+        del self.train[n_kept + 1 :], self.validation[n_kept + 1 :]
+        return n_kept
 
     @property
     def exhausted(self) -> bool:

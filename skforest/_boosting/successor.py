@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from skforest._boosting import defaults, fitting
+from skforest._boosting import defaults, fitting, pilot
 from skforest._boosting.local import LocalShard
 from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
-from skforest._boosting.stopping import loss_scorer
 from skforest._data.rows import Rows
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
@@ -45,16 +44,25 @@ def advanced(
     shard = LocalShard(rows, loss, given.n_jobs)
     summary = shard.summary()
     settings = defaults.resolve(given, loss, summary)
-    bins, extent = fitting.bin_rows(shard, settings)
     model = None
     if begun is not None:
         model = fitting.first_rounds(begun.model, begun.n_rounds)
         settings = replace(settings, n_estimators=begun.n_rounds, learning_rate=begun.learning_rate)
-    elif given.early_stopping is True or given.early_stopping == given.n_estimators == "auto":
-        settings = fitting.run_pilot(shard, bins, summary, given, seed, loss_scorer(shard))[0]
+    elif given.early_stopping is True or pilot.is_needed(given):
+        sizing = replace(given, early_stopping="auto") if given.n_estimators == "auto" else given
+        sized = fitting.fit(
+            LocalShard(rows, loss, given.n_jobs),
+            sizing,
+            seed,
+            on_round=lambda latest: not latest.is_pilot and sizing.n_estimators == "auto",
+        )
+        settings = sized.settings
+        if settings.early_stopping:
+            settings = replace(settings, n_estimators=fitting.count_rounds(sized.model))
+    bins, extent = fitting.bin_rows(shard, settings)
     n_rounds = settings.n_estimators
     settings = replace(settings, n_estimators=round(share * n_rounds))
     grower = fitting.start(shard, bins, summary, settings, model)
-    fitting.boost(grower, seed)
+    list(fitting.add_rounds(grower, seed))
     grower.model.extent = extent
     return Successor(grower.model, n_rounds, settings.learning_rate)

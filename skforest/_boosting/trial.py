@@ -43,8 +43,8 @@ class Trial:
         bins, extent = fitting.bin_rows(shard, settings)
         history = History(loss_scorer(shard), False, True, PATIENCE)
         grower = fitting.start(shard, bins, shard.summary(), settings, model)
-        fitting.boost(grower, self.seed, history)
-        model = fitting.first_rounds(model, fitting.count_rounds(base) + history.best_round)
+        list(fitting.add_rounds(grower, self.seed, history))
+        model = fitting.first_rounds(grower.model, fitting.count_rounds(base) + history.best_round)
         model.extent = extent
         return model
 

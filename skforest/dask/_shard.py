@@ -64,8 +64,11 @@ class ClusterShard:
         self._change("bin", bins)
         self._load(self._batches)
 
-    def hold_out(self, share: float, key: int) -> None:
-        self._change("hold_out", share, key)
+    def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
+        self._change("make_folds", share, enough, cv, seed)
+
+    def hold_out(self, fold: int | None) -> None:
+        self._change("hold_out", fold)
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         self._count_lane = 1 if layout.count_bits else layout.width - 1

@@ -71,12 +71,12 @@ def test_drawn_thresholds_do_not_blur_a_sharp_step(options):
 
 
 @pytest.mark.parametrize("held_out", [VALIDATION, {}], ids=["X_val", "share"])
-def test_early_stopping_ends_after_its_patience(held_out):
+def test_early_stopping_keeps_the_best_round(held_out):
     options = {"n_estimators": 500, "learning_rate": 0.5, "n_iter_no_change": 4}
     model = BoostedTreesRegressor(**options, early_stopping=True, random_state=0)
     model.fit(*TRAIN, **held_out)
     assert len(model.train_score_) == len(model.validation_score_) == model.n_iter_ + 1 < 500
-    assert model.validation_score_.argmax() == model.n_iter_ - 4
+    assert model.validation_score_.argmax() == model.n_iter_
     assert model._model.trees[0].array("weight")[0] == (1000 if held_out else 900)
     assert model.set_params(tol=1e3).fit(*TRAIN, **held_out).n_iter_ == 4
 
