@@ -1,6 +1,7 @@
 """Compile the kernels in _kernels/ into the package skforest._kernels."""
 
 import os
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,8 +13,30 @@ from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("_kernels")
 STAGE = Path("build/src")
-# Fused multiply-adds would make results depend on the processor.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+# By setuptools' name for the compiler; GCC and Clang take the same flags. Fused multiply-adds
+# would make results depend on the processor, and MSVC 2022 makes none under /fp:precise.
+FLAGS = {
+    "unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"],
+    "msvc": ["/std:c11", "/O2", "/fp:precise", "/utf-8"],
+}
+# The ways to ask for OpenMP, as flags to compile and to link. Apple's Clang needs the second,
+# with a libomp that CFLAGS and LDFLAGS point to.
+OPENMP = {
+    "unix": [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])],
+    "msvc": [(["/openmp"], [])],
+}
+OPENMP_PROBE = """
+#include <omp.h>
+#ifndef _OPENMP
+#error The flag was ignored.
+#endif
+int main(void) {
+    int n = 0;
+    #pragma omp parallel reduction(+:n)
+    n += omp_get_max_threads();
+    return !n;
+}
+"""
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -28,29 +51,40 @@ SUPPORT = "skforest._kernels.cython_support"
 SANITIZERS = []
 if os.environ.get("SKFOREST_CHECKED"):
     SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    FLAGS += ["-O1", "-g1", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS]
+    FLAGS["unix"] += ["-O1", "-g1", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS]
     DIRECTIVES |= {"boundscheck": True, "initializedcheck": True}
 
 
 class BuildKernels(build_ext):
     """Build with OpenMP where the compiler has it, and serially where it does not."""
 
-    def has_openmp(self) -> bool:
+    def can_build_probe(self, to_compile: list[str], to_link: list[str]) -> bool:
+        # A program, unlike a library, cannot be linked with symbols missing. It is linked without
+        # LDFLAGS unless they are added.
+        to_link = shlex.split(os.environ.get("LDFLAGS", "")) + to_link
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
-            probe.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
+            probe.write_text(OPENMP_PROBE)
             try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=to_compile)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=to_link)
             except (CompileError, LinkError):
                 return False
         return True
 
+    def openmp_flags(self, family: str) -> tuple[list[str], list[str]]:
+        for flags in OPENMP[family]:
+            if self.can_build_probe(*flags):
+                return flags
+        self.warn("The compiler has no OpenMP, so skforest will use one thread.")
+        return [], []
+
     def build_extensions(self) -> None:
-        openmp = ["-fopenmp"] if self.has_openmp() else []
+        family = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
+        to_compile, to_link = self.openmp_flags(family)
         for extension in self.extensions:
-            extension.extra_compile_args = FLAGS + openmp
-            extension.extra_link_args = SANITIZERS + openmp
+            extension.extra_compile_args = FLAGS[family] + to_compile
+            extension.extra_link_args = SANITIZERS + to_link
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 

@@ -10,6 +10,8 @@ from skforest._kernels.common import cpu
 # Work, in steps of a few nanoseconds, that repays waking one more thread.
 WORK_PER_THREAD = 10_000
 
+_threads_would_hang = False
+
 
 @cache
 def _usable_cores() -> int:
@@ -18,7 +20,7 @@ def _usable_cores() -> int:
 
 def thread_count(n_jobs: int | None, work: float = float("inf")) -> int:
     """Threads for `work` steps. `None` means all that the process may use, as -1 does."""
-    if work < 2 * WORK_PER_THREAD:
+    if work < 2 * WORK_PER_THREAD or _threads_would_hang:
         return 1
     if n_jobs is None or n_jobs < 0:
         usable = min(_usable_cores(), cpu.max_threads())
@@ -26,6 +28,10 @@ def thread_count(n_jobs: int | None, work: float = float("inf")) -> int:
     return int(min(n_jobs, work / WORK_PER_THREAD))
 
 
-# libgomp hangs in a forked child that inherits a live pool.
+def _after_fork() -> None:
+    global _threads_would_hang
+    _threads_would_hang = not cpu.SURVIVES_FORK
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=cpu.stop_threads)
+    os.register_at_fork(before=cpu.stop_threads, after_in_child=_after_fork)

@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from .table cimport TableView, cell
 
 
-cdef enum:
-    MISSING_LEFT = 1  # flag: missing values go left
-    CATEGORICAL = 2  # flag: the levels in a set go left
+cpdef enum:  # the flags of a split; Python imports them too
+    MISSING_LEFT = 1  # missing values go left
+    CATEGORICAL = 2  # the levels in a set go left
 
 
 cdef struct Nodes:

@@ -4,7 +4,7 @@ from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
-from .table cimport address
+from .views cimport first
 
 import numpy as np
 
@@ -79,6 +79,10 @@ cdef void* field_of(Nodes* nodes, str name):
     return <void*>nodes.gain if name == "gain" else <void*>nodes.levels
 
 
+cdef const uint8_t[::1] bytes_of(array):
+    return array.reshape(-1).view(np.uint8)
+
+
 cdef tuple shape_of(const Nodes* nodes, str name):
     if name == "value":
         return nodes.n_nodes, nodes.n_values
@@ -143,7 +147,7 @@ cdef class Tree:
     def array(self, str name):
         """A copy of one of the arrays in FIELDS."""
         copy = np.empty(shape_of(&self.nodes, name), FIELDS[name])
-        memcpy(<void*>address(copy), field_of(&self.nodes, name), copy.nbytes)
+        memcpy(first(bytes_of(copy)), field_of(&self.nodes, name), copy.nbytes)
         return copy
 
     def arrays(self):
@@ -178,6 +182,6 @@ def tree_from_arrays(arrays, first_output=0, weight=1.0, smoothing=0.0, impurity
         source = np.ascontiguousarray(arrays[name], dtype)
         if source.shape != shape_of(nodes, name):
             raise ValueError(f"The tree's array {name!r} has the wrong shape, {source.shape}.")
-        memcpy(field_of(nodes, name), address(source), source.nbytes)
+        memcpy(field_of(nodes, name), first(bytes_of(source)), source.nbytes)
     tree.smoothing, tree.impurity = smoothing, impurity
     return tree

@@ -17,7 +17,7 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from ..common.table cimport TableView, address, cell, read_table
+from ..common.table cimport TableView, cell, read_table
 from ..common.tree cimport Nodes, Tree, goes_left
 
 import numpy as np
@@ -29,7 +29,7 @@ cdef enum:
     PADDING = 16  # keeps threads out of each other's cache lines
 
 
-cdef struct Task:
+cdef struct Job:
     const Nodes* nodes
     const TableView* rows
     const double* covers
@@ -60,27 +60,27 @@ cdef struct Step:
     double* total  # [value][point]: Σ leaf's value * leaf's product
 
 
-cdef inline Step step_at(const Task* task, const Path* path, Py_ssize_t depth) noexcept nogil:
-    cdef double* z = path.steps + depth * task.step_size
+cdef inline Step step_at(const Job* job, const Path* path, Py_ssize_t depth) noexcept nogil:
+    cdef double* z = path.steps + depth * job.step_size
     cdef double* rest = z + 1
     cdef Py_ssize_t n = path.n
-    return Step(z, rest, rest + n, rest + 2 * n, rest + 3 * n, rest + (3 + task.n_points) * n)
+    return Step(z, rest, rest + n, rest + 2 * n, rest + 3 * n, rest + (3 + job.n_points) * n)
 
 
 cdef void descend(
-    const Task* task, const Path* path, Py_ssize_t depth, Py_ssize_t earlier, bint to_left,
+    const Job* job, const Path* path, Py_ssize_t depth, Py_ssize_t earlier, bint to_left,
     double share,
 ) noexcept nogil:
     """Fill in the step after `depth`, whose factor replaces that of the step `earlier`."""
-    cdef Step parent = step_at(task, path, depth), child = step_at(task, path, depth + 1)
-    cdef Step before = step_at(task, path, earlier)
+    cdef Step parent = step_at(job, path, depth), child = step_at(job, path, depth + 1)
+    cdef Step before = step_at(job, path, earlier)
     cdef Py_ssize_t q, i, n = path.n
     cdef double t, z_before = before.z[0], z = z_before * share, f_before, follows, strays
     child.z[0] = z
     for i in range(n):
         child.o[i] = before.o[i] * (parent.left[i] if to_left else 1 - parent.left[i])
-    for q in range(task.n_points):
-        t = task.points[q]
+    for q in range(job.n_points):
+        t = job.points[q]
         f_before = z_before + t * (1 - z_before)
         follows, strays = (z + t * (1 - z)) / f_before, z * (1 - t) / f_before
         for i in range(n):  # a row that strayed before takes the factor `share`
@@ -90,47 +90,47 @@ cdef void descend(
 
 
 cdef void ascend(
-    const Task* task, const Path* path, Py_ssize_t depth, Py_ssize_t earlier, Py_ssize_t place
+    const Job* job, const Path* path, Py_ssize_t depth, Py_ssize_t earlier, Py_ssize_t place
 ) noexcept nogil:
     """Credit the edge below `depth` to its column, and pass its totals up."""
-    cdef Step parent = step_at(task, path, depth), child = step_at(task, path, depth + 1)
-    cdef Step before = step_at(task, path, earlier)
+    cdef Step parent = step_at(job, path, depth), child = step_at(job, path, depth + 1)
+    cdef Step before = step_at(job, path, earlier)
     cdef Py_ssize_t q, k, i, at, n = path.n
     cdef double t, z = child.z[0], z_before = before.z[0], credited, follows, strays
-    cdef double* out = task.out + path.start * task.row_stride + place
-    for k in range(task.n_values):
+    cdef double* out = job.out + path.start * job.row_stride + place
+    for k in range(job.n_values):
         memset(child.credit, 0, n * sizeof(double))
-        for q in range(task.n_points):
-            t, at = task.points[q], (k * task.n_points + q) * n
+        for q in range(job.n_points):
+            t, at = job.points[q], (k * job.n_points + q) * n
             credited = (1 - z_before) / (z_before + t * (1 - z_before))
-            follows = task.weights[q] * ((1 - z) / (z + t * (1 - z)) - credited)
-            strays = task.weights[q] * (-1 / (1 - t) - credited)
+            follows = job.weights[q] * ((1 - z) / (z + t * (1 - z)) - credited)
+            strays = job.weights[q] * (-1 / (1 - t) - credited)
             for i in range(n):
                 child.credit[i] += child.total[at + i] * (strays + child.o[i] * (follows - strays))
             for i in range(n):
                 parent.total[at + i] += child.total[at + i]
         for i in range(n):
-            out[i * task.row_stride + k * task.n_places] += (
-                task.weight * before.o[i] * child.credit[i]
+            out[i * job.row_stride + k * job.n_places] += (
+                job.weight * before.o[i] * child.credit[i]
             )
 
 
 cdef void arrive(
-    const Task* task, const Path* path, Py_ssize_t node, Py_ssize_t depth
+    const Job* job, const Path* path, Py_ssize_t node, Py_ssize_t depth
 ) noexcept nogil:
     """Start the totals of the step at `node` and, if it splits, note which way each row goes."""
-    cdef const Nodes* nodes = task.nodes
-    cdef Step step = step_at(task, path, depth)
-    cdef Py_ssize_t k, i, size = task.n_points * path.n
+    cdef const Nodes* nodes = job.nodes
+    cdef Step step = step_at(job, path, depth)
+    cdef Py_ssize_t k, i, size = job.n_points * path.n
     cdef double value
     if nodes.left[node]:
-        memset(step.total, 0, task.n_values * size * sizeof(double))
+        memset(step.total, 0, job.n_values * size * sizeof(double))
         for i in range(path.n):
-            value = cell(task.rows, path.start + i, nodes.feature[node])
+            value = cell(job.rows, path.start + i, nodes.feature[node])
             step.left[i] = goes_left(nodes, node, value) != 0
         return
-    for k in range(task.n_values):
-        value = nodes.value[node * nodes.n_values + task.first_value + k]
+    for k in range(job.n_values):
+        value = nodes.value[node * nodes.n_values + job.first_value + k]
         for i in range(size):
             step.total[k * size + i] = value * step.product[i]
 
@@ -139,25 +139,25 @@ cdef inline double share_of(const double* covers, Py_ssize_t child, Py_ssize_t n
     return covers[child] / covers[node] if covers[node] > 0 else 0.5
 
 
-cdef void visit(const Task* task, Path* path, Py_ssize_t node, Py_ssize_t depth) noexcept nogil:
-    cdef Py_ssize_t child, left = task.nodes.left[node], place, earlier
-    arrive(task, path, node, depth)
+cdef void visit(const Job* job, Path* path, Py_ssize_t node, Py_ssize_t depth) noexcept nogil:
+    cdef Py_ssize_t child, left = job.nodes.left[node], place, earlier
+    arrive(job, path, node, depth)
     if not left:
         return
-    place = task.places[task.nodes.feature[node]]
+    place = job.places[job.nodes.feature[node]]
     earlier, path.last[place] = path.last[place], <int32_t>(depth + 1)
     for child in range(left, left + 2):
-        descend(task, path, depth, earlier, child == left, share_of(task.covers, child, node))
-        visit(task, path, child, depth + 1)
-        ascend(task, path, depth, earlier, place)
+        descend(job, path, depth, earlier, child == left, share_of(job.covers, child, node))
+        visit(job, path, child, depth + 1)
+        ascend(job, path, depth, earlier, place)
     path.last[place] = <int32_t>earlier
 
 
-cdef void explain_block(const Task* task, Path path) noexcept nogil:
+cdef void explain_block(const Job* job, Path path) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(1 + (3 + task.n_points) * path.n):
+    for i in range(1 + (3 + job.n_points) * path.n):
         path.steps[i] = 1
-    visit(task, &path, 0, 0)
+    visit(job, &path, 0, 0)
 
 
 cdef void fill_covers(const Nodes* nodes, double* cover) noexcept nogil:
@@ -175,28 +175,28 @@ def covers(Tree tree):
     return cover.base
 
 
-cdef Py_ssize_t add_mean(const Task* task, Py_ssize_t node, double reach, double* mean) noexcept:
+cdef Py_ssize_t add_mean(const Job* job, Py_ssize_t node, double reach, double* mean) noexcept:
     """Add `reach` times the mean value under a node to `mean`, and return the depth below it."""
-    cdef const Nodes* nodes = task.nodes
+    cdef const Nodes* nodes = job.nodes
     cdef Py_ssize_t k, child, left = nodes.left[node], depth = 0, below
     if not left:
-        for k in range(task.n_values):
-            mean[k] += reach * nodes.value[node * nodes.n_values + task.first_value + k]
+        for k in range(job.n_values):
+            mean[k] += reach * nodes.value[node * nodes.n_values + job.first_value + k]
         return 0
     for child in range(left, left + 2):
-        below = add_mean(task, child, reach * share_of(task.covers, child, node), mean)
+        below = add_mean(job, child, reach * share_of(job.covers, child, node), mean)
         depth = max(depth, below + 1)
     return depth
 
 
-cdef int explain_rows(Task* task, Py_ssize_t depth, int32_t* last, int n_threads) except -1:
+cdef int explain_rows(Job* job, Py_ssize_t depth, int32_t* last, int n_threads) except -1:
     """`last` has n_places zeros for each thread, and is left so."""
-    cdef Py_ssize_t n_rows = task.rows.n_rows, per_row = 3 + task.n_points * (1 + task.n_values)
+    cdef Py_ssize_t n_rows = job.rows.n_rows, per_row = 3 + job.n_points * (1 + job.n_values)
     cdef Py_ssize_t size = min(<Py_ssize_t>BLOCK, SCRATCH // ((depth + 1) * per_row) + 1)
     size = min(size, (n_rows - 1) // n_threads + 1)
-    task.step_size = 1 + size * per_row
-    cdef Py_ssize_t room = (depth + 1) * task.step_size, start, first = 0, stop
-    cdef Py_ssize_t n_blocks = WORK_PER_ROUND // (task.nodes.n_nodes * task.step_size) + 1
+    job.step_size = 1 + size * per_row
+    cdef Py_ssize_t room = (depth + 1) * job.step_size, start, first = 0, stop
+    cdef Py_ssize_t n_blocks = WORK_PER_ROUND // (job.nodes.n_nodes * job.step_size) + 1
     cdef double* steps = <double*>malloc(n_threads * room * sizeof(double))
     if steps == NULL:
         raise MemoryError
@@ -205,8 +205,8 @@ cdef int explain_rows(Task* task, Py_ssize_t depth, int32_t* last, int n_threads
             PyErr_CheckSignals()
             stop = min(n_rows, first + n_threads * n_blocks * size)
             for start in prange(first, stop, size, nogil=True, num_threads=n_threads):
-                explain_block(task, Path(
-                    steps + threadid() * room, last + threadid() * (task.n_places + PADDING),
+                explain_block(job, Path(
+                    steps + threadid() * room, last + threadid() * (job.n_places + PADDING),
                     start, min(size, n_rows - start),
                 ))
             first = stop
@@ -225,24 +225,25 @@ def add_contributions(
     `quadrature(n)` gives points and weights, as two rows, for a product of n factors.
     """
     cdef TableView rows
-    cdef Task task
+    cdef Job job
     cdef Tree tree
+    cdef const double[:, ::1] rule
     cdef Py_ssize_t first, stop, depth, most_nodes = max([t.n_nodes for t in trees], default=1)
     cdef double[::1] cover = np.empty(most_nodes)
     cdef int32_t[::1] last = np.zeros(n_threads * (out.shape[2] + PADDING), np.int32)
     read_table(table, &rows)
-    task.rows, task.covers, task.places = &rows, &cover[0], &places[0]
-    task.n_places, task.row_stride = out.shape[2], out.shape[1] * out.shape[2]
+    job.rows, job.covers, job.places = &rows, &cover[0], &places[0]
+    job.n_places, job.row_stride = out.shape[2], out.shape[1] * out.shape[2]
     for tree in trees:
         first = max(first_output, tree.first_output)
         stop = min(first_output + out.shape[1], tree.first_output + tree.nodes.n_values)
         if first >= stop:
             continue
-        task.nodes, task.weight = &tree.nodes, tree.weight
-        task.first_value, task.n_values = first - tree.first_output, stop - first
-        fill_covers(task.nodes, &cover[0])
-        depth = add_mean(&task, 0, tree.weight, &base[first - first_output])
-        rule = quadrature(min(depth, task.n_places - 1))
-        task.points, task.n_points = <const double*>address(rule), rule.shape[1]
-        task.weights, task.out = task.points + task.n_points, &out[0, first - first_output, 0]
-        explain_rows(&task, depth, &last[0], n_threads)
+        job.nodes, job.weight = &tree.nodes, tree.weight
+        job.first_value, job.n_values = first - tree.first_output, stop - first
+        fill_covers(job.nodes, &cover[0])
+        depth = add_mean(&job, 0, tree.weight, &base[first - first_output])
+        rule = quadrature(min(depth, job.n_places - 1))
+        job.points, job.weights, job.n_points = &rule[0, 0], &rule[1, 0], rule.shape[1]
+        job.out = &out[0, first - first_output, 0]
+        explain_rows(&job, depth, &last[0], n_threads)

@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "common/simd.h"
 
@@ -11,8 +13,8 @@
 
 typedef struct {
     int32_t plane[2];    /* [are values missing]: rows whose byte exceeds `bin` pass the split */
-    int32_t bin;         /* four copies of a byte, as `rank` is, to broadcast cheaply */
-    int32_t rank;        /* of the first leaf to the right, within a run of 255 splits */
+    uint32_t bin;        /* four copies of a byte, as `rank` is, to broadcast cheaply */
+    uint32_t rank;       /* of the first leaf to the right, within a run of 255 splits */
     int32_t right_turns; /* on the way from the root */
 } skf_split;
 
@@ -30,14 +32,16 @@ typedef struct {
 /* How many of 16 edges lie below x; none if it is NaN. */
 SKF_AVX2 static inline int skf_below_float(const float *edges, float x) {
     __m256 wide = _mm256_set1_ps(x);
-#define SKF_BELOW(i) (__m256i) _mm256_cmp_ps(wide, _mm256_loadu_ps(edges + 8 * i), _CMP_GT_OQ)
+#define SKF_BELOW(i) \
+    _mm256_castps_si256(_mm256_cmp_ps(wide, _mm256_loadu_ps(edges + 8 * i), _CMP_GT_OQ))
     return _mm_popcnt_u32(_mm256_movemask_epi8(_mm256_packs_epi32(SKF_BELOW(0), SKF_BELOW(1)))) / 2u;
 #undef SKF_BELOW
 }
 
 SKF_AVX2 static inline int skf_below_double(const double *edges, double x) {
     __m256d wide = _mm256_set1_pd(x);
-#define SKF_BELOW(i) (__m256i) _mm256_cmp_pd(wide, _mm256_loadu_pd(edges + 4 * i), _CMP_GT_OQ)
+#define SKF_BELOW(i) \
+    _mm256_castpd_si256(_mm256_cmp_pd(wide, _mm256_loadu_pd(edges + 4 * i), _CMP_GT_OQ))
     __m256i low = _mm256_packs_epi32(SKF_BELOW(0), SKF_BELOW(1));
     __m256i high = _mm256_packs_epi32(SKF_BELOW(2), SKF_BELOW(3));
     return _mm_popcnt_u32(_mm256_movemask_epi8(_mm256_packs_epi16(low, high))) / 2u;
@@ -74,8 +78,9 @@ SKF_AVX2 static inline void skf_test_sets(const skf_set_part *parts, ptrdiff_t n
         const __m256i *places = SKF_PLANE(planes, part->codes), *bits = places + SKF_VECTORS;
         __m256i *out = SKF_PLANE(planes, part->plane);
         for (int v = 0; v < SKF_VECTORS; v++) {
-            __m256i hit = _mm256_shuffle_epi8(left, places[v]) & bits[v];
-            out[v] = _mm256_cmpeq_epi8(hit, _mm256_setzero_si256()) & (out[v] | fresh) & one;
+            __m256i hit = _mm256_and_si256(_mm256_shuffle_epi8(left, places[v]), bits[v]);
+            __m256i outside = _mm256_and_si256(_mm256_cmpeq_epi8(hit, _mm256_setzero_si256()), one);
+            out[v] = _mm256_and_si256(outside, _mm256_or_si256(out[v], fresh));
         }
     }
 }
@@ -95,9 +100,9 @@ SKF_AVX2 static inline void skf_rank_leaves(const skf_split *splits, ptrdiff_t n
             const __m256i *x = SKF_PLANE(planes, split->plane[missing]);
             __m256i *above = SKF_PLANE(passed, split->right_turns), *here = above + SKF_VECTORS;
             for (int v = 0; v < SKF_VECTORS; v++) {
-                __m256i passes = _mm256_cmpgt_epi8(x[v], bin) & above[v];
+                __m256i passes = _mm256_and_si256(_mm256_cmpgt_epi8(x[v], bin), above[v]);
                 here[v] = passes;
-                last[v] = _mm256_max_epu8(last[v], passes & rank);
+                last[v] = _mm256_max_epu8(last[v], _mm256_and_si256(passes, rank));
             }
         }
         uint8_t found[SKF_SWEPT];
@@ -115,19 +120,19 @@ SKF_AVX2 static inline void skf_add_ranked(const double *values, const int32_t *
                                            double *sums) {
     for (int i = 0; i < SKF_SWEPT; i += 4) {
         uint64_t a, b;
-        __builtin_memcpy(&a, ranks + i, 8);
-        __builtin_memcpy(&b, ranks + i + 2, 8);
+        memcpy(&a, ranks + i, 8);
+        memcpy(&b, ranks + i + 2, 8);
         __m256d found = _mm256_setr_pd(values[(uint32_t)a], values[a >> 32], values[(uint32_t)b],
                                        values[b >> 32]);
-        _mm256_store_pd(sums + i, _mm256_load_pd(sums + i) + found);
+        _mm256_store_pd(sums + i, _mm256_add_pd(_mm256_load_pd(sums + i), found));
     }
 }
-#else
-#define skf_bin_float(...) __builtin_trap()
-#define skf_bin_double(...) __builtin_trap()
-#define skf_test_sets(...) __builtin_trap()
-#define skf_rank_leaves(...) __builtin_trap()
-#define skf_add_ranked(...) __builtin_trap()
+#else /* never called: `cpu.vectorised()` is false */
+#define skf_bin_float(...) abort()
+#define skf_bin_double(...) abort()
+#define skf_test_sets(...) abort()
+#define skf_rank_leaves(...) abort()
+#define skf_add_ranked(...) abort()
 #endif
 
 #endif

@@ -1,4 +1,4 @@
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 
 from ..common.table cimport TableView
 
@@ -7,8 +7,11 @@ cdef extern from "predict/sweep.h" nogil:
     enum:
         SWEPT "SKF_SWEPT"
     ctypedef struct Split "skf_split":
+        int32_t plane[2]
+        uint32_t bin, rank
         int32_t right_turns
     ctypedef struct SetPart "skf_set_part":
+        int32_t codes, plane, earlier
         uint8_t left[16]
 
 

@@ -4,8 +4,9 @@ from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memset
 
 from ..common.cpu cimport truncated
-from ..common.table cimport address, stored
+from ..common.table cimport stored
 from ..common.tree cimport CATEGORICAL, Nodes, Tree
+from ..common.views cimport first_2d
 
 import numpy as np
 
@@ -27,15 +28,21 @@ cdef enum:  # the columns of `Program.trees`
 
 cdef int read_program(object program, bint wide, Program* out) except -1:
     """Fill `out`, which is valid while the program lives."""
-    out.trees = <const int64_t*>address(program.trees)
-    out.splits = <const Split*>address(program.splits)
-    out.parts = <const SetPart*>address(program.parts)
-    out.values = <const double*>address(program.values)
-    out.binnings = <const int64_t*>address(program.binnings)
-    out.edges = address(program.edges if wide else program.narrow_edges)
-    out.pages = <const int64_t*>address(program.pages)
-    out.n_trees, out.n_binnings = len(program.trees), len(program.binnings)
-    out.n_pages, out.n_planes = len(program.pages), program.n_planes
+    cdef const int64_t[:, ::1] trees = program.trees, binnings = program.binnings
+    cdef const int64_t[:, ::1] pages = program.pages
+    cdef const Split[::1] splits = program.splits
+    cdef const SetPart[::1] parts = program.parts
+    cdef const double[::1] values = program.values
+    cdef const double[:, ::1] edges = program.edges
+    cdef const float[:, ::1] narrow_edges = program.narrow_edges
+    out.trees, out.n_trees = first_2d(trees), len(trees)
+    out.binnings, out.n_binnings = first_2d(binnings), len(binnings)
+    out.pages, out.n_pages = first_2d(pages), len(pages)
+    out.splits = &splits[0] if len(splits) else NULL
+    out.parts = &parts[0] if len(parts) else NULL
+    out.values = &values[0] if len(values) else NULL
+    out.edges = <const void*>first_2d(edges) if wide else <const void*>first_2d(narrow_edges)
+    out.n_planes = program.n_planes
     out.most_right_turns = program.most_right_turns
     return 0
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from skforest import _parameters
 from skforest._data.cells import Kind
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
 from skforest._kernels.predict import shap
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 from skforest._model.view import View
 
 MAX_LISTED = 4  # outputs shown for a node: more tell more, and crowd the picture

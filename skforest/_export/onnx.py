@@ -9,8 +9,7 @@ from numpy.typing import DTypeLike
 import skforest
 from skforest._data.cells import Kind
 from skforest._extras import import_extra
-from skforest._kernels.common.tree import Tree
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._model.view import View, viewing
 
 ML = "ai.onnx.ml"

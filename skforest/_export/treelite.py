@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from skforest._extras import import_extra
-from skforest._kernels.common.tree import Tree
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._kernels.predict import shap
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 from skforest._model.view import View, viewing
 
 POSTPROCESSORS = {

@@ -12,9 +12,8 @@ import numpy as np
 from skforest._data.extent import Edge, Extent
 from skforest._data.rows import Rows
 from skforest._forest.settings import Rules
-from skforest._kernels.common.tree import Tree, tree_from_arrays
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree, tree_from_arrays
 from skforest._kernels.predict.scores import find_leaves
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
 # A few rows pass an edge by chance. Each edge that is fenced costs a pass over every tree.
 FEWEST_ROWS = 8

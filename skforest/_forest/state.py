@@ -6,9 +6,9 @@ import numpy as np
 
 from skforest._forest.grower import ForestGrower
 from skforest._forest.settings import Shape
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
 from skforest._kernels.forest.slots import LEAF, slot_dtype
 from skforest._kernels.forest.types import OPEN, SAW_MISSING
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 from skforest._saved import checked_array, require, saved_array
 
 ALL_FLAGS = MISSING_LEFT | CATEGORICAL | OPEN | SAW_MISSING

@@ -14,14 +14,13 @@ import numpy as np
 
 from skforest._data.table import Table
 from skforest._kernels.common import cpu
-from skforest._kernels.common.tree import Tree
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._kernels.predict import sweep
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
 MAX_EDGES = 255
 EVERY_BYTE = 0x01010101
 SPLIT = np.dtype([("plane", "i4", 2), ("bin", "u4"), ("rank", "u4"), ("right_turns", "i4")])
-PART = np.dtype([("codes", "i4"), ("plane", "i4"), ("earlier", "i4"), ("left", "<i8", 2)])
+PART = np.dtype([("codes", "i4"), ("plane", "i4"), ("earlier", "i4"), ("left", "u1", 16)])
 
 # A block costs the same however few of its 256 rows are in use.
 MIN_ROWS = 100
@@ -109,7 +108,7 @@ def compile_trees(trees: list[Tree]) -> Program:
     parts["codes"] = 2 * (len(binnings) + page)
     parts["plane"] = splits["plane"][owners, 0]
     parts["earlier"][1:] = owners[1:] == owners[:-1]
-    parts["left"] = np.column_stack([bits, 0xFF * missing_left[owners]])
+    parts["left"] = np.column_stack([bits, 0xFF * missing_left[owners]]).astype("<i8").view("u1")
 
     n_planes, most_right_turns = n_shared + int(n_sets.max()), int(right_turns.max(initial=0))
     narrow = _float32_below(edges)

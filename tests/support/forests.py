@@ -6,8 +6,8 @@ from scipy import sparse
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._forest.settings import ForestSettings
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
 from skforest._kernels.forest.slots import slot_dtype
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
 FORMS = ["float32", "float64", "sparse"]
 N_LEVELS = np.array([0, 0, 0, 5, 150], np.int32)

@@ -4,9 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from skforest._data.table import Table
-from skforest._kernels.common.tree import Tree, tree_from_arrays
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree, tree_from_arrays
 from skforest._model.ensemble import Ensemble
-from skforest._model.flags import CATEGORICAL, MISSING_LEFT
 
 NUMERIC = (0, 0, 0, 0)
 MIXED = (0, 5, 0, 40, 300, 0)  # levels in each column; the sets of each are stored differently

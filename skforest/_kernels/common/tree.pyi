@@ -5,6 +5,9 @@ import numpy as np
 
 FIELDS: dict[str, type[np.generic]]
 
+MISSING_LEFT: int
+CATEGORICAL: int
+
 class Tree:
     weight: float
     first_output: int
