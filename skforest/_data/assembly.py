@@ -1,4 +1,4 @@
-"""Numbers laid out as a Table, with as few copies as their form allows."""
+"""Step 3, encode: numbers laid out as a Table, with as few copies as their form allows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,10 +29,19 @@ def narrowed(values: np.ndarray) -> np.ndarray:
     """As float32 if that loses nothing."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
-    return narrow if narrow.astype(np.float64).tobytes() == values.tobytes() else values
+    return narrow if narrow.astype(values.dtype).tobytes() == values.tobytes() else values
 
 
-def of_columns(columns: Sequence[np.ndarray], n_levels: np.ndarray) -> Table:
+def table(matrix: Any, columns: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
+    """The matrix with these columns in place of its own, or the columns alone if it is None."""
+    if matrix is None:
+        return _of_columns(list(columns.values()), n_levels)
+    if sparse.issparse(matrix):
+        return _of_sparse(matrix, columns, n_levels)
+    return _of_dense(matrix, columns, n_levels)
+
+
+def _of_columns(columns: Sequence[np.ndarray], n_levels: np.ndarray) -> Table:
     n_rows, dtype = len(columns[0]), _float_type(*columns)
     if n_rows <= MIN_BLOCK_ROWS:
         return Table(np.ascontiguousarray(np.array(columns, dtype).T), n_levels)
@@ -42,10 +51,7 @@ def of_columns(columns: Sequence[np.ndarray], n_levels: np.ndarray) -> Table:
     return Table(values, n_levels)
 
 
-def of_matrix(matrix: Any, codes: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
-    """The matrix, with the columns in `codes` replaced. It is copied only if it must be."""
-    if sparse.issparse(matrix):
-        return _of_sparse(matrix, codes, n_levels)
+def _of_dense(matrix: np.ndarray, codes: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
     dtype = _float_type(matrix)
     if matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned and not codes:
         return Table(matrix, n_levels)
@@ -70,17 +76,23 @@ def dense_columns(matrix: Any, columns: list[int]) -> np.ndarray:
     return matrix[:, columns].toarray().T
 
 
-def _of_sparse(matrix: Any, codes: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
+def _of_sparse(matrix: Any, columns: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
     """A categorical column gets an entry in every row, since the level 0 may have any code."""
-    data = np.require(matrix.data, _float_type(matrix.data), ["C", "A"])
-    if not codes:
+    dtype = _float_type(matrix.data, *columns.values())
+    data = np.require(matrix.data, dtype, ["C", "A"])
+    if not columns:
         indices = np.ascontiguousarray(matrix.indices, np.int32)
         return Table(data, n_levels, indices, np.ascontiguousarray(matrix.indptr, np.int64))
     every_row = np.arange(matrix.shape[0])
-    numeric = ~np.isin(matrix.indices, list(codes))
-    rows = [np.repeat(every_row, np.diff(matrix.indptr))[numeric], np.tile(every_row, len(codes))]
-    columns = [matrix.indices[numeric], np.repeat(list(codes), len(every_row))]
-    entries = np.concatenate([data[numeric], *codes.values()])
-    merged = sparse.csr_array((entries, (np.hstack(rows), np.hstack(columns))), matrix.shape)
+    stays = ~np.isin(matrix.indices, list(columns))
+    rows = [np.repeat(every_row, np.diff(matrix.indptr))[stays]]
+    places, entries = [matrix.indices[stays]], [data[stays]]
+    for column, values in columns.items():
+        stored = every_row if n_levels[column] else np.flatnonzero(values)
+        rows.append(stored)
+        places.append(np.full(len(stored), column))
+        entries.append(values[stored].astype(dtype))
+    coordinates = np.concatenate(rows), np.concatenate(places)
+    merged = sparse.csr_array((np.concatenate(entries), coordinates), matrix.shape)
     merged.sort_indices()
     return Table.from_csr(merged, n_levels)

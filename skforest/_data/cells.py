@@ -1,4 +1,4 @@
-"""One column of the caller's data, typed by its values and freed of its library."""
+"""Step 2, type: what the values of one column are, and one spelling for each of them."""
 
 import datetime as dt
 import enum
@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-# Up to this many rows, a loop in Python beats the fixed cost of NumPy's calls.
-FEW_ROWS = 16
+from skforest._data.advice import read_as_text
+from skforest._data.frames import FEW_ROWS, Column, Dictionary
+
 EXACT_IN_FLOAT32 = 2**24
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -46,10 +47,9 @@ class Cells:
     kind: Kind
     values: np.ndarray
     levels: list[Any] | None = None
-    is_category: bool = False  # the dtype says so
 
     def take(self, rows: np.ndarray) -> "Cells":
-        return Cells(self.kind, self.values[rows], self.levels, self.is_category)
+        return Cells(self.kind, self.values[rows], self.levels)
 
     def is_empty(self) -> bool:
         if self.levels is not None:
@@ -110,6 +110,13 @@ def fits_float32(values: np.ndarray) -> bool:
     return bool(values.min() >= -EXACT_IN_FLOAT32 and values.max() <= EXACT_IN_FLOAT32)
 
 
+def typed(column: Column, name: object) -> Cells:
+    """`name` is for the error, if the column has a cell that is no value or cells of two kinds."""
+    if isinstance(column, Dictionary):
+        return _of_levels(column.indices, column.values, name)
+    return _of_objects(column, name) if isinstance(column, list) else of_array(column, name)
+
+
 def of_array(values: np.ndarray, name: object) -> Cells:
     kind = values.dtype.kind
     if kind in "fiub":
@@ -118,10 +125,10 @@ def of_array(values: np.ndarray, name: object) -> Cells:
         return Cells(Kind.DATETIME if kind == "M" else Kind.DURATION, _seconds(values))
     if kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
-    return of_objects(values.tolist(), name)
+    return _of_objects(values.tolist(), name)
 
 
-def of_objects(objects: list[Any], name: object) -> Cells:
+def _of_objects(objects: list[Any], name: object) -> Cells:
     types = set(map(type, objects))
     kinds = {_kind_of(cls) for cls in types}
     if None in kinds:
@@ -129,20 +136,18 @@ def of_objects(objects: list[Any], name: object) -> Cells:
     if types <= {float, bool, type(None), np.float64, np.float32}:
         return Cells(Kind.NUMBER, np.array(objects, np.float64))
     if len(objects) <= FEW_ROWS or len(kinds - {Kind.EMPTY, Kind.TEXT}) > 1:
-        return of_levels(np.arange(len(objects)), objects, name)
+        return _of_levels(np.arange(len(objects)), objects, name)
     if kinds == {Kind.NUMBER} and (numbers := np.array(objects)).dtype.kind in "iuf":
         return Cells(Kind.NUMBER, numbers)
     index = {cell: at for at, cell in enumerate(dict.fromkeys(objects))}
     indices = np.fromiter(map(index.__getitem__, objects), np.intp, len(objects))
-    return of_levels(indices, list(index), name)
+    return _of_levels(indices, list(index), name)
 
 
-def of_levels(
-    indices: np.ndarray, objects: list[Any], name: object, is_category: bool = False
-) -> Cells:
+def _of_levels(indices: np.ndarray, objects: list[Any], name: object) -> Cells:
     """The column whose cells are `objects[index]`, with -1 for missing."""
     if set(map(type, objects)) == {str}:
-        return Cells(Kind.TEXT, indices, objects, is_category)
+        return Cells(Kind.TEXT, indices, objects)
     levels, examples = [], {}
     for cell in objects:
         kind = _kind_of(type(cell))
@@ -156,9 +161,9 @@ def of_levels(
         found = " and ".join(f"{kind.noun} ({cell!r})" for kind, cell in sorted(examples.items()))
         raise ValueError(
             f"Column {name!r} mixes {found}. Convert it to one type: write missing values as "
-            "NaN or None, or read a column of categories as text, with dtype=str."
+            f"NaN or None. If it holds categories, {read_as_text(name)}"
         )
-    return Cells(next(iter(examples), Kind.EMPTY), indices, levels, is_category)
+    return Cells(next(iter(examples), Kind.EMPTY), indices, levels)
 
 
 def _refuse_cell(cell: object, name: object) -> NoReturn:

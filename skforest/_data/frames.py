@@ -1,109 +1,206 @@
-"""The columns of DataFrames: pandas directly, for its speed on one row; the rest by narwhals."""
+"""Step 1, read: the columns of pandas, polars and Arrow tables, freed of their library.
+
+Nothing here looks at what the values mean. That is the next step, in `cells`.
+"""
 
 import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
-from skforest._data.cells import FEW_ROWS, Cells, Kind, of_array, of_levels, of_objects
+# Up to this many rows, a loop in Python beats the fixed cost of NumPy's calls.
+FEW_ROWS = 16
+EXACT_IN_FLOAT64 = 2**53
+# A frame becomes a sparse matrix if its sparse columns leave out this share of its cells.
+# Below it, the indices of the other cells would take about as much room as is saved.
+MIN_ABSENT_SHARE = 0.5
+
+
+@dataclass(slots=True)
+class Dictionary:
+    """The column whose cells are `values[index]`, with the index -1 for missing."""
+
+    indices: np.ndarray
+    values: list[Any]
+
+
+Column = np.ndarray | list[Any] | Dictionary  # a list holds Python objects
+# The columns that have a categorical dtype, each with its categories if they are ordered.
+Categories = dict[int, Iterable[Any] | None]
 
 
 def pandas_labels(frame: Any) -> list[Any]:
-    return np.asarray(frame.columns.array, object).tolist()
+    return np.asarray(frame.columns, object).tolist()
 
 
-def pandas_glimpse(arrays: list[Any]) -> list[list[Any]] | None:
-    """Short columns as Python objects, or None if any holds times, which would lose their unit."""
-    columns, categorical = [], sys.modules["pandas"].Categorical
-    for array in arrays:
-        if type(array) is categorical:
-            columns.append(_categories(array))
-        elif array.dtype.kind in "Mm":
-            return None
+def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
+    """The columns and, if most cells are absent, a sparse matrix of those that are None."""
+    pd, is_short = sys.modules["pandas"], len(frame) <= FEW_ROWS
+    columns: list[Any] = []
+    categories: Categories = {}
+    sparse_columns = {}
+    for at, array in enumerate(_pandas_arrays(frame)):
+        if type(array) is np.ndarray:
+            # As Python objects, times would lose their unit.
+            columns.append(array.tolist() if is_short and array.dtype.kind not in "Mm" else array)
+        elif isinstance(dtype := array.dtype, pd.CategoricalDtype):
+            categories[at] = dtype.categories if dtype.ordered else None
+            columns.append(_pandas_categorical(array.codes, dtype.categories))
+        elif isinstance(dtype, pd.SparseDtype) and _absent_is_zero(array):
+            sparse_columns[at] = array
+            columns.append(None)
+        elif isinstance(dtype, pd.ArrowDtype):
+            columns.append(_arrow_column(array.__arrow_array__(), at, categories))
         else:
-            columns.append(array.tolist())
-    return columns
+            columns.append(_pandas_extension(array, pd))
+    if not sparse_columns:
+        return columns, categories, None
+    n_absent = sum(len(array) - array.npoints for array in sparse_columns.values())
+    if len(sparse_columns) == len(columns) or n_absent >= MIN_ABSENT_SHARE * frame.size:
+        return columns, categories, _sparse_matrix(sparse_columns, frame.shape)
+    for at, array in sparse_columns.items():
+        columns[at] = np.asarray(array)
+    return columns, categories, None
 
 
-def _categories(array: Any) -> list[Any]:
-    values = array.dtype.categories.array
-    return [None if code < 0 else values[code] for code in array.codes.tolist()]
-
-
-def narwhals_glimpse(frame: nw.DataFrame[Any]) -> list[Any]:
-    if frame.implementation.is_polars():
-        return list(zip(*frame.rows(), strict=True))
-    return list(frame.to_dict(as_series=False).values())
-
-
-def pandas_arrays(frame: Any) -> list[Any]:
+def _pandas_arrays(frame: Any) -> Iterable[Any]:
     """Each column's array. The public way builds a Series for each, at ten times the cost."""
     if hasattr(frame, "_iter_column_arrays"):
-        return list(frame._iter_column_arrays())
+        return frame._iter_column_arrays()
     return [column.array for _, column in frame.items()]
 
 
-def of_pandas(array: Any, name: object) -> Cells:
-    if isinstance(array, np.ndarray):
-        return of_array(array, name)
-    pd, dtype = sys.modules["pandas"], array.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _of_categorical(array, name)
-    if isinstance(dtype, pd.ArrowDtype):
-        column = sys.modules["pyarrow"].chunked_array(array.__arrow_array__())
-        return of_narwhals(nw.from_native(column, series_only=True), name)
-    if isinstance(dtype, pd.StringDtype):
-        if len(array) <= FEW_ROWS:
-            return of_objects(array.tolist(), name)
-        indices, distinct = array.factorize()
-        return Cells(Kind.TEXT, indices, distinct.to_numpy(object).tolist())
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return of_array(array.to_numpy(dtype.base), name)
-    if dtype.kind in "fiub" and not isinstance(dtype, pd.SparseDtype) and array.isna().any():
-        return of_array(array.to_numpy(np.float64, na_value=np.nan), name)
-    return of_array(np.asarray(array), name)
-
-
-def _of_categorical(array: Any, name: object) -> Cells:
-    codes, categories = array.codes, array.categories
+def _pandas_categorical(codes: np.ndarray, categories: Any) -> Column:
     if len(codes) <= FEW_ROWS:
-        return of_levels(np.arange(len(codes)), _categories(array), name, is_category=True)
+        values = categories.array
+        return [None if code < 0 else values[code] for code in codes.tolist()]
     if len(codes) < len(categories):
         used = np.unique(codes[codes >= 0])
         codes, categories = np.where(codes < 0, -1, used.searchsorted(codes)), categories[used]
-    return of_levels(codes, categories.to_numpy(object).tolist(), name, is_category=True)
+    return Dictionary(codes, categories.to_numpy(object).tolist())
 
 
-def of_narwhals(column: nw.Series[Any], name: object) -> Cells:
+def _pandas_extension(array: Any, pd: Any) -> Column:
+    dtype = array.dtype
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return array.to_numpy(dtype.base)  # in UTC
+    if len(array) <= FEW_ROWS and dtype.kind not in "Mm":
+        return array.tolist()
+    has_gaps = dtype.kind in "fiub" and not isinstance(dtype, pd.SparseDtype) and array.isna().any()
+    if has_gaps:
+        numbers = array.to_numpy(np.float64, na_value=np.nan)
+        if dtype.kind not in "iu" or _is_exact(numbers):
+            return numbers
+    if has_gaps or isinstance(dtype, pd.StringDtype):
+        indices, distinct = array.factorize()
+        return Dictionary(indices, distinct.to_numpy(object).tolist())
+    return np.asarray(array)
+
+
+def _absent_is_zero(array: Any) -> bool:
+    fill = array.fill_value
+    return array.dtype.kind in "fiub" and np.isscalar(fill) and fill == 0
+
+
+def _sparse_matrix(arrays: dict[int, Any], shape: tuple[int, int]) -> sparse.csc_array:
+    """A matrix of this shape, whose other columns are empty."""
+    sizes = np.zeros(shape[1] + 1, np.int64)
+    sizes[1:][list(arrays)] = [array.npoints for array in arrays.values()]
+    values = np.concatenate([array.sp_values for array in arrays.values()])
+    rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays.values()])
+    return sparse.csc_array((values, rows, sizes.cumsum()), shape)
+
+
+def _is_exact(numbers: np.ndarray) -> bool:
+    """Whether integers, made floats so that NaN can mark their gaps, have all stayed apart."""
+    return not (np.abs(numbers) >= EXACT_IN_FLOAT64).any()
+
+
+def read_polars(frame: Any) -> tuple[list[Any], Categories]:
+    pl, dtypes = sys.modules["polars"], frame.dtypes
+    categories: Categories = {
+        at: dtype.categories if type(dtype) is pl.Enum else None
+        for at, dtype in enumerate(dtypes)
+        if type(dtype) in (pl.Categorical, pl.Enum)
+    }
+    if len(frame) <= FEW_ROWS and {pl.Datetime, pl.Duration}.isdisjoint(map(type, dtypes)):
+        return list(map(list, zip(*frame.rows(), strict=True))), categories
+    return [_polars_column(column, pl) for column in frame.get_columns()], categories
+
+
+def _polars_column(column: Any, pl: Any) -> Column:
     dtype = column.dtype
-    is_category = dtype in (nw.Categorical, nw.Enum)
-    if is_category or dtype == nw.String:
-        return of_levels(*_dictionary(column), name, is_category)
-    if dtype == nw.Boolean:
-        return of_array(column.cast(nw.Float32).to_numpy(), name)
-    if dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):
-        return of_array(column.to_numpy(), name)
-    if dtype in (nw.Datetime, nw.Date, nw.Duration):
-        return of_array(column.to_numpy(), name)  # in UTC, if it has a time zone
-    return of_objects(column.to_list(), name)
-
-
-def _dictionary(column: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Indices and the values they stand for. narwhals has no word for a column's own codes."""
+    if dtype in (pl.Datetime, pl.Date, pl.Duration):
+        return column.to_numpy()  # in UTC, if it has a time zone
     if len(column) <= FEW_ROWS:
-        return np.arange(len(column)), column.to_list()
-    if column.implementation.is_polars():
-        native = column.to_native()
-        distinct = native.drop_nulls().unique()
-        if column.dtype == nw.String:
-            native = native.cast(sys.modules["polars"].Enum(distinct))
-            return native.to_physical().cast(int).fill_null(-1).to_numpy(), distinct.to_list()
+        return column.to_list()
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _polars_dictionary(column, pl)
+    if dtype == pl.Boolean:
+        return column.cast(pl.Float32).to_numpy()
+    if dtype.is_decimal():
+        return column.cast(pl.String).cast(pl.Float64).to_numpy()  # rounds once, as float() does
+    if dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
+        numbers = column.to_numpy()
+        if dtype.is_float() or not column.null_count() or _is_exact(numbers):
+            return numbers
+    return column.to_list()
+
+
+def _polars_dictionary(column: Any, pl: Any) -> Dictionary:
+    """A Categorical's own codes may come from a pool that all frames share, so they are packed."""
+    distinct = column.drop_nulls().unique()
+    if column.dtype == pl.String:
+        column, keys = column.cast(pl.Enum(distinct)), np.arange(len(distinct))
+    else:
         keys = distinct.to_physical().to_numpy()
-        index_of = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
-        index_of[keys] = np.arange(len(keys))
-        return index_of[native.to_physical().cast(int).fill_null(-1).to_numpy()], distinct.to_list()
-    if not column.implementation.is_pyarrow():
-        return np.arange(len(column)), column.to_list()
-    encoded = column.to_native().dictionary_encode().unify_dictionaries().combine_chunks()
-    return encoded.indices.cast("int64").fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    index_of = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
+    index_of[keys] = np.arange(len(keys))
+    own = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    return Dictionary(index_of[own], distinct.to_list())
+
+
+def read_arrow(table: Any) -> tuple[list[Any], Categories]:
+    """Of a Table or a RecordBatch."""
+    categories: Categories = {}
+    columns = [_arrow_column(column, at, categories) for at, column in enumerate(table.columns)]
+    return columns, categories
+
+
+def _arrow_column(column: Any, at: int, categories: Categories) -> Column:
+    """Of an Array or a ChunkedArray. If it is a dictionary, it is entered in `categories`."""
+    pa = sys.modules["pyarrow"]
+    dtype, types = column.type, pa.types
+    if types.is_dictionary(dtype):
+        categories[at] = _arrow_dictionary(column).values if dtype.ordered else None
+        return column.to_pylist() if len(column) <= FEW_ROWS else _arrow_dictionary(column)
+    if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
+        return column.to_numpy(zero_copy_only=False)  # in UTC, if it has a time zone
+    if len(column) <= FEW_ROWS:
+        return column.to_pylist()
+    if types.is_boolean(dtype):
+        return column.cast(pa.float32()).to_numpy(zero_copy_only=False)
+    if types.is_floating(dtype) or types.is_integer(dtype):
+        numbers = column.to_numpy(zero_copy_only=False)
+        if types.is_floating(dtype) or not column.null_count or _is_exact(numbers):
+            return numbers
+    elif types.is_decimal(dtype):
+        return column.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    elif "string" not in str(dtype) or types.is_nested(dtype):
+        return column.to_pylist()
+    return _arrow_dictionary(column.dictionary_encode())
+
+
+def _arrow_dictionary(column: Any) -> Dictionary:
+    """The chunks' dictionaries, run together. Arrow cannot unify them if they hold nulls."""
+    indices, values, last, first_index = [], [], None, 0
+    for chunk in getattr(column, "chunks", [column]):
+        if last is None or not chunk.dictionary.equals(last):
+            last, first_index = chunk.dictionary, len(values)
+            values += last.to_pylist()
+        own = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        indices.append(np.where(own < 0, -1, own + first_index))
+    return Dictionary(np.concatenate(indices), values)

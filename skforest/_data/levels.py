@@ -1,34 +1,22 @@
-"""The levels of a categorical column, and the signs that its text was meant as something else."""
+"""The levels of a categorical column, and their codes."""
 
-import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from skforest import _limits
-from skforest._data.cells import Cells, Level
+from skforest._data import advice
+from skforest._data.advice import odd_one_out  # noqa: F401
+from skforest._data.cells import Cells, Kind, Level
 
 # Text is judged while a column has fewer levels than this, and on about as many of them.
 JUDGED_LEVELS = 200
-# The share of levels that must read as numbers or dates. Lower also flags grades like 1, 2, "3+".
-SUSPECT_SHARE = 0.75
-
-_NUMBER = re.compile(
-    r"[\s'=\"(]*[-+\u2212]?\s*[$€£¥]?\s*[-+\u2212]?([.,]?\d[\d.,'\u2019_\s]*([eE][-+]?\d+)?|inf)"
-    r"\s*[-%$€£¥]?[\s\")]*"
-)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,2}:\d\d[\d:.,]*\s*([ap]m)?\s*(z|utc|[-+][\d:]+)?"
-_DATE = re.compile(
-    rf"\s*((\w+,\s+)?(\d{{1,4}}[-/.]\s?\d{{1,2}}[-/.]\s?\d{{1,4}}"
-    rf"|\d{{1,2}}\w{{0,2}}[-/.\s]+{_MONTH}[-/,\s]+\d{{2,4}}"
-    rf"|{_MONTH}\s+\d{{1,2}}\w{{0,2}},?\s+\d{{2,4}})([t,\s]+{_CLOCK})?|{_CLOCK})\s*",
-    re.IGNORECASE,
-)
+# Fewer rows than this may well all have new levels, so their share says nothing.
+MIN_JUDGED_ROWS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +31,21 @@ class Vocabulary:
     size: int = 0
     overflowed: bool = False  # the user has been told that it is full
     doubted: bool = False  # the user has been told, or has no need to be, that it looks odd
+    is_ranked: bool = False  # the codes follow the levels' order, and are split as numbers
+
+    @classmethod
+    def of(cls, levels: Iterable[Level], **flags: bool) -> Self:
+        """With codes in this order."""
+        codes = {level: code for code, level in enumerate(dict.fromkeys(levels))}
+        return cls(codes, len(codes), **flags)
 
     @property
     def levels(self) -> list[Level]:
         """By code."""
         return list(islice(self.codes, self.size))
+
+    def __contains__(self, level: Any) -> bool:
+        return self.codes.get(level, self.size) < self.size
 
     def encode(self, cells: Cells) -> np.ndarray:
         """Each row's code, with NaN for missing and unknown levels."""
@@ -55,11 +53,19 @@ class Vocabulary:
         codes = [c if (c := code_of(level, size)) < size else None for level in cells.levels or ()]
         return np.array([*codes, None], np.float32)[cells.values]
 
-    def extended(self, levels: Iterable[Level], name: object) -> "Vocabulary":
-        """With codes for the new levels, in sorted order, so that no other order matters."""
-        new: list[Any] = [lv for lv in levels if self.codes.get(lv, self.size) >= self.size]
+    def extended(self, levels: Iterable[Level], name: object, n_rows: int = 0) -> "Vocabulary":
+        """With codes for the new levels, in sorted order, so that no other order matters.
+
+        `n_rows` is the number of rows that the levels come from, if it is known.
+        """
+        new: list[Any] = sorted(lv for lv in levels if self.codes.get(lv, self.size) >= self.size)
         if not new:
             return self
+        if self.is_ranked:
+            raise ValueError(
+                f"Column {name!r} has the level {new[0]!r}, which has no place in the order that "
+                "monotonic_cst follows. Declare every level in the column's dtype from the start."
+            )
         room = _limits.MAX_LEVELS - self.size
         overflowed = self.overflowed or len(new) > room
         if overflowed and not self.overflowed:
@@ -68,25 +74,28 @@ class Vocabulary:
                 "Further new levels count as missing.",
                 stacklevel=2,
             )
-        new = sorted(new)[:room]
-        codes = self.codes
+        doubted = self.doubted or self._warn_if_misread(new, name, n_rows)
+        new, codes = new[:room], self.codes
         if len(codes) > self.size:  # another vocabulary has appended to it
             codes = dict(islice(codes.items(), self.size))
-        doubted = self.doubted or self._doubt(new, name)
         codes.update(zip(new, range(self.size, self.size + len(new)), strict=True))
         return replace(
             self, codes=codes, size=self.size + len(new), overflowed=overflowed, doubted=doubted
         )
 
-    def _doubt(self, new: list[Any], name: object) -> bool:
-        """Warn if the text looks like the misreading of a file; return whether it did."""
-        if not new or not isinstance(new[0], str):
+    def _warn_if_misread(self, new: list[Any], name: object, n_rows: int) -> bool:
+        """Warn if the text does not look like categories; return whether it did."""
+        if not isinstance(new[0], str):
             return False
         doubt = None
         if self.size < JUDGED_LEVELS:
-            doubt = _misread(self.levels + new[:: 1 + len(new) // JUDGED_LEVELS])
-            new = self.levels + new
-        doubt = doubt or _padded(new, self.codes)
+            are_distinct = MIN_JUDGED_ROWS <= n_rows < 2 * len(new)
+            known: list[Any] = self.levels
+            doubt = advice.misread(
+                known + new[:: 1 + len(new) // JUDGED_LEVELS], name, are_distinct
+            )
+            new = known + new
+        doubt = doubt or advice.padded(new, self)
         if doubt:
             warnings.warn(
                 f"Column {name!r} is text, so it is learnt as categories, but {doubt} If they are "
@@ -95,40 +104,50 @@ class Vocabulary:
             )
         return doubt is not None
 
-
-def odd_one_out(levels: Iterable[str]) -> str:
-    """The text that most likely kept a column from being parsed as numbers."""
-
-    def parses(text: str) -> bool:
-        try:
-            float(text)
-        except ValueError:
-            return False
-        return True
-
-    return min(levels, key=lambda text: (parses(text), text))
-
-
-def _misread(levels: list[Any]) -> str | None:
-    levels = [level[:80] for level in levels if level.strip()]
-    if not levels:
-        return "its cells hold only spaces. Read it with skipinitialspace=True."
-    dates = [level for level in levels if _DATE.fullmatch(level)]
-    if len(dates) >= SUSPECT_SHARE * len(levels):
-        return f"its values look like dates or times, such as {dates[0]!r}. Parse them first."
-    if sum(bool(_NUMBER.fullmatch(level)) for level in levels) >= SUSPECT_SHARE * len(levels):
-        return (
-            f"nearly all its values read as numbers (see {odd_one_out(levels)!r}). Convert it, "
-            "for example with decimal=, thousands= or na_values= in read_csv."
+    def warn_if_unseen(self, cells: Cells, codes: np.ndarray, name: object) -> None:
+        """Warn if most of the cells that have a level got no code from `encode`."""
+        n_uncoded = np.count_nonzero(np.isnan(codes))
+        if not n_uncoded or self.overflowed:
+            return
+        cells = cells.coded()
+        levels = [*(cells.levels or ()), None]
+        is_unseen = np.array([level is not None and level not in self for level in levels])
+        unseen = cells.values[is_unseen[cells.values]]
+        n_known = len(codes) - n_uncoded
+        if len(unseen) <= n_known:
+            return
+        level = levels[unseen[0]]
+        learnt = next((other for other in advice.other_spellings(level) if other in self), None)
+        if learnt is not None:
+            remedy = f"It has {level!r} where {learnt!r} was learnt: spell the levels as they were."
+        elif len(unseen) + n_known >= MIN_JUDGED_ROWS:
+            remedy = "Spell the levels as they were learnt, or drop a column of identifiers."
+        else:
+            return
+        warnings.warn(
+            f"Most of column {name!r} is levels that the model has not learnt, which count as "
+            f"missing. {remedy}",
+            stacklevel=2,
         )
-    return None
 
+    def state(self) -> dict[str, Any]:
+        flags = {"overflowed": self.overflowed, "doubted": self.doubted}
+        return {"levels": self.levels, **flags, "is_ranked": self.is_ranked}
 
-def _padded(levels: list[Any], known: dict[Level, int]) -> str | None:
-    padded = [level for level in levels if level != level.strip()]
-    others = set(levels) if padded else set()
-    for level in padded:
-        bare = level.strip()
-        if not bare or bare in others or bare in known:
-            return f"{level!r} differs from {bare!r} only by spaces. Strip them first."
-    return None
+    @classmethod
+    def restore(cls, state: dict[str, Any], kind: int) -> Self:
+        """For a column of this `Kind`. Format 1 has no ranks."""
+        levels = state["levels"]
+        restored = cls.of(
+            levels,
+            overflowed=bool(state["overflowed"]),
+            doubted=bool(state["doubted"]),
+            is_ranked=bool(state.get("is_ranked")),
+        )
+        types: dict[int, set[type]] = {Kind.EMPTY: set(), Kind.TEXT: {str}}
+        if not (
+            restored.size == len(levels) <= _limits.MAX_LEVELS
+            and set(map(type, levels)) <= types.get(kind, {int, float})
+        ):
+            raise ValueError(f"The levels of column {state['column']!r} are not valid.")
+        return restored

@@ -1,8 +1,9 @@
-"""Whatever the caller passes as X, opened as a matrix of numbers or as typed columns."""
+"""Step 1, read: whatever the caller passes as X, as a matrix of numbers or as plain columns."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,49 +13,52 @@ from sklearn.utils import check_array
 
 from skforest import _limits
 from skforest._data import frames
-from skforest._data.cells import FEW_ROWS, Cells, of_array
+from skforest._data.frames import FEW_ROWS, Categories, Column
 
 
 @dataclass(slots=True)
 class Source:
-    """Either `matrix` holds all the cells as numbers, or `read` types one of `columns()`."""
+    """The caller's cells, which no longer belong to any library.
+
+    An array of numbers has only `matrix`, and a frame only `columns`. A frame of mostly sparse
+    columns has both: those that are None in `columns` are in `matrix`.
+    """
 
     n_rows: int
     n_columns: int
     labels: list[Any] | None = None  # of a frame's columns
     matrix: Any = None  # an array of reals, or a canonical CSR array
-    columns: Callable[[], Iterable[Any]] = tuple
-    read: Callable[[Any, object], Cells] = of_array
-    glimpse: list[Any] | None = None  # of a few rows: each column, as Python objects
-
-    @property
-    def names(self) -> list[str] | None:
-        """The labels, if they are feature names by scikit-learn's rule."""
-        is_text = [isinstance(label, str) for label in self.labels or ()]
-        if not any(is_text):
-            return None
-        if not all(is_text):
-            raise TypeError(
-                "Feature names are only supported if all input features have string names. "
-                "Convert them all, for example with X.columns = X.columns.astype(str)."
-            )
-        return [str(label) for label in self.labels or ()]
+    columns: Sequence[Column | None] = ()
+    categories: Categories = field(default_factory=dict)
 
 
 def open_source(X: Any) -> Source:
-    pandas = sys.modules.get("pandas")
+    pd, pl, pa = sys.modules.get("pandas"), sys.modules.get("polars"), sys.modules.get("pyarrow")
     if isinstance(X, np.ndarray):
-        source = _of_array(X)
-    elif pandas and isinstance(X, pandas.DataFrame):
-        source = _of_pandas(X)
-    elif sparse.issparse(X):
-        source = _of_sparse(X)
+        return _of_array(X)
+    if pd and isinstance(X, pd.DataFrame):
+        source = _blank_frame(X.shape, frames.pandas_labels(X))
+        source.columns, source.categories, matrix = frames.read_pandas(X)
+        source.matrix = None if matrix is None else _of_sparse(matrix).matrix
+    elif pl and isinstance(X, pl.DataFrame):
+        source = _blank_frame(X.shape, X.columns)
+        source.columns, source.categories = frames.read_polars(X)
+    elif pa and isinstance(X, pa.Table | pa.RecordBatch):
+        source = _blank_frame((X.num_rows, X.num_columns), X.schema.names)
+        source.columns, source.categories = frames.read_arrow(X)
     elif isinstance(X, list | tuple):
-        source = _of_rows(X)
+        return _of_rows(X)
     else:
-        source = _of_other(X)
-    _check_shape((source.n_rows, source.n_columns))
+        return _of_sparse(X) if sparse.issparse(X) else _of_other(X)
     return source
+
+
+def has_no_rows(X: Any) -> bool:
+    """Whether X, or y, is a table or a sequence of length 0, whatever its columns."""
+    shape = getattr(X, "shape", None)
+    if shape is not None:
+        return len(shape) > 0 and shape[0] == 0
+    return hasattr(X, "__len__") and len(X) == 0
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -69,6 +73,14 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {shape[1]:,} columns, and the limit is {_limits.MAX_COLUMNS:,}.")
 
 
+def _blank_frame(shape: tuple[int, int], labels: list[Any]) -> Source:
+    _check_shape(shape)
+    if len(set(labels)) < len(labels):
+        repeated = Counter(labels).most_common(1)[0][0]
+        raise ValueError(f"X has more than one column named {repeated!r}. Rename or drop one.")
+    return Source(*shape, labels)
+
+
 def _of_array(X: np.ndarray) -> Source:
     if X.ndim == 1 and X.dtype.kind in "fiub":
         check_array(X, ensure_all_finite=False, input_name="X")  # its error shows the values
@@ -79,8 +91,8 @@ def _of_array(X: np.ndarray) -> Source:
     X = np.asarray(X)
     if X.dtype.kind in "fiub":
         return Source(X.shape[0], X.shape[1], matrix=X)
-    glimpse = X.T.tolist() if len(X) <= FEW_ROWS and X.dtype.kind in "OU" else None
-    return Source(X.shape[0], X.shape[1], columns=lambda: X.T, glimpse=glimpse)
+    is_short = len(X) <= FEW_ROWS and X.dtype.kind in "OU"
+    return Source(X.shape[0], X.shape[1], columns=X.T.tolist() if is_short else list(X.T))
 
 
 def _of_rows(rows: Sequence[Any]) -> Source:
@@ -104,21 +116,12 @@ def _of_rows(rows: Sequence[Any]) -> Source:
     return _of_array(cells)
 
 
-def _of_pandas(frame: Any) -> Source:
-    labels, arrays = frames.pandas_labels(frame), frames.pandas_arrays(frame)
-    if len(set(labels)) < len(labels):
-        repeated = frame.columns[frame.columns.duplicated()][0]
-        raise ValueError(f"X has more than one column named {repeated!r}. Rename or drop one.")
-    if arrays and all(getattr(array.dtype, "fill_value", None) == 0 for array in arrays):
-        source = _of_sparse(frame.sparse.to_coo())
-        source.labels = labels
-        return source
-    n_rows = len(frame)
-    glimpse = frames.pandas_glimpse(arrays) if n_rows <= FEW_ROWS else None
-    return Source(n_rows, len(labels), labels, None, lambda: arrays, frames.of_pandas, glimpse)
-
-
 def _of_other(X: Any) -> Source:
+    if isinstance(X, Mapping):
+        raise TypeError(
+            "X is a dict. Make a DataFrame of it: pd.DataFrame(X) if it holds columns, or "
+            "pd.DataFrame([X]) if it is one row."
+        )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(
@@ -127,11 +130,8 @@ def _of_other(X: Any) -> Source:
         )
     if not isinstance(frame, nw.DataFrame):
         return _of_array(np.asarray(X))
-    n_rows, labels = len(frame), frame.columns
-    glimpse = frames.narwhals_glimpse(frame) if n_rows <= FEW_ROWS else None
-    return Source(
-        n_rows, len(labels), labels, None, frame.iter_columns, frames.of_narwhals, glimpse
-    )
+    is_like_pandas = frame.implementation.is_pandas_like()
+    return open_source(frame.to_pandas() if is_like_pandas else frame.to_arrow())
 
 
 def _of_sparse(X: Any) -> Source:
