@@ -1,7 +1,9 @@
 """Random forests and boosted trees that keep learning in bounded memory."""
 
-from skforest._estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
+from skforest._estimators.boosted_classifier import BoostedTreesClassifier
+from skforest._estimators.boosted_regressor import BoostedTreesRegressor
 from skforest._estimators.forest import RandomForestClassifier, RandomForestRegressor
+from skforest._estimators.ranker import BoostedTreesRanker
 from skforest._explain.plots import plot_history, plot_tree
 from skforest._explain.text import export_text
 from skforest._export.onnx import to_onnx
@@ -9,6 +11,7 @@ from skforest._export.treelite import to_treelite
 
 __all__ = [
     "BoostedTreesClassifier",
+    "BoostedTreesRanker",
     "BoostedTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -12,3 +12,4 @@ MAX_SPARSE_CATEGORICAL_CELLS = 2**28  # in one call; each gets a stored entry
 MAX_BINS = 2**16 - 1  # of one column, in boosting
 MAX_FULL_HESSIAN_CLASSES = 32
 MAX_HISTOGRAM_BYTES = 2**31  # that boosting must hold at once
+MAX_INTERACTION_SETS = 2**16

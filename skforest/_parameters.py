@@ -92,6 +92,19 @@ def boolean(name: str, value: Any, *, also: Collection[str | None] = ()) -> Any:
     return bool(value)
 
 
+def cv(value: Any) -> Any:
+    """ "auto", or what scikit-learn takes as `cv`."""
+    if isinstance(value, str) or value is None:
+        is_valid = value == "auto"
+    else:
+        is_valid = (
+            hasattr(value, "split") or np.iterable(value) or (is_integer(value) and value > 1)
+        )
+    if not is_valid:
+        refuse("cv", value, "'auto', a number of folds, a splitter or a list of splits")
+    return value
+
+
 def n_jobs(value: Any) -> int | None:
     if value is not None and not (is_integer(value) and value != 0):
         refuse("n_jobs", value, "None or an int other than 0")

@@ -29,11 +29,11 @@ from .walk cimport (
 
 import numpy as np
 
-LINKS = ("identity", "log", "logit", "softmax")
+LINKS = ("identity", "log", "logit", "softmax", "logit_each", "sorted")
 cdef object empty = np.empty
 
 cdef enum Link:
-    IDENTITY, LOG, LOGIT, SOFTMAX
+    IDENTITY, LOG, LOGIT, SOFTMAX, LOGIT_EACH, SORTED
 
 cdef enum:
     STEPS_PER_NODE = 1  # a tree is packed once it has been walked for this long: packing's cost
@@ -62,7 +62,7 @@ cdef struct Job:
 
 cdef inline void undo_link(Link link, double* row, Py_ssize_t n_outputs) noexcept nogil:
     """Raw scores to means or probabilities, in place. The logit link makes two of one."""
-    cdef Py_ssize_t k
+    cdef Py_ssize_t j, k
     cdef double top, total = 0, odds
     cdef bint positive
     if link == LOG:
@@ -81,6 +81,15 @@ cdef inline void undo_link(Link link, double* row, Py_ssize_t n_outputs) noexcep
             total += row[k]
         for k in range(n_outputs):
             row[k] /= total
+    elif link == LOGIT_EACH:
+        for k in range(n_outputs):
+            row[k] = 1 / (1 + exp(-row[k]))
+    elif link == SORTED:  # by insertion, as the quantiles are few and seldom out of order
+        for k in range(1, n_outputs):
+            j = k
+            while j and row[j - 1] > row[j]:
+                row[j - 1], row[j] = row[j], row[j - 1]
+                j -= 1
 
 
 cdef bint has_gaps(const TableView* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil:

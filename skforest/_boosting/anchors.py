@@ -7,9 +7,9 @@ weight. Where it is novel, they make new trees split the novel rows off before c
 
 import numpy as np
 
-from skforest._boosting.losses import Loss
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -22,7 +22,7 @@ def placed(rows: Rows, extent: Extent | None, weight: float, rng: np.random.Gene
 
 def labelled(anchors: Rows, model: Ensemble, loss: Loss, n_jobs: int | None) -> Rows:
     """With targets for which the model's gradient is 0."""
-    if loss.kind == "multinomial":  # a class past the last has no gradient
-        return Rows(anchors.table, np.full_like(anchors.y, loss.n_classes), anchors.weight)
+    if loss.link == "softmax":  # a class past the last has no gradient
+        return Rows(anchors.table, np.full_like(anchors.y, loss.n_outputs), anchors.weight)
     y = model.predict(anchors.table, thread_count(n_jobs, model.work(anchors.table)))
     return Rows(anchors.table, np.ascontiguousarray(y[:, -loss.n_outputs :]), anchors.weight)

@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Summary
+from skforest._losses.base import Loss
 
 USUAL_RATE = 0.1
 # The most rounds that early stopping may take, at the usual rate.
@@ -31,9 +31,7 @@ FEWEST_BINS, MOST_BINS = 31, 255
 def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     """The settings with a value for each "auto" but `cv`, as they are without a pilot."""
     n_rows = summary.n_observations
-    unit = summary.weight / n_rows  # a row's Hessian, in order of magnitude
-    if loss.kind == "poisson":
-        unit *= float(summary.means.mean())
+    unit = summary.weight / n_rows * loss.typical_hessian(summary.means)
     strategy = settings.multiclass_strategy
     if strategy == "auto":
         is_vector = loss.n_outputs > 1 and not settings.is_monotonic
@@ -51,7 +49,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "n_candidates": _n_candidates(most_rounds(settings), rate),
         "max_bins": min(max(FEWEST_BINS, n_bins), MOST_BINS),
         "subsample": 1.0,
-        "l2_regularization": unit * (l2 / 4 if loss.n_classes > 2 else l2),
+        "l2_regularization": unit * (l2 / 4 if loss.has_cross_terms else l2),
         "min_child_weight": 1e-3 * unit,
         "multiclass_strategy": strategy,
         "early_stopping": summary.n_held_out > 0,
@@ -86,7 +84,7 @@ def _n_candidates(n_rounds: int, rate: float) -> int | None:
 
 def _depth(n_rows: float, loss: Loss) -> int:
     """A tree for many classes spends its first layers on telling them apart."""
-    return min(max(3, round(math.log2(n_rows) / 2)), 9) + (loss.n_classes > 2)
+    return min(max(3, round(math.log2(n_rows) / 2)), 9) + loss.has_cross_terms
 
 
 def patience(rate: float) -> int:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from skforest._boosting import defaults, pilot
+from skforest._boosting.baseline import best_baseline
 from skforest._boosting.grower import Grower
 from skforest._boosting.pilot import Attempt
 from skforest._boosting.settings import Settings, refuse_combinations
@@ -76,7 +77,7 @@ def fit_in_rounds(
     `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
     `cross_validate` asks for `Boosted.fold_models` even if no choice needs them.
     """
-    refuse_combinations(given, shard.loss.n_classes, shard.loss.n_outputs)
+    refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
     settings = defaults.resolve(given, shard.loss, summary)
     stops, n_warm = settings.early_stopping, count_rounds(warm) if warm else 0
@@ -150,11 +151,10 @@ def start(
     loss = shard.loss
     if model is not None:
         return Grower(shard, bins, summary, settings, first_rounds(model, len(model.trees)))
-    if not loss.has_quantile_leaves:
-        model = Ensemble(loss.best_constant(summary.means, summary.n_rows), loss.link)
-        return Grower(shard, bins, summary, settings, model)
-    grower = Grower(shard, bins, summary, settings, Ensemble(np.zeros(loss.n_outputs), loss.link))
-    grower.set_quantile_baseline()
+    model = Ensemble(best_baseline(shard, summary), loss.link)
+    grower = Grower(shard, bins, summary, settings, model)
+    if loss.leaf_quantiles is not None:
+        grower.set_quantile_baseline()
     return grower
 
 

@@ -38,7 +38,6 @@ class Grower:
         self._row_weight = summary.max_weight
         self._weight_unit = 1 / layout.scales(summary.max_weight, 1.0)[0]
         self._is_layerwise = settings.growing == "layer_by_layer"
-        self._shares = np.array([loss.quantile])
         self._directions = (
             np.array(settings.monotonic_cst, np.int8) if settings.is_monotonic else None
         )
@@ -53,7 +52,7 @@ class Grower:
         """Move the baseline of a model without trees to the best constant."""
         self.shard.plant(self._change(), 1.0, 0)
         for output in range(self._loss.n_outputs):
-            step = self.shard.quantiles(self.model.stamp, ROOT, output, self._shares)
+            step = self.shard.quantiles(self.model.stamp, ROOT, output, self._share(output))
             self.shard.add(self._change(), ROOT, step, output)
             self.model.baseline[output] += step[0, 0]
 
@@ -65,7 +64,7 @@ class Grower:
 
     def _grow(self, output: int, key: int) -> Tree:
         shard, growing = self.shard, self._tree
-        refits_layers = self._is_layerwise and self._loss.has_quantile_leaves
+        refits_layers = self._is_layerwise and self._loss.leaf_quantiles is not None
         shard.plant(self._change(), self.settings.subsample, key)
         growing.plant(_key(key, output))
         self._make_gradients(output, anew=output == 0 or self._is_layerwise)
@@ -83,8 +82,17 @@ class Grower:
         if self.settings.pruning == "post":
             growing.prune()
         tree = self._harvest(output)
+        if not np.isfinite(tree.array("value")).all():
+            raise ValueError(
+                "Boosting has diverged: a leaf's value is no longer finite. Lower learning_rate, "
+                f"which is {self.settings.learning_rate:g}."
+            )
         shard.add(self._change(), *growing.corrections(tree), output)
         return tree
+
+    def _share(self, output: int) -> np.ndarray:
+        assert self._loss.leaf_quantiles is not None
+        return self._loss.leaf_quantiles[output : output + 1]
 
     def _change(self) -> int:
         """The stamp for a call that changes the shard."""
@@ -118,18 +126,20 @@ class Grower:
     def _refit(self, leaves: np.ndarray, output: int) -> None:
         """Give leaves the quantile of their residuals in place of Newton's step."""
         for value in range(self._layout.n_values):
-            steps = self.shard.quantiles(self.model.stamp, leaves, output + value, self._shares)
+            steps = self.shard.quantiles(
+                self.model.stamp, leaves, output + value, self._share(output + value)
+            )
             self._tree.set_steps(leaves, steps, value)
 
     def _harvest(self, output: int) -> Tree:
         leaves = self._tree.final_leaves()
-        if self._loss.has_quantile_leaves and not self._is_layerwise:
+        if self._loss.leaf_quantiles is not None and not self._is_layerwise:
             self._refit(leaves, output)
         weights, unit = None, self._row_weight
         if self._is_weighted:
             weights, unit = self.shard.weigh(self.model.stamp, leaves), self._weight_unit
         tree = self._tree.harvest(leaves, weights, unit / self.settings.subsample, output)
-        if self._loss.has_quantile_leaves:
+        if self._loss.leaf_quantiles is not None:
             settle(tree, self._directions)
         return tree
 
@@ -145,7 +155,7 @@ def _layout(settings: Settings, shard: Shard, summary: Summary) -> Layout:
     spread = summary.max_weight / summary.min_weight
     if loss.link == "log" and summary.means.min() > 0:
         spread *= max(1.0, summary.max_target / summary.means.min())
-    full = strategy == "full_hessian" and loss.n_classes > 2  # no other Hessian has cross terms
+    full = strategy == "full_hessian" and loss.has_cross_terms  # no other Hessian has cross terms
     return Layout.of(summary.n_rows, n_values, full, spread)
 
 

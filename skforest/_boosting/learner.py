@@ -15,12 +15,12 @@ import numpy as np
 
 from skforest._boosting import anchors, defaults, refresh, successor, trial
 from skforest._boosting.fitting import count_rounds, first_rounds
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._boosting.successor import Successor
 from skforest._boosting.trial import Trial
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._saved import checked_float, checked_int, require
 from skforest._stream.protocol import StreamView
@@ -67,7 +67,7 @@ class BoostingLearner:
     @settings.setter
     def settings(self, settings: Settings) -> None:
         settings = replace(settings, monotonic_cst=self._constraints)
-        refuse_combinations(settings, self.loss.n_classes, self.loss.n_outputs)
+        refuse_combinations(settings, self.loss)
         if settings.n_estimators != "auto" and settings.n_estimators < self._n_own_rounds:
             raise ValueError(
                 f"n_estimators is {settings.n_estimators}, but the stream has {self._n_own_rounds} "
@@ -79,7 +79,7 @@ class BoostingLearner:
 
     @property
     def predicts_means(self) -> bool:
-        return not self.loss.has_quantile_leaves
+        return self.loss.leaf_quantiles is None
 
     @property
     def _n_own_rounds(self) -> int:
@@ -106,7 +106,7 @@ class BoostingLearner:
 
     def losses(self, block: Rows) -> np.ndarray:
         n_threads = thread_count(self._given.n_jobs, self.model.work(block.table))
-        return self.loss.values(block.y, self.model.raw(block.table, n_threads))
+        return self.loss.values(block, self.model.raw(block.table, n_threads))
 
     def _begin(self, block: Rows, stream: StreamView) -> None:
         """The first rows get a whole model if it will be regrown, and otherwise one round."""

@@ -1,20 +1,22 @@
 """The shard of rows in this process."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from skforest import _holdout
-from skforest._boosting.losses import Loss
 from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
+from skforest._kernels.boosting.gradients import quantise
 from skforest._kernels.boosting.histogram import Histograms, aligned_empty
 from skforest._kernels.boosting.partition import Partition
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -79,12 +81,8 @@ class LocalShard:
 
     def summary(self) -> Summary:
         learnt = slice(None) if self._held_out is None else ~self._held_out
-        y = self._y[:, learnt]
+        y = self._batch.y[learnt]
         weight = (self._batch.weight if self._weight is None else self._weight)[learnt]
-        if self.loss.n_classes:
-            totals = np.bincount(y[0].astype(np.intp), weight, self.loss.n_classes)
-        else:
-            totals = (y * weight).sum(axis=1)
         return Summary(
             n_rows=len(weight),
             n_observations=float(weight.sum()) if self._has_counts else len(weight),
@@ -94,9 +92,15 @@ class LocalShard:
             weight=float(weight.sum()),
             min_weight=float(weight.min(initial=np.inf)),
             max_weight=float(weight.max(initial=0)),
-            totals=totals,
+            totals=self.loss.task.totals(y, weight),
             max_target=float(y.max(initial=-np.inf)),
+            has_offsets=self._batch.offset is not None,
         )
+
+    def derivative_sums(self, baseline: np.ndarray) -> np.ndarray:
+        raw = np.broadcast_to(baseline, (len(self._batch), len(baseline)))
+        weight = 1.0 if self._weight is None else self._weight[:, None]
+        return np.sum(np.multiply(self.loss.derivatives(self._batch, raw), weight), axis=1)
 
     def sketch(self, max_bins: int) -> Sketch:
         weight = self._given.weight if self._is_weighted else None
@@ -108,11 +112,11 @@ class LocalShard:
     def drop_values(self) -> None:
         """Keep the rows as bins alone. Then only a model without trees can `start`."""
         table = Table(np.empty((len(self._batch), 0)), self._batch.table.n_levels)
-        self._batch = self._given = Rows(table, self._y.T, self._batch.weight)
+        self._batch = self._given = replace(self._batch, table=table, y=self._y.T)
 
     @property
     def _strata(self) -> np.ndarray | None:
-        return self._given.codes if self.loss.n_classes else None
+        return self.loss.task.strata(self._given.y)
 
     @cached_property
     def _has_counts(self) -> bool:
@@ -128,7 +132,13 @@ class LocalShard:
                 self._folds, self._held_counts = [fold], held
                 return
         self._folds = _holdout.folds(
-            rows, seed, share=share, enough=enough, strata=self._strata, cv=cv
+            rows,
+            seed,
+            share=share,
+            enough=enough,
+            strata=self._strata,
+            cv=cv,
+            whole_groups=self.loss.task.whole_groups,
         )
 
     def hold_out(self, fold: int | None) -> None:
@@ -142,7 +152,9 @@ class LocalShard:
             self._raw = np.ascontiguousarray(raw.T)
         else:
             self._raw = model.baseline[:, None].repeat(table.n_rows, axis=1)
-        self._objective = self.loss.objective(self._y, self._raw)
+        if self._batch.offset is not None:
+            self._raw += self._batch.offset.T
+        self._objective = self.loss.objective(self._batch, self._raw)
         self._layout, self._sums = layout, aligned_empty((table.n_rows, layout.width))
         if layout.width > 2:
             self._sums[:] = 0
@@ -165,8 +177,16 @@ class LocalShard:
         self, stamp: int, output: int, anew: bool, g_scale: float, h_scale: float
     ) -> tuple[float, float, float, float]:
         self._check(stamp, changes=True)
-        return self._objective.quantise(
-            self._layout, output, anew, self._weight, g_scale, h_scale, self._sums, self._n_threads
+        return quantise(
+            self._objective,
+            self._layout,
+            output,
+            anew,
+            self._weight,
+            g_scale,
+            h_scale,
+            self._sums,
+            self._n_threads,
         )
 
     def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
@@ -187,7 +207,7 @@ class LocalShard:
         self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
     ) -> np.ndarray:
         self._check(stamp)
-        y, raw = self._y[output], self._raw[output]
+        y, raw = self._y[output % len(self._y)], self._raw[output]
         return self._partition.quantiles(nodes, y, raw, self._units, shares)
 
     def add(self, stamp: int, nodes: np.ndarray, steps: np.ndarray, output: int) -> None:

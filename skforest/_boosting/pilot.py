@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skforest._boosting import defaults
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Summary
 from skforest._boosting.stopping import Round
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 
 # A pilot takes long steps, since it only has to find the distance at which learning ends.

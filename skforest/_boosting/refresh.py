@@ -6,10 +6,10 @@ damps them: it weighs what the new rows gain against how far a sample of the old
 
 import numpy as np
 
-from skforest._boosting.losses import Loss
 from skforest._data.rows import Rows
 from skforest._kernels.boosting.leaves import settle
 from skforest._kernels.boosting.refresh import Refresher, reweigh
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -49,15 +49,15 @@ def _step(
     refresher: Refresher, model: Ensemble, loss: Loss, rows: Rows, new: np.ndarray, old: np.ndarray
 ) -> None:
     both, n = np.concatenate([new, old]), len(new)
-    y, weight = rows.y[both], rows.weight[both, None]
+    part, weight = rows.take(both), rows.weight[both, None]
     raw = np.tile(model.baseline, (len(both), 1))
     refresher.add_values(both, raw)
-    g, h = loss.derivatives(y, raw)
-    if loss.has_quantile_leaves:
-        h *= loss.curvature(np.average(loss.values(y, raw), weights=weight[:, 0]))
+    g, h = loss.derivatives(part, raw)
+    if loss.leaf_quantiles is not None:
+        h *= loss.curvature(np.average(loss.values(part, raw), weights=weight[:, 0]))
     g, h = np.ascontiguousarray(g[:n] * weight[:n]), h * weight
     means = h.sum(axis=0) / weight.sum()
-    ridge = weight[:n].mean() * (RIDGE_ROWS * means.sum() + (loss.n_classes > 0))
+    ridge = weight[:n].mean() * (RIDGE_ROWS * means.sum() + (loss.task.classes is not None))
     refresher.weigh(new, rows.weight[new])
 
     moves = refresher.try_step(both, g, means, ridge)

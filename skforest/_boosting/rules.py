@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._data.bins import MIN_LEVEL_ROWS, Bins
 from skforest._limits import MAX_DEPTH
+from skforest._losses.base import Loss
 
 # With up to this many levels in a leaf, each is tried against the rest.
 FEW_LEVELS = 4
@@ -66,7 +66,7 @@ class Rules:
             oblivious=oblivious,
             any_gain=settings.pruning == "post",
             directions=directions,
-            bounded=settings.is_monotonic and not loss.has_quantile_leaves,
+            bounded=settings.is_monotonic and loss.leaf_quantiles is None,
             min_level_rows=min(settings.min_samples_leaf, MIN_LEVEL_ROWS),
         )
 

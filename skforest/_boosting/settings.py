@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from skforest._limits import MAX_FULL_HESSIAN_CLASSES
+from skforest._losses.base import Loss
 
 
 @dataclass(frozen=True)
 class Settings:
     """The estimator's parameters. Those typed `Any` may be "auto", until `defaults.resolve`."""
 
-    loss: str = "squared_error"
-    quantile: float | None = None
+    loss: Any = "squared_error"  # a name or a function
+    quantile: Any = None
+    huber_delta: Any = "auto"
+    tweedie_power: float = 1.5
     n_estimators: Any = "auto"
     learning_rate: Any = "auto"
     max_depth: Any = "auto"
@@ -29,7 +32,8 @@ class Settings:
     growing: str = "whole_tree"
     tree_shape: str = "regular"
     multiclass_strategy: str = "auto"
-    monotonic_cst: Any = None  # as given, until `with_directions` makes it a tuple by column
+    monotonic_cst: Any = None  # as given, until `with_columns` makes it a tuple by column
+    interaction_cst: Any = None  # and this a tuple of sets, each a tuple of columns
     early_stopping: Any = "auto"
     scoring: Any = "loss"
     tol: float = 0.0
@@ -44,25 +48,24 @@ class Settings:
         return self.monotonic_cst is not None and any(self.monotonic_cst)
 
 
-def refuse_combinations(settings: Settings, n_classes: int, n_outputs: int) -> None:
-    """`n_outputs` counts raw scores, so it is 1 for two classes."""
-    strategy = settings.multiclass_strategy
-    if settings.is_monotonic and n_classes > 2:
+def refuse_combinations(settings: Settings, loss: Loss) -> None:
+    strategy, n_outputs = settings.multiclass_strategy, loss.n_outputs
+    if settings.is_monotonic and loss.link == "softmax" and n_outputs > 1:
         raise ValueError(
             "monotonic_cst has no meaning with more than two classes, whose probabilities cannot "
-            f"all rise together. Got {n_classes} classes."
+            f"all rise together. Got {n_outputs} classes."
         )
     if settings.is_monotonic and n_outputs > 1 and strategy not in ("auto", "tree_per_class"):
         raise ValueError(
             f"monotonic_cst cannot be combined with multiclass_strategy={strategy!r} for several "
             "outputs. Use 'tree_per_class'."
         )
-    if strategy != "full_hessian" or n_classes <= 2:
+    if strategy != "full_hessian" or not loss.has_cross_terms:
         return
-    if n_classes > MAX_FULL_HESSIAN_CLASSES:
+    if n_outputs > MAX_FULL_HESSIAN_CLASSES:
         raise ValueError(
             f"multiclass_strategy='full_hessian' has a limit of {MAX_FULL_HESSIAN_CLASSES} "
-            f"classes, as its memory grows with their square. Got {n_classes}. "
+            f"classes, as its memory grows with their square. Got {n_outputs}. "
             "Use 'diagonal_hessian'."
         )
     if settings.l1_regularization:

@@ -13,10 +13,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from skforest._boosting.losses import Loss
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.sketch import Sketch
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 
 
@@ -38,6 +38,7 @@ class Summary:
     max_weight: float
     totals: np.ndarray  # the weight of each class, or the weighted sum of each target
     max_target: float
+    has_offsets: bool
 
     @classmethod
     def merge(cls, parts: Sequence["Summary"]) -> Self:
@@ -52,6 +53,7 @@ class Summary:
             max(part.max_weight for part in parts),
             np.sum([part.totals for part in parts], axis=0),
             max(part.max_target for part in parts),
+            parts[0].has_offsets,
         )
 
     @property
@@ -66,6 +68,9 @@ class Shard(Protocol):
 
     def summary(self) -> Summary:
         """Merged by `Summary.merge`."""
+
+    def derivative_sums(self, baseline: np.ndarray) -> np.ndarray:
+        """Σ g and Σ h, (2, n_outputs), which add, if the model were this constant."""
 
     def sketch(self, max_bins: int) -> Sketch:
         """Merged by `Sketch.merge`."""

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from skforest._boosting import defaults, fitting, pilot
 from skforest._boosting.local import LocalShard
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._data.rows import Rows
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_float, checked_int

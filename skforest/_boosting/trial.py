@@ -6,10 +6,10 @@ import numpy as np
 
 from skforest._boosting import defaults, fitting
 from skforest._boosting.local import LocalShard
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._boosting.stopping import History, loss_scorer
 from skforest._data.rows import Rows
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
@@ -52,4 +52,4 @@ class Trial:
         """The loss on the held-out rows."""
         table = self.held_out.table
         raw = model.raw(table, thread_count(self.settings.n_jobs, model.work(table)))
-        return float((self.loss.values(self.held_out.y, raw) * self.held_out.weight).sum())
+        return float((self.loss.values(self.held_out, raw) * self.held_out.weight).sum())

@@ -1,14 +1,19 @@
-"""X, y and sample_weight, read together into the Rows that learners get."""
+"""X, y and the columns beside them, read together into the `Rows` that learners get."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from skforest._data.metadata import OPTIONAL_COLUMNS, read_weights
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import Source
-from skforest._data.targets import Targets, balanced_weights, read_weights
+from skforest._data.tasks import Task, balanced_weights
+
+# The caller's `sample_weight`, `offset`, `groups` and `timestamps`. Any may be None or left out.
+Metadata = Mapping[str, Any]
 
 
 @dataclass(slots=True)
@@ -16,27 +21,29 @@ class Inputs:
     """What a call brings, checked. The cells of X are not read until the weights are final."""
 
     source: Source
-    targets: Targets
+    task: Task
     y: np.ndarray
     weight: np.ndarray
+    others: dict[str, np.ndarray]  # the optional columns of `Rows` that are present
     has_zeros: bool = False  # whether any weight may be 0
 
     @classmethod
-    def read(cls, source: Source, y: Any, sample_weight: Any, targets: Targets) -> "Inputs":
-        encoded = targets.encode(y)
-        if len(encoded) != source.n_rows:
+    def read(cls, source: Source, y: Any, metadata: Metadata, task: Task) -> "Inputs":
+        encoded, n_rows = task.encode(y), source.n_rows
+        if len(encoded) != n_rows:
             raise ValueError(
                 "Found input variables with inconsistent numbers of samples: "
-                f"[{source.n_rows}, {len(encoded)}]"
+                f"[{n_rows}, {len(encoded)}]"
             )
-        weight = read_weights(sample_weight, source.n_rows)
-        return cls(source, targets, encoded, weight, sample_weight is not None)
+        others = {}
+        for argument, (name, read) in OPTIONAL_COLUMNS.items():
+            if (given := metadata.get(argument)) is not None:
+                others[name] = read(given, n_rows)
+        weight = metadata.get("sample_weight")
+        return cls(source, task, encoded, read_weights(weight, n_rows), others, weight is not None)
 
     def class_totals(self) -> np.ndarray | None:
-        n_classes = self.targets.n_classes
-        if not n_classes:
-            return None
-        return np.bincount(self.y[:, 0].astype(np.intp), self.weight, n_classes)
+        return self.task.totals(self.y, self.weight) if self.task.is_one_hot else None
 
     def with_class_weights(
         self, weights: tuple[float, ...] | str | None, totals: np.ndarray | None
@@ -44,15 +51,15 @@ class Inputs:
         """Weighted for a fit. "balanced" evens out the classes' `totals`."""
         if weights is None or totals is None:
             return self
-        rows = self.weighted(balanced_weights(totals) if weights == "balanced" else weights)
-        if not rows.weight.any():
+        inputs = self.weighted(balanced_weights(totals) if weights == "balanced" else weights)
+        if not inputs.weight.any():
             raise ValueError("All weights are zero once class_weight is applied.")
-        return rows
+        return inputs
 
     def weighted(self, class_weights: Any) -> "Inputs":
         """With each weight multiplied by that of the row's class."""
-        factors = np.asarray(class_weights)[self.y[:, 0].astype(np.intp)]
-        return Inputs(self.source, self.targets, self.y, self.weight * factors, has_zeros=True)
+        factors = np.asarray(class_weights)[self.task.strata(self.y)]
+        return replace(self, weight=self.weight * factors, has_zeros=True)
 
     def kept(self) -> np.ndarray | None:
         """A mask of the rows that have weight, or None if all have."""
@@ -63,10 +70,11 @@ class Inputs:
         kept = self.kept()
         schema, table = schema.learn(self.source, kept)
         if kept is None:
-            return schema, Rows(table, self.y, self.weight)
-        return schema, Rows(table, self.y[kept], self.weight[kept])
+            return schema, Rows(table, self.y, self.weight, **self.others)
+        others = {name: column[kept] for name, column in self.others.items()}
+        return schema, Rows(table, self.y[kept], self.weight[kept], **others)
 
     def held_out(self, schema: Schema) -> Rows:
         """The rows that have weight, with unknown levels as missing."""
-        batch, kept = Rows(schema.encode(self.source), self.y, self.weight), self.kept()
-        return batch if kept is None else batch.take(kept)
+        rows = Rows(schema.encode(self.source), self.y, self.weight, **self.others)
+        return rows if (kept := self.kept()) is None else rows.take(kept)

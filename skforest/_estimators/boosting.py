@@ -1,36 +1,38 @@
-"""The boosted estimators: parameters and scikit-learn's conventions."""
+"""What the boosted estimators share: their way to the learner, and to the raw scores."""
 
+import warnings
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from skforest._boosting import fitting as boosting
 from skforest._boosting.learner import BoostingLearner
 from skforest._boosting.local import LocalShard
-from skforest._boosting.losses import REGRESSION_LOSSES, Loss
 from skforest._boosting.settings import Settings
+from skforest._data.metadata import read_offset
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.targets import Targets
-from skforest._estimators import boosting_docs as docs
-from skforest._estimators.base import TreeEnsemble
-from skforest._estimators.boosting_parameters import checked_settings, with_directions
-from skforest._estimators.fitted import Fitting
+from skforest._data.table import Table
+from skforest._data.tasks import Task
+from skforest._estimators.base import Fitting, Given
+from skforest._estimators.boosting_parameters import checked_settings, with_columns
 from skforest._estimators.scoring import EstimatorScorer
-from skforest._estimators.tasks import TreeClassifier, TreeRegressor, flat
+from skforest._estimators.streaming import TreeEnsemble
+from skforest._losses.base import check_offset
+from skforest._losses.choice import LOSSES, loss_for
 from skforest._model.ensemble import Ensemble
 
 
 class BoostedTrees(TreeEnsemble):
-    _losses: ClassVar[tuple[str, ...]]
-    _fixed_after_fit = ("loss", "quantile", "monotonic_cst")
+    _fixed_after_fit = ("loss", "quantile", "tweedie_power", "monotonic_cst", "interaction_cst")
 
-    def _settings(self) -> Settings:
-        return checked_settings(self, self._losses)
+    @classmethod
+    def _settings(cls, given: Any) -> Settings:
+        return checked_settings(given, list(LOSSES[cls._tasks[0]]))
 
-    def _check_batch(self, batch: Rows, settings: Settings) -> None:
-        Loss.named(settings.loss, settings.quantile, 0, 1).check_targets(batch.y)
+    def _check_rows(self, rows: Rows, settings: Settings, task: Task) -> None:
+        loss_for(task, settings).check_rows(rows)
 
     def fit(
         self,
@@ -38,9 +40,14 @@ class BoostedTrees(TreeEnsemble):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
+        groups: Any = None,
+        timestamps: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset_val: Any = None,
+        groups_val: Any = None,
     ) -> Self:
         """Learn these rows afresh, and keep none of them.
 
@@ -48,52 +55,73 @@ class BoostedTrees(TreeEnsemble):
         ----------
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
             Numbers, categories, text, datetimes and missing values, as they come.
-        y : array-like of shape (n_samples,) or, for a regressor, (n_samples, n_outputs)
-            The targets.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets. For a classifier, several columns of 0 and 1 are multi-label.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of at least 0. A row of weight 0 has no effect.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score, as the log of an exposure is. Give it when predicting too.
+        groups : array-like of shape (n_samples,), default=None
+            Rows that belong together, such as one patient's. Whole groups are held out. For a
+            ranker they are the queries, in any order, and are required.
+        timestamps : array-like of shape (n_samples,), default=None
+            When each row happened, as datetimes or numbers. The latest rows are held out.
         X_val : array-like, DataFrame or sparse matrix, default=None
             Rows to stop early on, in place of a held-out share of `X`.
-        y_val : array-like, default=None
-            Their targets.
-        sample_weight_val : array-like, default=None
-            Their weights.
+        y_val, sample_weight_val, offset_val, groups_val : array-like, default=None
+            Their targets, weights, offsets and, for a ranker, queries.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        if X_val is None and y_val is None and sample_weight_val is None:
-            return self._fit(X, y, sample_weight)
+        given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
+        others = metadata(sample_weight_val, offset_val, groups_val, None)
+        if all(part is None for part in (X_val, y_val, *others.values())):
+            return self._fit(given)
         if X_val is None or y_val is None:
             raise ValueError("Validation rows need both X_val and y_val.")
-        if self._settings().early_stopping is False:
+        if (offset is None) != (offset_val is None):
+            raise ValueError("With X_val, give both offset and offset_val, or neither.")
+        if self._settings(self).early_stopping is False:
             raise ValueError(
                 "X_val and y_val are for early stopping, but early_stopping=False. "
                 "Leave them out, or set early_stopping=True."
             )
-        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
+        return self._fit(given, Given(X_val, y_val, others))
 
-    def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
-        settings, targets = with_directions(fitting.settings, fitting.schema), fitting.targets
-        shard = LocalShard(
-            batch, loss_of(settings, targets), settings.n_jobs, validation=fitting.validation
-        )
+    def _fit_model(self, rows: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+        settings, warm = with_columns(fitting.settings, fitting.schema), fitting.warm
+        n_earlier = 0 if warm is None else boosting.count_rounds(warm)
+        if settings.n_estimators != "auto" and settings.n_estimators < n_earlier:
+            raise ValueError(
+                f"n_estimators={settings.n_estimators} must be at least the {n_earlier} rounds "
+                "that the model has, when warm_start=True."
+            )
+        loss = loss_for(fitting.task, settings).resolved(rows)
+        shard = LocalShard(rows, loss, settings.n_jobs, validation=fitting.validation)
         scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
-        boosted = boosting.fit(shard, settings, fitting.seed, fitting.warm, scorer)
-        return boosted.model, self._fit_attributes(boosted, fitting.warm is not None)
+        boosted = boosting.fit(shard, settings, fitting.seed, warm, scorer)
+        if warm is not None and boosting.count_rounds(boosted.model) == n_earlier:
+            warnings.warn(
+                f"The warm start added nothing to the model's {n_earlier} rounds. Set "
+                "n_estimators to a larger number, or call partial_fit to learn new rows.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return boosted.model, self._fit_attributes(boosted, warm is not None)
 
     def _learner(
         self,
         settings: Settings,
         schema: Schema,
-        targets: Targets,
+        task: Task,
         seed: int,
         model: Ensemble | None,
         state: dict[str, Any] | None = None,
     ) -> BoostingLearner:
-        settings, loss = with_directions(settings, schema), loss_of(settings, targets)
+        settings, loss = with_columns(settings, schema), loss_for(task, settings)
         if state is None or model is None:
             return BoostingLearner(settings, loss, seed, model)
         return BoostingLearner.restore(state, settings, loss, seed, model, schema.n_columns)
@@ -113,234 +141,48 @@ class BoostedTrees(TreeEnsemble):
         """The number of rounds in the model."""
         return boosting.count_rounds(self._model)
 
-    def _staged_raw(self, X: Any) -> Iterator[tuple[Ensemble, np.ndarray]]:
+    def _raw(self, X: Any, offset: Any) -> np.ndarray:
+        def raw(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
+            return _with_offset(model.raw(table, n_threads), offset)
+
+        return self._evaluate(X, raw)
+
+    def _outputs(self, X: Any, offset: Any) -> np.ndarray:
+        """Means or probabilities."""
+        if offset is None:
+            return self._evaluate(X, Ensemble.predict)
+        return self._model.inverse_link(self._raw(X, offset))
+
+    def _staged_raw(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         """The raw scores after each round, of the model as it is at the first."""
         model, table = self._evaluate(X, lambda model, table, _: (model.copy(), table))
         starts = boosting.round_starts(model)
-        raw = np.tile(model.baseline, (table.n_rows, 1))
+        raw = _with_offset(np.tile(model.baseline, (table.n_rows, 1)), offset)
         for trees in map(slice, starts, [*starts[1:], None]):
             model.add_raw(table, trees, raw, self._n_threads(table.n_rows))
-            yield model, raw.copy()
+            yield raw.copy()
+
+    def _staged_outputs(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        return map(self._model.inverse_link, self._staged_raw(X, offset))
 
 
-def loss_of(settings: Settings, targets: Targets) -> Loss:
-    return Loss.named(settings.loss, settings.quantile, targets.n_classes, targets.n_outputs)
+def metadata(sample_weight: Any, offset: Any, groups: Any, timestamps: Any) -> dict[str, Any]:
+    return {
+        "sample_weight": sample_weight,
+        "offset": offset,
+        "groups": groups,
+        "timestamps": timestamps,
+    }
 
 
-class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
-    __doc__ = docs.CLASSIFIER
-    _losses = ("log_loss",)
-
-    def __init__(
-        self,
-        *,
-        loss: str = "log_loss",
-        n_estimators: int | str = "auto",
-        learning_rate: float | str = "auto",
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: int | str = "auto",
-        max_features: float | str | None = "auto",
-        max_bins: int | str = "auto",
-        subsample: float | str = "auto",
-        l1_regularization: float = 0.0,
-        l2_regularization: float | str = "auto",
-        min_split_gain: float = 0.0,
-        min_child_weight: float | str = "auto",
-        pruning: str = "pre",
-        growing: str = "whole_tree",
-        tree_shape: str = "regular",
-        multiclass_strategy: str = "auto",
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        class_weight: Any = None,
-        early_stopping: bool | str = "auto",
-        scoring: Any = "loss",
-        tol: float = 0.0,
-        validation_fraction: float | None = 0.1,
-        n_iter_no_change: int | str = "auto",
-        warm_start: bool = False,
-        replay_size: int = 100_000,
-        half_life: float | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.loss = loss
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.subsample = subsample
-        self.l1_regularization = l1_regularization
-        self.l2_regularization = l2_regularization
-        self.min_split_gain = min_split_gain
-        self.min_child_weight = min_child_weight
-        self.pruning = pruning
-        self.growing = growing
-        self.tree_shape = tree_shape
-        self.multiclass_strategy = multiclass_strategy
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.class_weight = class_weight
-        self.early_stopping = early_stopping
-        self.scoring = scoring
-        self.tol = tol
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.replay_size = replay_size
-        self.half_life = half_life
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Compute the raw scores: the log-odds of two classes, or the inputs of the softmax.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        raw : ndarray of shape (n_samples,) or, with more classes than two, (n_samples, n_classes)
-            The raw scores.
-        """
-        return flat(self._evaluate(X, lambda model, *arguments: model.raw(*arguments)))
-
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `decision_function` gives after each round.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Yields
-        ------
-        raw : ndarray
-            The raw scores of the rounds so far.
-        """
-        return (flat(raw) for _, raw in self._staged_raw(X))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict_proba` gives after each round.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Yields
-        ------
-        probabilities : ndarray
-            The probabilities of the rounds so far.
-        """
-        return (model.inverse_link(raw) for model, raw in self._staged_raw(X))
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict` gives after each round.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Yields
-        ------
-        y : ndarray
-            The labels of the rounds so far.
-        """
-        return (self.classes_.take(p.argmax(axis=1)) for p in self.staged_predict_proba(X))
+def given_offset(offset: Any) -> dict[str, Any]:
+    """As keywords for a method that a user's subclass may override without this argument."""
+    return {} if offset is None else {"offset": offset}
 
 
-class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
-    __doc__ = docs.REGRESSOR
-    _losses = REGRESSION_LOSSES
-
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        quantile: float | None = None,
-        n_estimators: int | str = "auto",
-        learning_rate: float | str = "auto",
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: int | str = "auto",
-        max_features: float | str | None = "auto",
-        max_bins: int | str = "auto",
-        subsample: float | str = "auto",
-        l1_regularization: float = 0.0,
-        l2_regularization: float | str = "auto",
-        min_split_gain: float = 0.0,
-        min_child_weight: float | str = "auto",
-        pruning: str = "pre",
-        growing: str = "whole_tree",
-        tree_shape: str = "regular",
-        multiclass_strategy: str = "auto",
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        early_stopping: bool | str = "auto",
-        scoring: Any = "loss",
-        tol: float = 0.0,
-        validation_fraction: float | None = 0.1,
-        n_iter_no_change: int | str = "auto",
-        warm_start: bool = False,
-        replay_size: int = 100_000,
-        half_life: float | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.loss = loss
-        self.quantile = quantile
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.subsample = subsample
-        self.l1_regularization = l1_regularization
-        self.l2_regularization = l2_regularization
-        self.min_split_gain = min_split_gain
-        self.min_child_weight = min_child_weight
-        self.pruning = pruning
-        self.growing = growing
-        self.tree_shape = tree_shape
-        self.multiclass_strategy = multiclass_strategy
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.early_stopping = early_stopping
-        self.scoring = scoring
-        self.tol = tol
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.replay_size = replay_size
-        self.half_life = half_life
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict` gives after each round.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Yields
-        ------
-        y : ndarray
-            The predictions of the rounds so far.
-        """
-        return (flat(model.inverse_link(raw)) for model, raw in self._staged_raw(X))
+def _with_offset(raw: np.ndarray, offset: Any) -> np.ndarray:
+    if offset is None:
+        return raw
+    offset = read_offset(offset, len(raw))
+    check_offset(offset, raw.shape[1])
+    return raw + offset

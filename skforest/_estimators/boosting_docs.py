@@ -19,6 +19,8 @@ _PARAMETERS = f"""\
         The number or share of columns that each node draws to split on. None is all, and "auto"
         half. While `max_bins` is "auto" too, and `learning_rate` is at most 0.3, the node also
         draws the thresholds that it tries.
+    n_candidates : int, None or "auto", default="auto"
+        The thresholds that a node draws in each numeric column. None tries them all.
     max_bins : int or "auto", default="auto"
         The most bins of a numeric column, beside the one for missing values. Up to 255 is fastest.
         "auto" is 255, or fewer for a table that is short and wide.
@@ -39,18 +41,15 @@ _PARAMETERS = f"""\
         Whether gradients are computed once a tree or once a layer.
     tree_shape : {{"regular", "oblivious"}}, default="regular"
         In an oblivious tree, all the nodes of a layer take the same split.
-    multiclass_strategy : {{"auto", "tree_per_class", "diagonal_hessian", "full_hessian"}}, \
-default="auto"
-        With several classes or targets: one tree a round for each, or one for all, whose leaves
-        use the diagonal or the whole of the Hessian. "auto" is "diagonal_hessian".
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 if the prediction must rise with a column, -1 if it must fall, and 0 if it is free.
+    interaction_cst : "pairwise", "no_interactions", list of lists or None, default=None
+        The sets of columns, by name or index, that may meet on one path from a root to a leaf.
+        The columns that no set names make one more set.
 {shared.CATEGORICAL_FEATURES}\
     early_stopping : bool or "auto", default="auto"
         True stops when the held-out score stops rising, and never learns the held-out rows.
         "auto" does so if `fit` is given `X_val`, and otherwise only sizes `n_estimators="auto"`.
-    scoring : str, callable or None, default="loss"
-        What early stopping watches: the loss, a scorer, or for None the `score` method.
     tol : float, default=0.0
         The least rise in the score that counts.
     validation_fraction : float, int or None, default=0.1
@@ -58,6 +57,15 @@ default="auto"
     n_iter_no_change : int or "auto", default="auto"
         Stop after this many rounds without a rise. "auto" is 3 / `learning_rate`, from 10 to 100.
 {shared.LAST_PARAMETERS}"""
+
+_NOT_FOR_RANKING = """\
+    multiclass_strategy : {"auto", "tree_per_class", "diagonal_hessian", "full_hessian"}, \
+default="auto"
+        With several classes or targets: one tree a round for each, or one for all, whose leaves
+        use the diagonal or the whole of the Hessian. "auto" is "diagonal_hessian".
+    scoring : str, callable or None, default="loss"
+        What early stopping watches: the loss, a scorer, or for None the `score` method.
+"""
 
 _ATTRIBUTES = f"""\
     n_iter_ : int
@@ -75,9 +83,10 @@ CLASSIFIER = f"""Gradient-boosted trees for classification, fitted at once or ch
 
     Parameters
     ----------
-    loss : {{"log_loss"}}, default="log_loss"
-        The loss to minimise.
-{shared.CLASS_WEIGHT}{_PARAMETERS}
+    loss : "log_loss" or callable, default="log_loss"
+        The loss to minimise. A function is `loss(y, raw) -> (gradient, hessian)`, in the shape of
+        `raw`. It gets each class as its place in `classes_`, and must treat each row on its own.
+{shared.CLASS_WEIGHT}{_NOT_FOR_RANKING}{_PARAMETERS}
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
@@ -97,12 +106,20 @@ REGRESSOR = f"""Gradient-boosted trees for regression, fitted at once or chunk b
 
     Parameters
     ----------
-    loss : {{"squared_error", "absolute_error", "quantile", "poisson", "gamma"}}, \
-default="squared_error"
-        The loss to minimise. "poisson" needs y >= 0 and "gamma" y > 0; both use a log link.
-    quantile : float or None, default=None
-        For loss="quantile": the share of targets that should lie below the prediction.
-{_PARAMETERS}
+    loss : str or callable, default="squared_error"
+        The loss to minimise: "squared_error", "absolute_error", "huber", "quantile", "poisson",
+        "gamma" or "tweedie". The last three use a log link; "gamma" needs y > 0, and the others
+        y >= 0. A function is `loss(y, raw) -> (gradient, hessian)`, in the shape of `raw`. It must
+        treat each row on its own, and `predict` gives the raw score.
+    quantile : float, list of floats or None, default=None
+        For loss="quantile": the share of targets that should lie below the prediction. A rising
+        list gives a column of predictions for each, and they never cross.
+    huber_delta : float, list of floats or "auto", default="auto"
+        For loss="huber": the error beyond which the loss is linear, for all targets or for each.
+        "auto" is the median distance of a target from the median.
+    tweedie_power : float, default=1.5
+        For loss="tweedie": the variance grows as the mean to this power, between 1 and 2.
+{_NOT_FOR_RANKING}{_PARAMETERS}
     Attributes
     ----------
     n_outputs_ : int
@@ -115,5 +132,28 @@ default="squared_error"
     >>> X, y = make_friedman1(1000, random_state=0)
     >>> model = BoostedTreesRegressor(random_state=0).fit(X[:800], y[:800])
     >>> model.score(X[800:], y[800:]) > 0.9
+    True
+    """
+
+RANKER = f"""LambdaMART: gradient-boosted trees that order the rows within each query.
+
+    `y` holds grades of relevance, from 0 up, and `groups` the query of each row. The trees raise
+    NDCG, in which a grade is its own gain, as in scikit-learn. For gains of 2^grade - 1, pass those
+    as `y`. Whole queries are held out, and the loss that is reported is 1 - NDCG.
+
+    Parameters
+    ----------
+{_PARAMETERS}
+    Attributes
+    ----------
+{_ATTRIBUTES}
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skforest import BoostedTreesRanker
+    >>> X = np.random.default_rng(0).random((1000, 4))
+    >>> grades, query = np.floor(3 * X[:, 0]), np.arange(1000) // 10
+    >>> model = BoostedTreesRanker(random_state=0).fit(X[:800], grades[:800], groups=query[:800])
+    >>> model.score(X[800:], grades[800:], groups=query[800:]) > 0.95
     True
     """

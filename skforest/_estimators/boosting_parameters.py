@@ -1,7 +1,9 @@
 """Check the boosted estimators' parameters, one by one."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,24 @@ from sklearn.metrics import get_scorer_names
 from skforest import _parameters as check
 from skforest._boosting.settings import Settings
 from skforest._data.schema import Schema
-from skforest._limits import MAX_BINS, MAX_DEPTH
+from skforest._limits import MAX_BINS, MAX_DEPTH, MAX_INTERACTION_SETS
 
 AUTO = ("auto",)
 STRATEGIES = ("auto", "tree_per_class", "diagonal_hessian", "full_hessian")
 
 
-def checked_settings(given: Any, losses: tuple[str, ...]) -> Settings:
-    """From an estimator that offers `losses`."""
-    loss = check.choice("loss", given.loss, losses)
+def checked_settings(given: Any, losses: list[str]) -> Settings:
+    """From an estimator that offers `losses`. A parameter that it lacks has its default."""
+    loss = getattr(given, "loss", losses[0])
+    if not (callable(loss) or (isinstance(loss, str) and loss in losses)):
+        check.refuse("loss", loss, f"one of {', '.join(map(repr, losses))}, or a function")
     return Settings(
         loss=loss,
         quantile=_quantile(getattr(given, "quantile", None), loss),
+        huber_delta=_huber_delta(getattr(given, "huber_delta", "auto")),
+        tweedie_power=check.real(
+            "tweedie_power", getattr(given, "tweedie_power", 1.5), 1, 2, "neither"
+        ),
         n_estimators=check.integer("n_estimators", given.n_estimators, 1, also=AUTO),
         learning_rate=check.real("learning_rate", given.learning_rate, closed="neither", also=AUTO),
         max_depth=check.integer("max_depth", given.max_depth, 1, MAX_DEPTH, also=("auto", None)),
@@ -30,6 +38,7 @@ def checked_settings(given: Any, losses: tuple[str, ...]) -> Settings:
         max_features=check.count_or_share(
             "max_features", given.max_features, also=("auto", "sqrt", "log2", None)
         ),
+        n_candidates=check.integer("n_candidates", given.n_candidates, 1, also=("auto", None)),
         max_bins=check.integer("max_bins", given.max_bins, 2, MAX_BINS, also=AUTO),
         subsample=check.real("subsample", given.subsample, 0, 1, "right", also=AUTO),
         l1_regularization=check.real("l1_regularization", given.l1_regularization),
@@ -38,26 +47,42 @@ def checked_settings(given: Any, losses: tuple[str, ...]) -> Settings:
         min_child_weight=check.real("min_child_weight", given.min_child_weight, also=AUTO),
         pruning=check.choice("pruning", given.pruning, ("pre", "post")),
         growing=check.choice("growing", given.growing, ("whole_tree", "layer_by_layer")),
-        tree_shape=check.choice("tree_shape", given.tree_shape, ("regular", "oblivious")),
+        tree_shape=check.choice("tree_shape", given.tree_shape, ("auto", "regular", "oblivious")),
         multiclass_strategy=check.choice(
-            "multiclass_strategy", given.multiclass_strategy, STRATEGIES
+            "multiclass_strategy", getattr(given, "multiclass_strategy", "auto"), STRATEGIES
         ),
         monotonic_cst=_constraints(given.monotonic_cst),
+        interaction_cst=_interactions(given.interaction_cst),
         early_stopping=check.boolean("early_stopping", given.early_stopping, also=AUTO),
-        scoring=_scoring(given.scoring),
+        scoring=_scoring(getattr(given, "scoring", "loss")),
         tol=check.real("tol", given.tol),
         validation_fraction=_validation_fraction(given.validation_fraction),
         n_iter_no_change=check.integer("n_iter_no_change", given.n_iter_no_change, 1, also=AUTO),
+        cv=check.cv(given.cv),
         n_jobs=check.n_jobs(given.n_jobs),
         verbose=check.verbose(given.verbose),
     )
 
 
-def _quantile(value: Any, loss: str) -> float | None:
+def _is_list(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str | Mapping)
+
+
+def _quantile(value: Any, loss: Any) -> Any:
     """Other losses let a quantile pass, so that one grid can search over both."""
-    return check.real(
-        "quantile", value, 0, 1, "neither", also=() if loss == "quantile" else (None,)
-    )
+    if not _is_list(value):
+        also = () if loss == "quantile" else (None,)
+        return check.real("quantile", value, 0, 1, "neither", also=also)
+    shares = tuple(check.real("quantile", share, 0, 1, "neither") for share in value)
+    if not shares or (np.diff(shares) <= 0).any():
+        check.refuse("quantile", value, "a float, or a list of floats in rising order")
+    return shares
+
+
+def _huber_delta(value: Any) -> Any:
+    if _is_list(value):
+        return tuple(check.real("huber_delta", delta, closed="neither") for delta in value)
+    return check.real("huber_delta", value, closed="neither", also=AUTO)
 
 
 def _scoring(value: Any) -> Any:
@@ -82,11 +107,53 @@ def _constraints(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else tuple(map(int, directions))
 
 
-def with_directions(settings: Settings, schema: Schema) -> Settings:
-    """The settings with `monotonic_cst` as one direction for each of the schema's columns."""
-    directions = settings.monotonic_cst
+def _interactions(value: Any) -> Any:
+    if value is None or (isinstance(value, str) and value in ("pairwise", "no_interactions")):
+        return value
+    if not (_is_list(value) and all(map(_is_list, value))):
+        expected = "None, 'pairwise', 'no_interactions', or a list of lists of columns"
+        check.refuse("interaction_cst", value, expected)
+    return tuple(map(tuple, value))
+
+
+def with_columns(settings: Settings, schema: Schema) -> Settings:
+    """The settings with their constraints in terms of the places of the schema's columns."""
+    return replace(
+        settings,
+        monotonic_cst=_directions(settings.monotonic_cst, schema),
+        interaction_cst=_column_sets(settings.interaction_cst, schema),
+    )
+
+
+def _column_sets(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | None:
+    """As in scikit-learn, the columns that no set names make a set of their own."""
+    if given is None:
+        return None
+    columns = range(schema.n_columns)
+    if isinstance(given, str):
+        size = min(2 if given == "pairwise" else 1, len(columns))
+        if math.comb(len(columns), size) > MAX_INTERACTION_SETS:
+            raise ValueError(
+                f"interaction_cst={given!r} makes more sets of these {len(columns):,} columns "
+                f"than the limit, {MAX_INTERACTION_SETS:,}."
+            )
+        return tuple(combinations(columns, size))
+    sets = [{_place(column, schema) for column in listed} for listed in given]
+    sets.append(set(columns).difference(*sets))
+    return tuple(tuple(sorted(found)) for found in sets if found)
+
+
+def _place(column: Any, schema: Schema) -> int:
+    if check.is_integer(column) and 0 <= column < schema.n_columns:
+        return int(column)
+    if column not in (schema.names or ()):
+        raise ValueError(f"interaction_cst names a column that X does not have: {column!r}.")
+    return (schema.names or []).index(column)
+
+
+def _directions(directions: Any, schema: Schema) -> tuple[int, ...] | None:
     if directions is None:
-        return settings
+        return None
     if isinstance(directions, dict):
         names = schema.names or range(schema.n_columns)
         if unknown := [name for name in directions if name not in names]:
@@ -102,4 +169,4 @@ def with_directions(settings: Settings, schema: Schema) -> Settings:
                 f"monotonic_cst constrains column {schema.name(column)!r}, which is categorical "
                 "and has no order."
             )
-    return replace(settings, monotonic_cst=directions)
+    return directions

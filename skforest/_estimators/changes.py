@@ -9,22 +9,31 @@ from typing import Any
 import numpy as np
 
 
+def defaults(estimator: Any) -> dict[str, Any]:
+    """Of skforest's own parameters. Those that a user's subclass adds are its own affair."""
+    return _defaults(estimator.__class__)
+
+
 @cache
-def _reader(init: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    """The names, and a getter of their values that is far quicker than get_params."""
-    names = list(signature(init).parameters)[1:]
-    return names, operator.attrgetter(*names)
+def _defaults(cls: type) -> dict[str, Any]:
+    inits = (vars(base).get("__init__") for base in cls.__mro__)
+    init = next(init for init in inits if init and init.__module__.startswith("skforest."))
+    return {p.name: p.default for p in list(signature(init).parameters.values())[1:]}
+
+
+@cache
+def _getter(cls: type) -> Callable[[Any], tuple[Any, ...]]:
+    """Far quicker than get_params."""
+    return operator.attrgetter(*_defaults(cls))
 
 
 def current(estimator: Any) -> dict[str, Any]:
-    names, values = _reader(type(estimator).__init__)
-    return dict(zip(names, values(estimator), strict=True))
+    return dict(zip(defaults(estimator), _getter(estimator.__class__)(estimator), strict=True))
 
 
 def any_set(estimator: Any, earlier: dict[str, Any]) -> bool:
     """Whether any parameter has been assigned another object, which may yet be an equal one."""
-    values = _reader(type(estimator).__init__)[1](estimator)
-    return not all(map(operator.is_, values, earlier.values()))
+    return not all(map(operator.is_, _getter(estimator.__class__)(estimator), earlier.values()))
 
 
 def refuse(estimator: Any, earlier: dict[str, Any], fixed: Iterable[str], when: str) -> None:
@@ -41,6 +50,8 @@ def same(was: Any, now: Any) -> bool:
     generators = np.random.RandomState | np.random.Generator
     if isinstance(was, generators) and isinstance(now, generators):
         return True  # a copy of one is not equal to it
+    if callable(was) and callable(now):
+        return True  # nor is a function that has been defined again
     if isinstance(was, int | float) and isinstance(now, int | float):
         return was == now and (type(was) is type(now) or was != 1)  # 1 is a count, 1.0 a share
     return was is now or np.array_equal(np.asarray(was, object), np.asarray(now, object))

@@ -1,6 +1,7 @@
 """The random forests: parameters and scikit-learn's conventions."""
 
 import warnings
+from datetime import timedelta
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +10,10 @@ from sklearn.metrics import accuracy_score, r2_score
 from skforest import _parameters as check
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.targets import ClassTargets, Targets
+from skforest._data.tasks import Task, flat
 from skforest._estimators import forest_docs as docs
-from skforest._estimators.base import TreeEnsemble
-from skforest._estimators.fitted import Fitting
+from skforest._estimators.base import Fitting
+from skforest._estimators.streaming import TreeEnsemble
 from skforest._estimators.tasks import TreeClassifier, TreeRegressor
 from skforest._forest.fit import fit_forest, out_of_bag
 from skforest._forest.learner import ForestLearner
@@ -49,6 +50,7 @@ def _checked_settings(given: Any, criteria: tuple[str, ...]) -> ForestSettings:
         max_samples=check.count_or_share("max_samples", given.max_samples, also=(None,)),
         smoothing=check.real("smoothing", given.smoothing, 0, MAX_MAGNITUDE, also=AUTO),
         oob_score=oob_score if callable(oob_score) else check.boolean("oob_score", oob_score),
+        cv=check.cv(given.cv),
         n_jobs=check.n_jobs(given.n_jobs),
         verbose=check.verbose(given.verbose),
     )
@@ -65,27 +67,28 @@ class RandomForest(TreeEnsemble):
         "max_features_per_tree",
     )
 
-    def _settings(self) -> ForestSettings:
-        return _checked_settings(self, self._criteria)
+    @classmethod
+    def _settings(cls, given: Any) -> ForestSettings:
+        return _checked_settings(given, cls._criteria)
 
     def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
-        settings, n_classes = fitting.settings, fitting.targets.n_classes
+        settings = fitting.settings
         check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
-        model = fit_forest(batch, settings, n_classes, fitting.seed, fitting.warm)
+        model = fit_forest(batch, settings, fitting.task, fitting.seed, fitting.warm)
         return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
 
     def _learner(
         self,
         settings: ForestSettings,
         schema: Schema,
-        targets: Targets,
+        task: Task,
         seed: int,
         model: Ensemble | None,
         state: dict[str, Any] | None = None,
     ) -> ForestLearner:
-        n_classes = targets.n_classes
+        n_classes = task.n_values * task.is_one_hot
         if state is None or model is None:
-            return ForestLearner(settings, n_classes, n_classes or targets.n_outputs, seed, model)
+            return ForestLearner(settings, n_classes, task.n_values, seed, model)
         return ForestLearner.restore(state, settings, n_classes, seed, model, schema.n_levels)
 
     def _by_tree(self, name: str) -> np.ndarray:
@@ -136,21 +139,19 @@ def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
 
 def _out_of_bag(model: Ensemble, batch: Rows, fitting: Fitting) -> dict[str, Any]:
     """The attributes that `oob_score` asks for. A row that was not predicted has NaN."""
-    settings, targets = fitting.settings, fitting.targets
-    outputs = out_of_bag(model, batch, settings, targets.n_classes, fitting.seed)
+    settings, task = fitting.settings, fitting.task
+    outputs = out_of_bag(model, batch, settings, task, fitting.seed)
     known = ~np.isnan(outputs[:, 0])
     if not known.all():
         message = "Some rows were learnt by every tree and have no OOB score. Use more trees."
         warnings.warn(message, UserWarning, stacklevel=5)
     by_row = np.full((len(fitting.kept), outputs.shape[1]), np.nan)
     by_row[fitting.kept] = outputs
-    if isinstance(targets, ClassTargets):
-        name, metric = "oob_decision_function_", accuracy_score
-        true, predicted = (targets.classes[c] for c in (batch.codes, outputs.argmax(axis=1)))
+    if task.classes is None:
+        name, metric, by_row = "oob_prediction_", r2_score, flat(by_row)
     else:
-        name, metric = "oob_prediction_", r2_score
-        tables = batch.y, outputs, by_row
-        true, predicted, by_row = (t[:, 0] if t.shape[1] == 1 else t for t in tables)
+        name, metric = "oob_decision_function_", accuracy_score
+    true, predicted = task.original(batch.y), task.decode(outputs)
     metric = settings.oob_score if callable(settings.oob_score) else metric
     score = metric(true[known], predicted[known]) if known.any() else np.nan
     return {name: by_row, "oob_score_": score}
@@ -181,8 +182,11 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
         warm_start: bool = False,
-        replay_size: int = 100_000,
-        half_life: float | str | None = None,
+        cv: Any = "auto",
+        max_memory: int | str = "1GB",
+        replay_size: int | str = "auto",
+        half_life: float | timedelta | str | None = None,
+        label_delay: int | timedelta = 0,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -205,8 +209,11 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.warm_start = warm_start
+        self.cv = cv
+        self.max_memory = max_memory
         self.replay_size = replay_size
         self.half_life = half_life
+        self.label_delay = label_delay
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -236,8 +243,11 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         oob_score: Any = False,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
-        replay_size: int = 100_000,
-        half_life: float | str | None = None,
+        cv: Any = "auto",
+        max_memory: int | str = "1GB",
+        replay_size: int | str = "auto",
+        half_life: float | timedelta | str | None = None,
+        label_delay: int | timedelta = 0,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -259,8 +269,11 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         self.oob_score = oob_score
         self.categorical_features = categorical_features
         self.warm_start = warm_start
+        self.cv = cv
+        self.max_memory = max_memory
         self.replay_size = replay_size
         self.half_life = half_life
+        self.label_delay = label_delay
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

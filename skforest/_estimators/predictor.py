@@ -11,12 +11,15 @@ from sklearn.exceptions import NotFittedError
 from skforest import _parameters
 from skforest._data.schema import Schema
 from skforest._data.table import Table
-from skforest._data.targets import Targets
+from skforest._data.tasks import Task
 from skforest._estimators.fitted import Fitted
 from skforest._explain import contributions
 from skforest._model.ensemble import Ensemble
 from skforest._stream.policy import Stream
 from skforest._threads import thread_count
+
+# The fitted attributes that one fit may set and the next not.
+OPTIONAL = {"feature_names_in_", "oob_score_", "oob_prediction_", "oob_decision_function_"}
 
 
 class Predictor(BaseEstimator):
@@ -25,14 +28,26 @@ class Predictor(BaseEstimator):
     _fitted: Fitted | None = None
     n_jobs: int | None
 
-    def _attributes(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
-
     def _assign(self, fitted: Fitted, attributes: dict[str, Any]) -> None:
         """Swap in all the fitted state at once."""
-        stale = self._attributes()
-        others = {name: value for name, value in vars(self).items() if name not in stale}
+        others = {name: value for name, value in vars(self).items() if name not in OPTIONAL}
         self.__dict__ = others | attributes | fitted.attributes() | {"_fitted": fitted}
+
+    def _twin(self, fitted: Fitted, cls: Any = None) -> Any:
+        """An estimator like this one, or of the class `cls`, that holds another model."""
+        twin = (cls or type(self))(**self.get_params(deep=False))
+        own = {k: v for k, v in vars(self).items() if k != "_fitted" and "callback" not in k}
+        # A metadata request refers to its estimator, so that reference must become the twin.
+        twin.__dict__.update(copy.deepcopy(own, {id(self): twin}), _fitted=fitted)
+        twin.__dict__.update(fitted.attributes())
+        return twin
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn's clone would keep this model alive through its metadata request."""
+        twin = super().__sklearn_clone__()
+        if request := vars(self).get("_metadata_request"):
+            twin._metadata_request = copy.deepcopy(request, {id(self): twin})
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -50,8 +65,8 @@ class Predictor(BaseEstimator):
         return self._require_fitted().schema
 
     @property
-    def _targets(self) -> Targets:
-        return self._require_fitted().targets
+    def _task(self) -> Task:
+        return self._require_fitted().task
 
     @property
     def _model(self) -> Ensemble:
@@ -109,7 +124,7 @@ class Predictor(BaseEstimator):
         model = fitted.model
         with model.lock:
             table = fitted.schema.read(X, self)
-            first = model.n_outputs - 1 if fitted.targets.n_classes == 2 else 0
+            first = fitted.task.first_explained_output(model.n_outputs)
             n_threads = self._n_threads(contributions.work(model, table))
             return contributions.contributions(
                 model, table, range(first, model.n_outputs), n_threads
@@ -126,10 +141,7 @@ class Predictor(BaseEstimator):
         frozen : object
             A new estimator. This one is unchanged.
         """
-        twin = object.__new__(type(self))
-        twin.__dict__ = copy.deepcopy({k: v for k, v in vars(self).items() if k != "_fitted"})
-        twin._fitted = self._require_fitted().frozen()
-        return twin
+        return self._twin(self._require_fitted().frozen())
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -9,9 +9,8 @@ from sklearn.metrics import check_scoring
 from skforest._boosting.local import LocalShard
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.targets import ClassTargets
-from skforest._estimators.base import TreeEnsemble
-from skforest._estimators.fitted import Fitted, Fitting
+from skforest._estimators.base import Fitter, Fitting
+from skforest._estimators.fitted import Fitted
 from skforest._model.ensemble import ALL_TREES, Ensemble
 
 # The training score is only reported, so it is taken on about this many rows.
@@ -37,10 +36,9 @@ class _Remembering(Ensemble):
 class EstimatorScorer:
     """A `stopping.Scorer`. The X that it shows a scorer is numbers, with levels as their codes."""
 
-    def __init__(self, estimator: TreeEnsemble, fitting: Fitting, shard: LocalShard) -> None:
+    def __init__(self, estimator: Fitter, fitting: Fitting, shard: LocalShard) -> None:
         self._scorer = check_scoring(estimator, fitting.settings.scoring)
-        self._twin: Any = object.__new__(type(estimator))
-        self._twin.__dict__ = dict(vars(estimator))
+        self._twin: Any = type(estimator)(**estimator.get_params(deep=False))
         self._fitting, self._shard = fitting, shard
         self._models: dict[bool, _Remembering] = {}
 
@@ -50,18 +48,16 @@ class EstimatorScorer:
             rows = self._shard.rows(held_out)
             step = 1 if held_out else 1 + len(rows) // (TRAIN_ROWS + 1)
             known = self._models[held_out] = _Remembering(model, self._shard.take(rows[::step]))
-        batch, targets = known.batch, self._fitting.targets
+        batch, task = known.batch, self._fitting.task
         table = batch.table
         X = table.to_csr() if table.is_sparse else table.values
 
         def evaluate(rows: Any, method: Callable[[Ensemble, Table, int], Any]) -> Any:
             return method(known, table if rows is X else _table_like(table, rows), 1)
 
-        self._twin._assign(Fitted(self._fitting.schema, targets, known, {}, 0), {})
+        self._twin._assign(Fitted(self._fitting.schema, task, known, {}, 0), {})
         self._twin._evaluate = evaluate
-        y = batch.y[:, 0] if batch.y.shape[1] == 1 else batch.y
-        if isinstance(targets, ClassTargets):
-            y = targets.classes.take(batch.codes)
+        y = task.original(batch.y)
         weights = {} if (batch.weight == 1).all() else {"sample_weight": batch.weight}
         return float(self._scorer(self._twin, X, y, **weights))
 

@@ -1,4 +1,4 @@
-"""The parts of the docstrings that all four estimators share."""
+"""The parts of the docstrings that all the estimators share."""
 
 CATEGORICAL_FEATURES = """\
     categorical_features : "from_dtype", None or array-like, default="from_dtype"
@@ -14,11 +14,18 @@ CLASS_WEIGHT = """\
 LAST_PARAMETERS = """\
     warm_start : bool, default=False
         Whether `fit` adds trees to the fitted model, up to `n_estimators`.
-    replay_size : int, default=100_000
+    cv : "auto", int, splitter or list of splits, default="auto"
+        How rows are held out for the automatic choices. "auto" takes the latest rows if there are
+        `timestamps`, whole `groups` if there are those, and otherwise runs of neighbouring rows.
+    max_memory : int or str, default="1GB"
+        The ceiling, in bytes or as text with a unit, on what a stream or a fit from disk holds.
+    replay_size : int or "auto", default="auto"
         The most rows that `partial_fit` stores to regrow trees from. With 0 it stores none.
     half_life : float, "auto" or None, default=None
         In `partial_fit`, the number of rows after which a row's weight has halved. "auto" follows
         the error on new rows, and None never forgets.
+    label_delay : int or timedelta, default=0
+        How long after a prediction its label is learnt, in rows or in time.
     n_jobs : int or None, default=None
         Threads. None uses every core that the process may. The model does not depend on it.
     random_state : int, Generator, RandomState or None, default=None

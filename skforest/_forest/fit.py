@@ -4,6 +4,7 @@ import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
+from skforest._data.tasks import Task
 from skforest._forest import pilot
 from skforest._forest.grower import (
     ForestGrower,
@@ -22,10 +23,10 @@ from skforest._threads import thread_count
 
 
 def fit_forest(
-    batch: Rows, settings: ForestSettings, n_classes: int, seed: int, warm: Ensemble | None
+    batch: Rows, settings: ForestSettings, task: Task, seed: int, warm: Ensemble | None
 ) -> Ensemble:
     """The trees of `warm`, and new ones up to `n_estimators`."""
-    shape = settings.shape(batch, n_classes)
+    shape = settings.shape(batch, task.n_values * task.is_one_hot)
     settings = pilot.resolve(settings, pilot.choose(batch, settings, shape, seed))
     rules, columns = settings.rules(shape, len(batch)), transposed(batch.table)
     smoothing = smoothing_weight(settings, batch)
@@ -53,10 +54,10 @@ def averaged(trees: list[Tree]) -> Ensemble:
 
 
 def out_of_bag(
-    model: Ensemble, batch: Rows, settings: ForestSettings, n_classes: int, seed: int
+    model: Ensemble, batch: Rows, settings: ForestSettings, task: Task, seed: int
 ) -> np.ndarray:
     """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
-    shape = settings.shape(batch, n_classes)
+    shape = settings.shape(batch, task.n_values * task.is_one_hot)
     rules = pilot.resolve(settings, pilot.DEFAULT).rules(shape, len(batch))
     rules["clock"] = len(batch)
     sums, shares = np.zeros((len(batch), model.n_outputs)), np.zeros((len(batch), 1))

@@ -52,6 +52,7 @@ class ForestSettings:
     max_samples: int | float | None = None
     smoothing: Any = 0.0
     oob_score: Any = False
+    cv: Any = "auto"
     n_jobs: int | None = None
     verbose: int = 0
 

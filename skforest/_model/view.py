@@ -44,4 +44,4 @@ def viewing(estimator: Any) -> Iterator[View]:
         )
     fitted = estimator._require_fitted()
     with fitted.model.lock:
-        yield View(fitted.model, fitted.schema, getattr(fitted.targets, "classes", None))
+        yield View(fitted.model, fitted.schema, fitted.task.classes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skforest._data.rows import Rows
-from skforest._data.targets import balanced_weights
+from skforest._data.tasks import balanced_weights
 from skforest._kernels.common.tallies import with_rows
 from skforest._saved import checked, checked_array, checked_int, saved_array
 from skforest._stream.order import is_out_of_line

@@ -11,13 +11,15 @@ from distributed import Client, get_client
 import skforest
 from skforest import _parameters
 from skforest._boosting import fitting as boosting
-from skforest._boosting.losses import Loss
 from skforest._boosting.settings import Settings
 from skforest._data.rows import Rows
-from skforest._estimators.base import TreeEnsemble
-from skforest._estimators.boosting import BoostedTrees, loss_of
-from skforest._estimators.boosting_parameters import with_directions
+from skforest._estimators.base import Given
+from skforest._estimators.boosting import BoostedTrees
+from skforest._estimators.boosting_parameters import with_columns
 from skforest._estimators.forest import check_fit
+from skforest._estimators.streaming import TreeEnsemble
+from skforest._losses.base import Loss
+from skforest._losses.choice import loss_for
 from skforest._model.ensemble import Ensemble
 from skforest._stream.policy import StreamSettings
 from skforest.dask import _forest, _predictions
@@ -51,24 +53,24 @@ class _OnCluster(TreeEnsemble):
         """The model, and further fitted attributes."""
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, validation: Part | None = None) -> Self:
-        self._checked_settings()
+    def _fit(self, given: Given, validation: Given | None = None) -> Self:
+        X, y, sample_weight = given.X, given.y, given.metadata["sample_weight"]
         for name, value in self._only.items():
             if getattr(self, name) != value:
                 _parameters.refuse(name, getattr(self, name), f"{value!r} on a cluster")
         parts, client = aligned(X, y, sample_weight), _client()
 
-        targets = learn_targets(y, self._target_type)
-        class_weight = self._stream_settings(targets).class_weight
-        given = [delayed(v, traverse=False) for v in (self.categorical_features, class_weight)]
-        surveys = [delayed(Survey.of)(part, targets, *given) for part in parts]
+        targets = learn_targets(y, self._tasks[0])
+        class_weight = self._checked_settings_of_stream(self, targets)[1].class_weight
+        options = [delayed(v, traverse=False) for v in (self.categorical_features, class_weight)]
+        surveys = [delayed(Survey.of)(part, targets, *options) for part in parts]
         survey = merged(surveys, Survey.merge).compute(scheduler=client)
         reader = survey.reader(targets, class_weight)
         shared = delayed(reader, traverse=False)
 
         held_out = []
         if validation is not None:
-            others = aligned(*validation)
+            others = aligned(validation.X, validation.y, validation.metadata["sample_weight"])
             counts = [shared.count(part) for part in others]
             held_out = _batches(shared, others, dask.compute(*counts, scheduler=client))
             if not held_out:
@@ -76,11 +78,11 @@ class _OnCluster(TreeEnsemble):
 
         seed, learnt = _parameters.seed(self.random_state), _batches(shared, parts, survey.sizes)
         model, attributes = self._fit_on(client, reader, learnt, held_out, seed)
-        totals = survey.class_totals if targets.n_classes else None
+        totals = survey.class_totals if targets.is_one_hot else None
         self._keep(reader.schema, targets, model, seed, sum(survey.sizes), totals, attributes)
         return self
 
-    def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> NoReturn:
+    def _partial_fit(self, given: Given, classes: Any = None) -> NoReturn:
         raise NotImplementedError(
             "partial_fit does not run on a cluster. Call it on the result of to_local()."
         )
@@ -93,26 +95,22 @@ class _OnCluster(TreeEnsemble):
         estimator : object
             It pickles without Dask, and can go on with `partial_fit`.
         """
-        return self._as_local(self.freeze())
-
-    def _as_local(self, source: TreeEnsemble) -> Any:
-        local = object.__new__(self._local_type)
-        local.__dict__ = dict(vars(source))
-        return local
+        return self._twin(self._require_fitted().frozen(), self._local_type)
 
     def _for_tasks(self) -> Any:
         """A plain estimator with the same model. A task takes one thread unless told otherwise."""
-        self._require_fitted()
-        return self._as_local(self).set_params(n_jobs=self.n_jobs or 1)
+        return self._twin(self._require_fitted(), self._local_type).set_params(
+            n_jobs=self.n_jobs or 1
+        )
 
     predict = _lazy("predict")
     predict_contributions = _lazy("predict_contributions")
     apply = _lazy("apply")
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:
         """The accuracy of a classifier or the R² of a regressor, computed where the rows are."""
         if not dask.is_dask_collection(X):
-            return self._local_type.score(self, X, y, sample_weight)
+            return self._local_type.score(self, X, y, sample_weight, **metadata)
         return _predictions.score(self._for_tasks(), X, y, sample_weight)
 
 
@@ -122,11 +120,17 @@ class _Forest(_OnCluster):
     def _fit_on(
         self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
     ) -> tuple[Ensemble, dict[str, Any]]:
-        settings, targets, n_rows = self._settings(), reader.targets, sum(n for _, n in learnt)
+        settings, targets, n_rows = self._settings(self), reader.targets, sum(n for _, n in learnt)
         check_fit(settings, n_rows, 0)
         settings = replace(settings.for_stream_of(n_rows), n_jobs=settings.n_jobs or 1)
-        stream_settings = StreamSettings(self.replay_size, None, None, settings.n_jobs, 0)
-        shape = targets.n_classes, targets.n_classes or targets.n_outputs, reader.schema.n_levels
+        stream_settings = StreamSettings(
+            self._checked_settings_of_stream(self, targets)[1].replay_size,
+            None,
+            None,
+            settings.n_jobs,
+            0,
+        )
+        shape = targets.n_values * targets.is_one_hot, targets.n_values, reader.schema.n_levels
         plan = _forest.Plan(settings, stream_settings, *shape, seed)
         return _forest.fit_forest(client, [batch for batch, _ in learnt], n_rows, plan), {}
 
@@ -137,8 +141,8 @@ class _Boosting(_OnCluster, BoostedTrees):
     def _fit_on(
         self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
     ) -> tuple[Ensemble, dict[str, Any]]:
-        settings: Settings = with_directions(self._settings(), reader.schema)
-        loss, parts = loss_of(settings, reader.targets), learnt + held_out
+        settings: Settings = with_columns(self._settings(self), reader.schema)
+        loss, parts = loss_for(reader.targets, settings), learnt + held_out
         first_rows = list(accumulate((n for _, n in parts), initial=0))
         batches = {}
         for index, (batch, n_rows) in enumerate(parts):
@@ -164,7 +168,7 @@ def _batches(reader: Delayed, parts: list[Part], sizes: Any) -> Batches:
 
 
 def _checked(batch: Rows, loss: Loss) -> Rows:
-    loss.check_targets(batch.y)
+    loss.check_rows(batch)
     return batch
 
 

@@ -14,7 +14,7 @@ from skforest._data.inputs import Inputs
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
-from skforest._data.targets import ClassTargets, NumberTargets, Targets, balanced_weights
+from skforest._data.tasks import Classes, Regression, Task, balanced_weights
 
 # Results merged by one task. It is fixed, so that the number of workers changes no sum.
 FAN_IN = 16
@@ -67,7 +67,7 @@ class Reader:
     """Turns a partition into the batch that learners get. Every task carries one."""
 
     schema: Schema
-    targets: Targets
+    targets: Task
     class_weights: Any  # by code, or None
 
     def batch(self, part: Part) -> Rows:
@@ -80,7 +80,9 @@ class Reader:
         return int(np.count_nonzero(self._weighted(part, self.class_weights).weight))
 
     def _weighted(self, part: Part, class_weights: Any) -> Inputs:
-        rows = Inputs.read(self.schema.open(part[0]), part[1], part[2], self.targets)
+        rows = Inputs.read(
+            self.schema.open(part[0]), part[1], {"sample_weight": part[2]}, self.targets
+        )
         return rows if class_weights is None else rows.weighted(class_weights)
 
 
@@ -93,11 +95,11 @@ class Survey:
     class_totals: Any
 
     @classmethod
-    def of(cls, part: Part, targets: Targets, categorical_features: Any, class_weight: Any) -> Self:
+    def of(cls, part: Part, targets: Task, categorical_features: Any, class_weight: Any) -> Self:
         if _is_void(part):
             return cls(None, [0], 0)
         source = open_source(part[0])
-        rows = Inputs.read(source, part[1], part[2], targets)
+        rows = Inputs.read(source, part[1], {"sample_weight": part[2]}, targets)
         totals = rows.class_totals()
         if isinstance(class_weight, tuple):
             rows = rows.weighted(class_weight)
@@ -115,7 +117,7 @@ class Survey:
             sum(survey.class_totals for survey in surveys),
         )
 
-    def reader(self, targets: Targets, class_weight: Any) -> Reader:
+    def reader(self, targets: Task, class_weight: Any) -> Reader:
         if self.schema is None:
             raise ValueError("There is nothing to learn: X has no rows, or all weights are zero.")
         if class_weight == "balanced":
@@ -123,16 +125,16 @@ class Survey:
         return Reader(self.schema, targets, class_weight)
 
 
-def learn_targets(y: Any, kind: type[Targets]) -> Targets:
-    if kind is NumberTargets:
-        return NumberTargets(y.shape[1] if y.ndim == 2 else 1)
+def learn_targets(y: Any, kind: type[Task]) -> Task:
+    if kind is Regression:
+        return Regression(y.shape[1] if y.ndim == 2 else 1)
     found = dask.compute(*[delayed(_classes)(part) for part in partitions(y, "y")])
     labels = [classes for classes in found if len(classes)]
-    return ClassTargets.learn(np.concatenate(labels) if labels else [])
+    return Classes.learn(np.concatenate(labels) if labels else [])
 
 
 def _classes(y: Any) -> np.ndarray:
-    return ClassTargets.learn(y).classes if len(y) else np.empty(0)
+    return Classes.learn(y).classes if len(y) else np.empty(0)
 
 
 def _is_void(part: Part) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.base import is_classifier
 
-from skforest._data.targets import read_weights
+from skforest._data.metadata import read_weights
 from skforest.dask._partitions import Part, aligned, partitions
 
 
@@ -55,7 +55,7 @@ def _sums(model: Any, part: Part) -> tuple[Any, ...] | None:
     weight, predicted = read_weights(sample_weight, len(y)), model.predict(X)
     if is_classifier(model):
         return weight.sum(), np.average(predicted != np.ravel(y), 0, weight), 0, 0
-    true = model._targets.encode(y)
+    true = model._task.encode(y)
     mean = np.average(true, 0, weight)
     squares = np.square(predicted.reshape(true.shape) - true), np.square(true - mean)
     error, variance = (np.average(values, 0, weight) for values in squares)

@@ -15,12 +15,12 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from distributed import Client
 
-from skforest._boosting.losses import Loss
 from skforest._boosting.shard import QUANTILE_GRID, Summary, merge_quantiles
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
+from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest.dask import _worker
 from skforest.dask._partitions import merged
@@ -54,6 +54,9 @@ class ClusterShard:
         if self._log:
             return Summary.merge(self._each("summary"))
         return self._on_raw_rows("summary", (), self._batches, Summary.merge)
+
+    def derivative_sums(self, baseline: np.ndarray) -> np.ndarray:
+        return np.sum(self._each("derivative_sums", baseline), axis=0)
 
     def sketch(self, max_bins: int) -> Sketch:
         learnt = [place for place in self._batches if not place.is_held_out]

@@ -12,9 +12,9 @@ import numpy as np
 from distributed import Worker, get_worker
 
 from skforest._boosting.local import LocalShard
-from skforest._boosting.losses import Loss
 from skforest._data.rows import Rows
 from skforest._kernels.boosting.histogram import aligned_empty
+from skforest._losses.base import Loss
 
 Call = tuple[str, tuple[Any, ...]]  # a method of `Shard`, and its arguments
 

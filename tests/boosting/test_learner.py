@@ -6,7 +6,8 @@ from support.boosting import classes_of
 from support.estimators import update
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor
-from skforest._boosting.losses import Loss
+from skforest._data.rows import Rows
+from skforest._losses.choice import loss_for
 
 RNG = np.random.default_rng(0)
 X = RNG.random((6000, 3))
@@ -21,10 +22,13 @@ def streamed(model, target, first=0):
 
 
 def held_out_loss(model, target):
-    settings = model._settings()
-    loss = Loss.named(settings.loss, settings.quantile, getattr(model, "n_classes_", 0), 1)
-    raw = model._model.raw(model._schema.read(X[4000:]), 1)
-    return loss.values(target[4000:, None], raw).mean()
+    table = model._schema.read(X[4000:])
+    rows = Rows(table, model._task.encode(target[4000:]), np.ones(table.n_rows))
+    return (
+        loss_for(model._task, model._settings(model))
+        .values(rows, model._model.raw(table, 1))
+        .mean()
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skforest._boosting.local import LocalShard
-from skforest._boosting.losses import Loss
 from skforest._boosting.shard import QUANTILE_GRID, StaleStampError, merge_quantiles
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.table import Table
+from skforest._data.tasks import Regression
 from skforest._kernels.boosting.histogram import aligned_empty
+from skforest._losses.regression import SquaredError
 from skforest._model.ensemble import Ensemble
 
 N_ROWS, N_COLUMNS = 5000, 11
@@ -29,7 +30,7 @@ def started(form=np.asarray, n_outputs=1, spread=1.0, n_jobs=1):
     numeric = np.zeros(N_COLUMNS, np.int32)
     table = Table(X, numeric) if form is np.asarray else Table.from_csr(form(X), numeric)
     batch = Rows(table, rng.normal(size=(N_ROWS, n_outputs)), np.ones(N_ROWS))
-    shard = LocalShard(batch, Loss("squared_error", n_outputs), n_jobs)
+    shard = LocalShard(batch, SquaredError(Regression(n_outputs)), n_jobs)
     bins, layout = Bins.of(shard.sketch(255), 255), Layout.of(N_ROWS, n_outputs, spread=spread)
     shard.bin(bins)
     shard.start(Ensemble(np.zeros(n_outputs), "identity"), layout, 1.0)

@@ -4,6 +4,7 @@ from support import forests
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
+from skforest._data.tasks import Classes, Regression
 from skforest._forest import pilot
 from skforest._forest.fit import fit_forest
 from skforest._forest.settings import ForestSettings
@@ -25,7 +26,13 @@ def restrained(tree, X, min_samples_split, smoothing):
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_losses_are_those_of_trees_that_were_held_back(n_classes):
     batch, new = (forests.mixed_batch(200, n_classes, seed=seed) for seed in (0, 1))
-    trees = fit_forest(batch, ForestSettings(3), n_classes, 0, None).trees
+    trees = fit_forest(
+        batch,
+        ForestSettings(3),
+        Classes(np.arange(n_classes)) if n_classes else Regression(2),
+        0,
+        None,
+    ).trees
     ladder = np.array([(2, 0), (10, 1), (40, 3)], float)
     rules = forests.rules_for(new, n_classes)
     errors, variances = restrained_losses(trees, new, rules, ladder, 2)

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from skforest._data.targets import ClassTargets, NumberTargets, balanced_weights, read_weights
+from skforest._data.metadata import read_weights
+from skforest._data.tasks import Classes, Regression, balanced_weights
 
 
 @pytest.mark.parametrize("copies", [1, 20])
@@ -13,9 +14,9 @@ from skforest._data.targets import ClassTargets, NumberTargets, balanced_weights
 @pytest.mark.parametrize("labels", [["b", "a"], [True, False], [7, -3], [5, 2], [2.0, 1.0]])
 def test_labels_get_the_code_of_their_sorted_place(labels, form, copies):
     y = form(labels * copies)
-    targets = ClassTargets.learn(y)
+    targets = Classes.learn(y)
     assert_array_equal(targets.encode(y), [[1], [0]] * copies)
-    restored = ClassTargets.restore(targets.state()).classes
+    restored = Classes.restore(targets.state()).classes
     assert restored.dtype == targets.classes.dtype
     assert list(map(repr, restored.tolist())) == list(map(repr, labels[::-1]))
 
@@ -37,11 +38,11 @@ def test_labels_get_the_code_of_their_sorted_place(labels, form, copies):
 )
 def test_unusable_labels_are_refused(y, message):
     with pytest.raises(ValueError, match=message):
-        ClassTargets.learn(y)
+        Classes.learn(y)
 
 
 def test_classes_may_be_repeated_in_any_order_but_not_changed():
-    targets = ClassTargets.learn([1, 2])
+    targets = Classes.learn([1, 2])
     for classes in ([2, 1], {1, 2}, np.array([1.0, 2.0]), range(1, 3), pd.Series([2, 1, 2])):
         targets.check_same(classes)
     with pytest.raises(ValueError, match="not the same"):
@@ -51,7 +52,7 @@ def test_classes_may_be_repeated_in_any_order_but_not_changed():
 @pytest.mark.parametrize("weights", ["even", {"c": 2}, {"a": -1}, {"a": np.nan}, {"a": 0, "b": 0}])
 def test_unusable_class_weights_are_refused(weights):
     with pytest.raises(ValueError, match="class_weight"):
-        ClassTargets.learn(["a", "b"]).class_weights(weights)
+        Classes.learn(["a", "b"]).class_weights(weights)
 
 
 def test_balanced_weights_even_out_the_classes_that_have_rows():
@@ -64,7 +65,7 @@ def test_balanced_weights_even_out_the_classes_that_have_rows():
 )
 def test_unusable_numbers_are_refused(y, message):
     with pytest.raises(ValueError, match=message):
-        NumberTargets(1).encode(y)
+        Regression(1).encode(y)
 
 
 def test_one_weight_serves_every_row():

@@ -1,28 +1,33 @@
-"""Targets and weights: checked, and turned into the float64 arrays of a Rows."""
+"""What the targets are. A task encodes them, decodes a model's outputs, and nothing else asks."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from skforest import _limits, _parameters
 from skforest._data.cells import FEW_ROWS, Kind, factorize, of_array
-from skforest._data.levels import odd_one_out
+from skforest._data.metadata import real_numbers, refuse_missing, target_array, target_name
 
 
-class NumberTargets:
-    """The targets of a regressor."""
+class Task:
+    """Its methods suit targets that are numbers, one for each output, unless overridden."""
 
-    n_classes = 0
+    name: ClassVar[str]  # in a saved model
+    # Whether the encoded y is one code, which stands for a one-hot vector of `n_values`.
+    is_one_hot: ClassVar[bool] = False
+    # Whether a target has a meaning only beside those of its group, which must then stay whole.
+    whole_groups: ClassVar[bool] = False
+    classes: np.ndarray | None = None  # of a classifier: the names of its outputs
 
-    def __init__(self, n_outputs: int) -> None:
-        self.n_outputs = n_outputs
+    def __init__(self, n_values: int) -> None:
+        self.n_values = n_values  # predicted for a row
+        self.n_targets = 1 if self.is_one_hot else n_values  # columns of the encoded y
 
     @classmethod
     def learn(cls, y: Any) -> Self:
-        values = _as_array(y)
+        values = target_array(y)
         n_outputs = values.shape[1] if values.ndim == 2 else 1
         if not 1 <= n_outputs <= _limits.MAX_OUTPUTS:
             raise ValueError(
@@ -32,36 +37,122 @@ class NumberTargets:
         return cls(n_outputs)
 
     def encode(self, y: Any) -> np.ndarray:
-        values = _as_array(y)
-        if (values.shape[1:] or (1,)) != (self.n_outputs,):
+        """The caller's y, checked, as C-ordered float64 of shape (n_rows, n_targets)."""
+        values = target_array(y)
+        if (values.shape[1:] or (1,)) != (self.n_targets,):
             raise ValueError(
-                f"y has the shape {values.shape}, but the model has {self.n_outputs} output(s)."
+                f"y has the shape {values.shape}, but the model has {self.n_targets} output(s)."
             )
-        return _real_numbers(values, _name_of(y)).reshape(len(values), self.n_outputs)
+        return real_numbers(values, target_name(y)).reshape(len(values), self.n_targets)
+
+    def original(self, y: np.ndarray) -> np.ndarray:
+        """The inverse of `encode`."""
+        return flat(y)
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        """What `predict` gives for a model's outputs."""
+        return flat(outputs)
+
+    def dense(self, y: np.ndarray) -> np.ndarray:
+        """The outputs of a perfect model, (n_rows, n_values)."""
+        return y
+
+    def totals(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The weighted sum of `dense(y)`."""
+        return (np.ascontiguousarray(y.T) * weight).sum(axis=1)
+
+    def strata(self, y: np.ndarray) -> np.ndarray | None:
+        """A small whole number for each row, if a sample should keep the share of each."""
+        return None
+
+    def class_weights(self, class_weight: Any) -> tuple[float, ...] | str | None:
+        """The parameter, checked, with a dict turned into a weight for each code."""
+        if class_weight is not None:
+            _parameters.refuse("class_weight", class_weight, "None unless a row has just one class")
+        return None
+
+    def first_explained_output(self, n_outputs: int) -> int:
+        """Of a model's raw scores, those from this one on get contributions."""
+        return 0
+
+    def attributes(self) -> dict[str, Any]:
+        """Those that scikit-learn reads of a fitted estimator."""
+        named = (
+            {} if self.classes is None else {"classes_": self.classes, "n_classes_": self.n_values}
+        )
+        return named | {"n_outputs_": self.n_targets}
 
     def state(self) -> dict[str, Any]:
-        return {"n_outputs": self.n_outputs}
+        return {"task": self.name, "n_outputs": self.n_values}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
         return cls(_parameters.integer("n_outputs", state["n_outputs"], 1, _limits.MAX_OUTPUTS))
 
 
-class ClassTargets:
-    """The labels of a classifier. A class's code is its place in the sorted `classes`."""
+class Regression(Task):
+    name = "regression"
 
-    n_outputs = 1
+
+class Ranks(Task):
+    """A grade of relevance for each row. Only the order of the outputs within a group counts."""
+
+    name = "ranks"
+    whole_groups = True
+
+    @classmethod
+    def learn(cls, y: Any) -> Self:
+        return cls(1)
+
+    def encode(self, y: Any) -> np.ndarray:
+        grades = super().encode(y)
+        if (least := grades.min(initial=0)) < 0:
+            raise ValueError(f"Grades of relevance must be at least 0, but y holds {least:g}.")
+        return grades
+
+
+class Labels(Task):
+    """Multi-label classification: a column of 0 and 1 for each label."""
+
+    name = "labels"
+
+    def __init__(self, n_values: int) -> None:
+        super().__init__(n_values)
+        self.classes = np.arange(n_values)
+
+    def encode(self, y: Any) -> np.ndarray:
+        marks = super().encode(y)
+        if len(others := marks[(marks != 0) & (marks != 1)]):
+            raise ValueError(
+                f"A y of several columns is multi-label, and must hold 0 and 1, but it holds "
+                f"{others[0]:g}. For several columns of classes, use MultiOutputClassifier."
+            )
+        return marks
+
+    def original(self, y: np.ndarray) -> np.ndarray:
+        return y.astype(np.int64)
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs > 0.5).astype(np.int64)
+
+
+class Classes(Task):
+    """One class for each row. Its code is its place in the sorted `classes`."""
+
+    name = "classes"
+    is_one_hot = True
+    classes: np.ndarray
 
     def __init__(self, classes: np.ndarray) -> None:
+        super().__init__(len(classes))
         self.classes = classes
-        self.n_classes = len(classes)
         self._labels = classes.tolist()
         self._codes = {label: float(code) for code, label in enumerate(self._labels)}
 
     @classmethod
     def learn(cls, y: Any, name: str | None = None) -> Self:
         """From all the labels, or from the `classes` of partial_fit."""
-        labels, name = _as_labels(y), name or _name_of(y)
+        labels, name = _as_labels(y), name or target_name(y)
         if labels.dtype.kind == "O":
             _check_labels(labels, name)
             classes = np.array(sorted(set(labels.tolist())), object)
@@ -103,8 +194,26 @@ class ClassTargets:
         codes[used] = self._looked_up(distinct[used], y)
         return codes[indices][:, None]
 
+    def original(self, y: np.ndarray) -> np.ndarray:
+        return self.classes.take(self.strata(y))
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        return self.classes.take(outputs.argmax(axis=1))
+
+    def dense(self, y: np.ndarray) -> np.ndarray:
+        return (y == np.arange(self.n_values)).astype(np.float64)
+
+    def totals(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return np.bincount(self.strata(y), weight, self.n_values)
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y[:, 0].astype(np.intp)
+
+    def first_explained_output(self, n_outputs: int) -> int:
+        """Of two classes, the second says all."""
+        return n_outputs - 1 if self.n_values == 2 else 0
+
     def class_weights(self, class_weight: Any) -> tuple[float, ...] | str | None:
-        """The parameter, with a dict turned into a weight for each code."""
         if not isinstance(class_weight, Mapping):
             if class_weight is None or (
                 isinstance(class_weight, str) and class_weight == "balanced"
@@ -121,7 +230,11 @@ class ClassTargets:
         return tuple(map(float, weights))
 
     def state(self) -> dict[str, Any]:
-        return {"classes": list(self._labels), "dtype": self.classes.dtype.str[1:]}
+        return {
+            "task": self.name,
+            "classes": list(self._labels),
+            "dtype": self.classes.dtype.str[1:],
+        }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
@@ -135,33 +248,28 @@ class ClassTargets:
             return np.array([self._codes[label] for label in labels.tolist()], np.float64)
         except (KeyError, TypeError):
             pass
-        _check_labels(labels, _name_of(y))
+        _check_labels(labels, target_name(y))
         unknown = next(label for label in labels.tolist() if label not in self._codes)
         raise ValueError(
-            f"{_name_of(y)} has the label {unknown!r}, which is not among the model's classes, "
+            f"{target_name(y)} has the label {unknown!r}, which is not among the model's classes, "
             f"{self.classes!r}. Declare every class in `classes` on the first call to partial_fit."
         )
 
 
-Targets = NumberTargets | ClassTargets
 _LABEL_TYPES = {str, bytes, int, float, bool}
 
 
-def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
-    """A new array of weights: finite, none negative and not all zero."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    values = np.asarray(sample_weight)
-    if values.ndim == 0:
-        values = np.full(n_rows, values)
-    if values.shape != (n_rows,):
-        raise ValueError(f"{name}.shape == {values.shape}, expected {(n_rows,)}!")
-    weights = _real_numbers(values, name)
-    if (lowest := weights.min()) < 0:
-        raise ValueError(f"Negative values in data passed to `{name}`: a weight is {lowest}.")
-    if lowest == 0 and not weights.any():
-        raise ValueError(f"All weights are zero: {name} must contain at least one non-zero number.")
-    return weights
+def classification_task(y: Any, classes: Any = None) -> Task:
+    """Labels if `y` has several columns. Otherwise its classes, or those that are declared."""
+    values = target_array(y)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return Labels.learn(values)
+    return Classes.learn(y) if classes is None else Classes.learn(classes, "classes")
+
+
+def flat(outputs: np.ndarray) -> np.ndarray:
+    """A single output as a vector, as scikit-learn gives it."""
+    return outputs.ravel() if outputs.shape[1] == 1 else outputs
 
 
 def balanced_weights(totals: np.ndarray) -> np.ndarray:
@@ -170,31 +278,8 @@ def balanced_weights(totals: np.ndarray) -> np.ndarray:
     return np.divide(totals.sum() / present.sum(), totals, np.ones(len(totals)), where=present)
 
 
-def _name_of(y: Any) -> str:
-    name = None if type(y) is np.ndarray else getattr(y, "name", None)
-    return f"y (column {name!r})" if isinstance(name, str) and name else "y"
-
-
-def _as_array(y: Any) -> np.ndarray:
-    if type(y) is np.ndarray and y.ndim == 1:
-        return y
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if sparse.issparse(y):
-        raise TypeError("A sparse y is not supported. Convert it with y.toarray().")
-    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
-        raise ValueError("Input y contains NaN: some of its values are masked.")
-    values = np.asarray(y)
-    if values.dtype.kind == "U" and isinstance(y, list | tuple):
-        objects = np.array(y, object)  # NumPy has made text of any NaN or number among the text
-        values = values if all(isinstance(cell, str) for cell in objects.flat) else objects
-    if values.ndim not in (1, 2):
-        raise ValueError(f"y must have one or two dimensions, but its shape is {values.shape}.")
-    return values
-
-
 def _as_labels(y: Any) -> np.ndarray:
-    labels = _as_array(y)
+    labels = target_array(y)
     if labels.dtype.kind == "T":
         return labels.astype(object)
     return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
@@ -210,32 +295,8 @@ def _check_labels(labels: np.ndarray, name: str) -> None:
     """Refuse missing and infinite labels, and labels of mixed or unusable types."""
     cells = of_array(labels, name).coded()
     if None in (cells.levels or ()):
-        _refuse_missing(name)
+        refuse_missing(name)
     if cells.kind not in (Kind.NUMBER, Kind.TEXT):
         raise ValueError(f"Unknown label type: {name} holds {cells.kind.noun}.")
     if cells.kind == Kind.NUMBER and np.isinf(cells.numbers()).any():
         raise ValueError(f"Input {name} contains infinity.")
-
-
-def _refuse_missing(name: str) -> NoReturn:
-    raise ValueError(f"Input {name} contains NaN or another missing value. Drop those rows.")
-
-
-def _real_numbers(values: np.ndarray, name: str) -> np.ndarray:
-    """A C-ordered float64 copy, of finite numbers that can be squared and summed."""
-    if values.dtype.kind not in "fiub":
-        cells = of_array(values.ravel(), name)
-        if cells.kind == Kind.TEXT:
-            example = odd_one_out(cells.present())
-            raise ValueError(f"{name} must hold numbers, but it holds text ({example!r}).")
-        if cells.kind > Kind.TEXT:
-            raise ValueError(f"{name} must hold numbers, but it holds {cells.kind.noun}.")
-        values = cells.numbers()
-    numbers = np.array(values, np.float64, order="C")
-    largest = abs(numbers.item()) if numbers.size == 1 else np.abs(numbers).max(initial=0)
-    if largest != largest:
-        _refuse_missing(name)
-    if largest > _limits.MAX_MAGNITUDE:
-        found = "infinity" if largest == np.inf else f"a value of size {largest}"
-        raise ValueError(f"Input {name} contains {found}; the limit is {_limits.MAX_MAGNITUDE}.")
-    return numbers

@@ -1,0 +1,391 @@
+"""The formulas of the losses: a class for each, with its derivatives g and h by the raw score r.
+
+Each method takes a block of rows, so that its loops are vectorised. A loss is 0 at a perfect
+prediction.
+"""
+
+from cython.parallel cimport prange
+from libc.math cimport fabs, log, pow
+from libc.stdint cimport int64_t
+
+from ..common.blocks cimport parts
+from ..common.cpu cimport vectorised
+
+import numpy as np
+
+cdef extern from "boosting/floats.h" nogil:
+    void skf_exp_avx2(double* x, int64_t n)
+    void skf_exp_portable(double* x, int64_t n)
+
+
+cdef inline void exponentiate(
+    const double* x, double factor, Py_ssize_t n, double* out
+) noexcept nogil:
+    """out (OUT, and may be x) = exp(factor * x)."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = factor * x[i]
+    if vectorised():
+        skf_exp_avx2(out, n)
+    else:
+        skf_exp_portable(out, n)
+
+
+cdef class Objective:
+    """A loss on some rows. A subclass gives `derive` and `add_losses`.
+
+    `y` has a line for each output, or one line that all the outputs share.
+    """
+
+    def __init__(self, const double[:, ::1] y, const double[:, ::1] raw):
+        self.y, self.raw = y, raw
+        self.n_outputs, self.n_rows = raw.shape[0], raw.shape[1]
+        for i in range(BLOCK):
+            self.ones[i] = 1
+
+    cdef const double* targets(self, Py_ssize_t output) noexcept nogil:
+        return &self.y[output if self.y.shape[0] > 1 else 0, 0]
+
+    def renew(self, int n_threads):
+        """Do what needs all the rows at once. Called once the raw scores have changed."""
+
+    cdef void renew_block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """Do what the outputs of a row share. Called after `renew`, and before `derive`."""
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        """g and h (OUT) for output `k` of `n` rows from `first` on, times their weights `w`."""
+
+    cdef void cross_factors(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, double* p
+    ) noexcept nogil:
+        """p (OUT) for output `k`, where the Hessian of outputs j and k is -p_j p_k."""
+        cdef Py_ssize_t i
+        for i in range(n):
+            p[i] = 0
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        """Add the loss of output `k` to `loss` (IN, OUT). `r` may be overwritten."""
+
+    cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
+        """The loss (OUT) of each of `rows`: the mean over its outputs."""
+        cdef double[BLOCK] r, y
+        cdef const double* targets
+        cdef Py_ssize_t i, k
+        for i in range(n):
+            loss[i] = 0
+        for k in range(self.n_outputs):
+            targets = self.targets(k)
+            for i in range(n):
+                r[i], y[i] = self.raw[k, rows[i]], targets[rows[i]]
+            self.add_losses(k, y, r, n, loss)
+        for i in range(n if self.n_outputs > 1 else 0):
+            loss[i] /= self.n_outputs
+
+    def losses(self, const int32_t[::1] rows, int n_threads):
+        """The unweighted loss of each of `rows`."""
+        cdef Py_ssize_t first, n = rows.shape[0]
+        losses = np.empty(n)
+        cdef double[::1] loss = losses
+        for first in prange(0, n, BLOCK, nogil=True, schedule="static", num_threads=n_threads):
+            self.evaluate(&rows[first], min(<Py_ssize_t>BLOCK, n - first), &loss[first])
+        return losses
+
+    def derivatives(self):
+        """Unweighted gradients and diagonal Hessians, (2, n_outputs, n_rows)."""
+        derivatives = np.empty((2, self.n_outputs, self.n_rows))
+        cdef double[:, :, ::1] out = derivatives
+        cdef Py_ssize_t block, k, n, first
+        self.renew(1)
+        with nogil:
+            for block in range(parts(self.n_rows, BLOCK)):
+                first = block * BLOCK
+                n = min(<Py_ssize_t>BLOCK, self.n_rows - first)
+                self.renew_block(first, n)
+                for k in range(self.n_outputs):
+                    self.derive(k, first, n, self.ones, &out[0, k, first], &out[1, k, first])
+        return derivatives
+
+
+cdef class Tabulated(Objective):
+    """For a loss that is no formula of one row. Its `renew` fills `gradients` and `hessians`."""
+
+    def __init__(self, y, raw):
+        super().__init__(y, raw)
+        self.gradients, self.hessians = np.zeros((2, self.n_outputs, self.n_rows))
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(n):
+            g[i], h[i] = w[i] * self.gradients[k, first + i], w[i] * self.hessians[k, first + i]
+
+
+cdef class SquaredError(Objective):
+    """(r - y)² / 2, with g = r - y and h = 1."""
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* r = &self.raw[k, first]
+        cdef const double* y = self.targets(k) + first
+        cdef Py_ssize_t i
+        for i in range(n):
+            g[i], h[i] = w[i] * (r[i] - y[i]), w[i]
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(n):
+            loss[i] += (r[i] - y[i]) * (r[i] - y[i]) / 2
+
+
+cdef class Huber(Objective):
+    """Squared error up to |r - y| = δ, and linear beyond, with g = r - y clipped to ±δ.
+
+    The true Hessian is 0 beyond δ, where Newton's step has no bound. So h = g / (r - y), as in
+    iteratively reweighted least squares, whose step never overshoots.
+    """
+
+    cdef const double[::1] deltas  # [output]
+
+    def __init__(self, y, raw, const double[::1] deltas):
+        super().__init__(y, raw)
+        self.deltas = deltas
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* r = &self.raw[k, first]
+        cdef const double* y = self.targets(k) + first
+        cdef double delta = self.deltas[k]
+        cdef Py_ssize_t i
+        for i in range(n):
+            h[i] = w[i] * (delta / max(fabs(r[i] - y[i]), delta))
+            g[i] = h[i] * (r[i] - y[i])
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef double clipped
+        cdef Py_ssize_t i
+        for i in range(n):
+            clipped = min(fabs(r[i] - y[i]), self.deltas[k])
+            loss[i] += clipped * (fabs(r[i] - y[i]) - clipped / 2)
+
+
+cdef class Pinball(Objective):
+    """`factor` times q (y - r)⁺ + (1 - q) (r - y)⁺, with h = 1 for want of any.
+
+    g is 1 - q above the target and -q below it. At a tie it is 0, so that where most targets
+    equal the prediction, the others still stand out from them.
+    """
+
+    cdef const double[::1] quantiles  # [output]
+    cdef double factor
+
+    def __init__(self, y, raw, const double[::1] quantiles, double factor):
+        super().__init__(y, raw)
+        self.quantiles, self.factor = quantiles, factor
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* r = &self.raw[k, first]
+        cdef const double* y = self.targets(k) + first
+        cdef double above = self.factor * (1 - self.quantiles[k])
+        cdef double below = self.factor * -self.quantiles[k]
+        cdef Py_ssize_t i
+        for i in range(n):
+            g[i] = w[i] * ((above if r[i] > y[i] else 0.0) + (below if r[i] < y[i] else 0.0))
+            h[i] = w[i]
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef double q = self.quantiles[k]
+        cdef Py_ssize_t i
+        for i in range(n):
+            loss[i] += self.factor * max(q * (y[i] - r[i]), (1 - q) * (r[i] - y[i]))
+
+
+cdef class Poisson(Objective):
+    """Half the deviance, y log(y / m) - y + m, where m = exp(r). g = m - y and h = m."""
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* y = self.targets(k) + first
+        cdef Py_ssize_t i
+        exponentiate(&self.raw[k, first], 1, n, h)
+        for i in range(n):
+            g[i], h[i] = w[i] * (h[i] - y[i]), w[i] * h[i]
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        exponentiate(r, -1, n, r)
+        for i in range(n):
+            loss[i] += (y[i] * log(y[i] * r[i]) if y[i] * r[i] > 0 else 0) - y[i] + 1 / r[i]
+
+
+cdef class Gamma(Objective):
+    """Half the deviance, u - 1 - log(u), where u = y exp(-r). g = 1 - u and h = u."""
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* y = self.targets(k) + first
+        cdef Py_ssize_t i
+        exponentiate(&self.raw[k, first], -1, n, h)
+        for i in range(n):
+            g[i], h[i] = w[i] * (1 - y[i] * h[i]), w[i] * y[i] * h[i]
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        exponentiate(r, -1, n, r)
+        for i in range(n):
+            loss[i] += y[i] * r[i] - 1 - log(y[i] * r[i])
+
+
+cdef class Tweedie(Objective):
+    """Half the deviance for a power p between 1 and 2. With a = 2 - p and b = 1 - p it is
+
+    y^a / (a b) + exp(a r) / a - y exp(b r) / b, so g = exp(a r) - y exp(b r), and
+    h = a exp(a r) - b y exp(b r).
+    """
+
+    cdef double a, b
+
+    def __init__(self, y, raw, double power):
+        super().__init__(y, raw)
+        self.a, self.b = 2 - power, 1 - power
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* y = self.targets(k) + first
+        cdef double a = self.a, b = self.b
+        cdef Py_ssize_t i
+        exponentiate(&self.raw[k, first], a, n, g)
+        exponentiate(&self.raw[k, first], b, n, h)
+        for i in range(n):
+            g[i], h[i] = w[i] * (g[i] - y[i] * h[i]), w[i] * (a * g[i] - b * y[i] * h[i])
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef double[BLOCK] rising
+        cdef Py_ssize_t i
+        exponentiate(r, self.a, n, rising)
+        exponentiate(r, self.b, n, r)
+        for i in range(n):
+            loss[i] += rising[i] / self.a
+            if y[i] > 0:
+                loss[i] += (pow(y[i], self.a) / self.a - y[i] * r[i]) / self.b
+
+
+cdef class Binomial(Objective):
+    """log(1 + exp(r)) - y r. With p = 1 / (1 + exp(-r)), g = p - y and h = p (1 - p)."""
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* y = self.targets(k) + first
+        cdef double p
+        cdef Py_ssize_t i
+        exponentiate(&self.raw[k, first], -1, n, h)
+        for i in range(n):
+            p = 1 / (1 + h[i])
+            g[i], h[i] = w[i] * (p - y[i]), w[i] * (p * h[i] * p)
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(n):
+            r[i] *= 1 - 2 * y[i]
+        exponentiate(r, 1, n, r)
+        for i in range(n):
+            loss[i] += log(1 + r[i])
+
+
+cdef class Multinomial(Objective):
+    """log Σ exp(r) - r[y]. With p = softmax(r), g = p - [y = k] and h = diag(p) - p pᵀ.
+
+    A row whose class is past the last has no gradient.
+    """
+
+    cdef double[::1] peak  # each row's largest raw score
+    cdef double[::1] share  # 1 / Σ exp(r - peak)
+
+    def __init__(self, y, raw):
+        super().__init__(y, raw)
+        self.peak, self.share = np.empty((2, self.n_rows))
+
+    cdef void renew_block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        cdef double[BLOCK] peak, total, terms
+        cdef const double* r
+        cdef Py_ssize_t i, k
+        for i in range(n):
+            peak[i], total[i] = self.raw[0, first + i], 0
+        for k in range(1, self.n_outputs):
+            r = &self.raw[k, first]
+            for i in range(n):
+                peak[i] = max(peak[i], r[i])
+        for k in range(self.n_outputs):
+            r = &self.raw[k, first]
+            for i in range(n):
+                terms[i] = r[i] - peak[i]
+            exponentiate(terms, 1, n, terms)
+            for i in range(n):
+                total[i] += terms[i]
+        for i in range(n):
+            self.peak[first + i], self.share[first + i] = peak[i], 1 / total[i]
+
+    cdef void cross_factors(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, double* p
+    ) noexcept nogil:
+        cdef const double* r = &self.raw[k, first]
+        cdef const double* peak = &self.peak[first]
+        cdef const double* share = &self.share[first]
+        cdef Py_ssize_t i
+        for i in range(n):
+            p[i] = r[i] - peak[i]
+        exponentiate(p, 1, n, p)
+        for i in range(n):
+            p[i] *= share[i]
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* y = &self.y[0, first]
+        cdef double p, label = k, end = self.n_outputs
+        cdef Py_ssize_t i
+        self.cross_factors(k, first, n, h)
+        for i in range(n):
+            p = h[i]
+            h[i] = w[i] * fabs(p - p * p)
+            g[i] = w[i] * (p - (1.0 if y[i] == label else 0.0)) * (1.0 if y[i] < end else 0.0)
+
+    cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
+        cdef double[BLOCK] own, terms
+        cdef Py_ssize_t i, k
+        for i in range(n):
+            own[i], loss[i] = self.raw[<Py_ssize_t>self.y[0, rows[i]], rows[i]], 0
+        for k in range(self.n_outputs):
+            for i in range(n):
+                terms[i] = self.raw[k, rows[i]] - own[i]
+            exponentiate(terms, 1, n, terms)
+            for i in range(n):
+                loss[i] += terms[i]
+        for i in range(n):
+            loss[i] = log(loss[i])

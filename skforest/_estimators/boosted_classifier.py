@@ -1,0 +1,193 @@
+"""The boosted classifier: its parameters, and its methods that take an offset."""
+
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+
+from skforest._data.tasks import flat
+from skforest._estimators import boosting_docs as docs
+from skforest._estimators.base import Given
+from skforest._estimators.boosting import BoostedTrees, given_offset, metadata
+from skforest._estimators.tasks import TreeClassifier
+
+
+class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
+    __doc__ = docs.CLASSIFIER
+
+    def __init__(
+        self,
+        *,
+        loss: str | Callable[..., Any] = "log_loss",
+        n_estimators: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str | None = "auto",
+        n_candidates: int | str | None = "auto",
+        max_bins: int | str = "auto",
+        subsample: float | str = "auto",
+        l1_regularization: float = 0.0,
+        l2_regularization: float | str = "auto",
+        min_split_gain: float = 0.0,
+        min_child_weight: float | str = "auto",
+        pruning: str = "pre",
+        growing: str = "whole_tree",
+        tree_shape: str = "auto",
+        multiclass_strategy: str = "auto",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        class_weight: Any = None,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        tol: float = 0.0,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | str = "auto",
+        warm_start: bool = False,
+        cv: Any = "auto",
+        max_memory: int | str = "1GB",
+        replay_size: int | str = "auto",
+        half_life: float | timedelta | str | None = None,
+        label_delay: int | timedelta = 0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.n_candidates = n_candidates
+        self.max_bins = max_bins
+        self.subsample = subsample
+        self.l1_regularization = l1_regularization
+        self.l2_regularization = l2_regularization
+        self.min_split_gain = min_split_gain
+        self.min_child_weight = min_child_weight
+        self.pruning = pruning
+        self.growing = growing
+        self.tree_shape = tree_shape
+        self.multiclass_strategy = multiclass_strategy
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.tol = tol
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.cv = cv
+        self.max_memory = max_memory
+        self.replay_size = replay_size
+        self.half_life = half_life
+        self.label_delay = label_delay
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        timestamps: Any = None,
+    ) -> Self:
+        """Learn more rows, on top of what `fit` and earlier calls have learnt.
+
+        The arguments are those of `fit`, with any number of rows from one up. `classes` lists every
+        label that the stream may hold. It is required on the first call, unless `fit` came before
+        it or `y` is multi-label.
+
+        Returns
+        -------
+        self : object
+            The updated estimator. If the call is refused, it is as it was.
+        """
+        given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
+        return self._partial_fit(given, classes)
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels, from `classes_`. A multi-label model gives a column of 0 and 1 for each.
+        """
+        return self._task.decode(self.predict_proba(X, **given_offset(offset)))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. Each row sums to 1, unless the model is multi-label.
+        """
+        return self._outputs(X, offset)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the logarithm of what `predict_proba` gives."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, **given_offset(offset)))
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Compute the raw scores: log odds, or with more classes than two the softmax's inputs.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        raw : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log odds of the second.
+        """
+        return flat(self._raw(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the accuracy. A multi-label row counts only if all its labels are right."""
+        predicted = self.predict(X, **given_offset(offset))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `decision_function` gives after each round."""
+        return map(flat, self._staged_raw(X, offset))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `predict_proba` gives after each round."""
+        return self._staged_outputs(X, offset)
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `predict` gives after each round."""
+        return map(self._task.decode, self._staged_outputs(X, offset))

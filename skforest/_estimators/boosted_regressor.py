@@ -1,0 +1,150 @@
+"""The boosted regressor: its parameters, and its methods that take an offset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import d2_pinball_score, r2_score
+
+from skforest._estimators import boosting_docs as docs
+from skforest._estimators.base import Given
+from skforest._estimators.boosting import BoostedTrees, given_offset, metadata
+from skforest._estimators.tasks import TreeRegressor
+
+
+class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
+    __doc__ = docs.REGRESSOR
+
+    def __init__(
+        self,
+        *,
+        loss: str | Callable[..., Any] = "squared_error",
+        quantile: float | Sequence[float] | None = None,
+        huber_delta: float | Sequence[float] | str = "auto",
+        tweedie_power: float = 1.5,
+        n_estimators: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str | None = "auto",
+        n_candidates: int | str | None = "auto",
+        max_bins: int | str = "auto",
+        subsample: float | str = "auto",
+        l1_regularization: float = 0.0,
+        l2_regularization: float | str = "auto",
+        min_split_gain: float = 0.0,
+        min_child_weight: float | str = "auto",
+        pruning: str = "pre",
+        growing: str = "whole_tree",
+        tree_shape: str = "auto",
+        multiclass_strategy: str = "auto",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        tol: float = 0.0,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | str = "auto",
+        warm_start: bool = False,
+        cv: Any = "auto",
+        max_memory: int | str = "1GB",
+        replay_size: int | str = "auto",
+        half_life: float | timedelta | str | None = None,
+        label_delay: int | timedelta = 0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        self.huber_delta = huber_delta
+        self.tweedie_power = tweedie_power
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.n_candidates = n_candidates
+        self.max_bins = max_bins
+        self.subsample = subsample
+        self.l1_regularization = l1_regularization
+        self.l2_regularization = l2_regularization
+        self.min_split_gain = min_split_gain
+        self.min_child_weight = min_child_weight
+        self.pruning = pruning
+        self.growing = growing
+        self.tree_shape = tree_shape
+        self.multiclass_strategy = multiclass_strategy
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.categorical_features = categorical_features
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.tol = tol
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.cv = cv
+        self.max_memory = max_memory
+        self.replay_size = replay_size
+        self.half_life = half_life
+        self.label_delay = label_delay
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        timestamps: Any = None,
+    ) -> Self:
+        """Learn more rows, on top of what `fit` and earlier calls have learnt.
+
+        The arguments are those of `fit`, with any number of rows from one up.
+
+        Returns
+        -------
+        self : object
+            The updated estimator. If the call is refused, it is as it was.
+        """
+        given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
+        return self._partial_fit(given)
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, with a column for each target or quantile if there are several.
+        """
+        return self._task.decode(self._outputs(X, offset))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `predict` gives after each round."""
+        return map(self._task.decode, self._staged_outputs(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return R² or, for several quantiles, the mean of their D² pinball scores."""
+        predicted = self.predict(X, **given_offset(offset))
+        if self._model.link != "sorted":
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        pairs = zip(self._require_fitted().parameters["quantile"], predicted.T, strict=True)
+        scores = [d2_pinball_score(y, p, sample_weight=sample_weight, alpha=q) for q, p in pairs]
+        return float(np.mean(scores))

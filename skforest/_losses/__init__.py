@@ -1,0 +1,1 @@
+"""What boosting minimises: one small class for each loss."""

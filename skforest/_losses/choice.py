@@ -1,0 +1,27 @@
+"""The loss that an estimator's parameters mean."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from skforest._data.tasks import Classes, Labels, Ranks, Regression, Task
+from skforest._losses.base import Loss
+from skforest._losses.classification import CLASSIFICATION_LOSSES
+from skforest._losses.function import FunctionLoss
+from skforest._losses.ranking import RANKING_LOSSES
+from skforest._losses.regression import REGRESSION_LOSSES
+
+# By name, for each task. The first is its usual loss.
+LOSSES: dict[type[Task], Mapping[str, Callable[[Task, Any], Loss]]] = {
+    Regression: REGRESSION_LOSSES,
+    Classes: CLASSIFICATION_LOSSES,
+    Labels: CLASSIFICATION_LOSSES,
+    Ranks: RANKING_LOSSES,
+}
+
+
+def loss_for(task: Task, given: Any) -> Loss:
+    """`given` has the checked parameters: `loss`, and those that the named loss takes."""
+    offered = LOSSES[type(task)]
+    if callable(given.loss):
+        return FunctionLoss(next(iter(offered.values()))(task, given), given.loss)
+    return offered[given.loss](task, given)
