@@ -84,7 +84,7 @@ class BruteForce:
     def derive(self, raw):
         y, h = self.y, np.ones_like(raw)
         if self.share:
-            g = ((y < raw) - self.share) * (1 + (self.loss == "absolute_error"))
+            g = (y != raw) * ((y < raw) - self.share) * (1 + (self.loss == "absolute_error"))
         elif self.loss == "log_loss":
             p = expit(raw) if raw.shape[1] == 1 else softmax(raw, axis=1)
             g, h = p - y, p * (1 - p)
