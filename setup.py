@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -47,6 +48,8 @@ DIRECTIVES = {
 }
 # Cython's own support code, such as memory views, is compiled once and not into every kernel.
 SUPPORT = "skforest._kernels.cython_support"
+# Built on NumPy 2's headers, this kernel also runs with NumPy 1.26.
+OTHER_HEADERS = {"allocator": [numpy.get_include()]}
 # The checked build, which .ci/checked makes and tests.
 SANITIZERS = []
 if os.environ.get("SKFOREST_CHECKED"):
@@ -106,7 +109,7 @@ extensions = [
     Extension(
         f"skforest._kernels.{source.parent.name}.{source.stem}",
         [str(source)],
-        include_dirs=[str(KERNELS)],
+        include_dirs=[str(KERNELS), *OTHER_HEADERS.get(source.stem, [])],
         depends=[str(header) for header in KERNELS.glob("*/*.h")],
     )
     for source in sorted(KERNELS.glob("*/*.pyx"))

@@ -1,0 +1,9 @@
+from collections.abc import Callable
+from typing import Any, Self
+
+class Allocator:
+    used: int
+    failure: BaseException | None
+    def __init__(self, budget: int, min_size: int, overflow: Callable[[int], Any]) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *error: object) -> None: ...
