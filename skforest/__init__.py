@@ -6,8 +6,10 @@ from skforest._estimators.forest import RandomForestClassifier, RandomForestRegr
 from skforest._estimators.ranker import BoostedTreesRanker
 from skforest._explain.plots import plot_history, plot_tree
 from skforest._explain.text import export_text
+from skforest._export.frame import export_frame
 from skforest._export.onnx import to_onnx
 from skforest._export.treelite import to_treelite
+from skforest._version import __version__ as __version__
 
 __all__ = [
     "BoostedTreesClassifier",
@@ -15,10 +17,10 @@ __all__ = [
     "BoostedTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "export_frame",
     "export_text",
     "plot_history",
     "plot_tree",
     "to_onnx",
     "to_treelite",
 ]
-__version__ = "0.1.0"

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -135,8 +135,8 @@ def _wrapped(phrases: list[str], separator: str) -> list[str]:
 
 def _colours(wording: Wording, nodes: list[int], colormaps: Any) -> dict[int, np.ndarray]:
     values = np.array([wording.values(node) for node in nodes])
-    if values.shape[1] == 1:
-        offsets = values[:, 0] - values[0, 0]
+    if values.shape[1] == 1 or not wording.names_classes:
+        offsets = (values - values[0]).mean(axis=1)
         strength = np.abs(offsets) / (np.abs(offsets).max() or 1)
         hues = colormaps["tab10"]((offsets > 0).astype(int))
     else:
@@ -165,8 +165,10 @@ def _draw_branches(
 def plot_history(model: Any, *, ax: Any = None) -> Any:
     """Draw how a model's loss fell as it learnt.
 
-    For a model in mid-stream this is `stream_loss_`, the loss on rows before they were learnt.
-    For boosted trees after `fit` it is `train_score_` and `validation_score_`, round by round.
+    For boosted trees after `fit`: `train_score_` and `validation_score_` round by round, and the
+    round kept. Unless early stopping was on, the held-out curve is that of the pilot, the trial
+    fit that chose the number of rounds. For a model in mid-stream: `stream_loss_`, the loss on
+    rows before they were learnt, with a line at each of `drift_points_`.
 
     Parameters
     ----------
@@ -184,37 +186,65 @@ def plot_history(model: Any, *, ax: Any = None) -> Any:
     >>> from sklearn.datasets import load_diabetes
     >>> from skforest import BoostedTreesRegressor, plot_history
     >>> X, y = load_diabetes(return_X_y=True)
-    >>> ax = plot_history(BoostedTreesRegressor(early_stopping=True, random_state=0).fit(X, y))
+    >>> ax = plot_history(BoostedTreesRegressor(random_state=0).fit(X, y))
     """
     pyplot = import_extra("matplotlib.pyplot", "plot")
     with viewing(model):
-        curves, x_label, y_label = _history(model)
+        history = _of_stream(model) if hasattr(model, "stream_loss_") else _of_rounds(model)
     if ax is None:
         ax = pyplot.subplots(layout="constrained")[1]
-    for label, (x, y) in curves.items():
+    for label, (x, y) in history.curves.items():
         ax.plot(x, y, label=label, marker="." if len(x) < 30 else None)
-    ax.set_xlabel(x_label)
-    ax.set_ylabel(y_label, **LITERAL)
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    if len(history.marks):
+        style = {"color": "0.3", "linestyle": "--", "linewidth": 1, "label": history.mark_label}
+        ax.vlines(history.marks, 0, 1, transform=ax.get_xaxis_transform(), **style)
+    ax.set_xlabel(history.x_label)
+    ax.set_ylabel(history.y_label, **LITERAL)
+    ax.xaxis.get_major_locator().set_params(integer=True, nbins=7)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.grid(alpha=0.3)
     ax.legend()
     return ax
 
 
-def _history(model: Any) -> tuple[dict[str, Any], str, str]:
-    """Curves by name, and what their axes measure."""
-    if hasattr(model, "stream_loss_"):
-        return {"rows not yet learnt": model.stream_loss_.T}, "rows seen", "loss"
+class _History(NamedTuple):
+    curves: dict[str, Any]  # by label, their x and y
+    x_label: str
+    y_label: str
+    marks: Sequence[int]  # values of x
+    mark_label: str
+
+
+def _of_stream(model: Any) -> _History:
+    curves = {"rows not yet learnt": model.stream_loss_.T}
+    return _History(
+        curves, "rows seen", _loss_label(model), getattr(model, "drift_points_", ()), "drift"
+    )
+
+
+def _of_rounds(model: Any) -> _History:
     scoring = getattr(model, "scoring", None)
-    is_loss = scoring == "loss"
+    stopped = getattr(model, "params_", {}).get(
+        "early_stopping", model.get_params().get("early_stopping")
+    )
+    held_out = "held-out rows" if stopped is True else "held-out rows (pilot)"
     curves = {}
-    for label, attribute in [("training", "train_score_"), ("validation", "validation_score_")]:
-        scores = np.asarray(getattr(model, attribute, ()))
-        if len(scores):
-            curves[label] = np.arange(len(scores)), -scores if is_loss else scores
+    for label, attribute in [("training rows", "train_score_"), (held_out, "validation_score_")]:
+        if len(scores := np.asarray(getattr(model, attribute, ()))):
+            curves[label] = np.arange(len(scores)), -scores if scoring == "loss" else scores
     if not curves:
         raise ValueError(
             f"This {type(model).__name__} has no history to plot. One is kept by partial_fit, "
-            "until freeze, and by fit of boosted trees with early_stopping=True."
+            'until freeze, and by fit of boosted trees with n_estimators="auto" or '
+            "early_stopping=True."
         )
-    return curves, "round", scoring if isinstance(scoring, str) else "score"
+    y_label = f"{scoring if isinstance(scoring, str) else 'score'} (higher is better)"
+    if scoring == "loss":
+        y_label = _loss_label(model)
+    kept = model.n_iter_
+    return _History(curves, "boosting round", y_label, [kept], f"round kept: {kept:,}")
+
+
+def _loss_label(model: Any) -> str:
+    loss = getattr(model, "loss", None)
+    return f"mean loss ({loss})" if isinstance(loss, str) else "mean loss"

@@ -7,7 +7,7 @@ import numpy as np
 
 from skforest import _parameters
 from skforest._data.cells import Kind
-from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
+from skforest._kernels.common.tree import MISSING_LEFT
 from skforest._kernels.predict import shap
 from skforest._model.view import View
 
@@ -39,6 +39,7 @@ class Wording:
         self._names = view.schema.names if feature_names is None else list(feature_names)
         self._levels = view.schema.levels
         self._nodes = self._tree.arrays()
+        self._values = view.values(self._tree)
         self._covers = shap.covers(self._tree)
 
     def children(self, node: int) -> tuple[int, ...]:
@@ -57,7 +58,7 @@ class Wording:
         """What holds of the split's column on the left, and on the right."""
         column, flags = int(self._nodes["feature"][node]), self._nodes["flags"][node]
         threshold = self._nodes["threshold"][node]
-        if flags & CATEGORICAL:
+        if column in self._levels:
             left, right = self._view.sides(self._tree, node, column)
             listed = self._level_set(column, min(left, right, key=len), max_levels)
             sides = [f"in {listed}", f"not in {listed}"][:: 1 if len(left) <= len(right) else -1]
@@ -70,20 +71,26 @@ class Wording:
 
     def values(self, node: int) -> np.ndarray:
         """What the tree predicts: a forest's tree alone, and a boosted tree as a further term."""
-        values, model = self._nodes["value"][node], self._view.model
-        return values + model.baseline if self._view.averages else values
+        return self._values[node]
+
+    @property
+    def names_classes(self) -> bool:
+        """Whether a node's values compete, so that the largest names its class."""
+        return self._view.task.is_one_hot
 
     @property
     def gives_probabilities(self) -> bool:
-        return self._view.classes is not None and self._view.model.link == "identity"
+        return self._view.task.is_one_hot and self._view.model.link == "identity"
 
     def outcome(self, node: int) -> list[str]:
         """The node's values, each with the name of its class or output, the largest first."""
-        values, first, classes = self.values(node), self._tree.first_output, self._view.classes
+        values, first, classes = self.values(node), self._tree.first_output, self._view.task.classes
         if self._view.model.n_outputs == 1:
             return [f"value {self._number(values[0])}"]
-        if classes is None:
-            shown, names = np.arange(len(values)), [f"y[{first + k}]" for k in range(len(values))]
+        if classes is None or not self._view.task.is_one_hot:
+            stem = "quantile" if self._view.model.link == "sorted" else "y"
+            shown = np.arange(len(values))
+            names = [f"{stem}[{first + k}]" for k in shown]
         else:
             shown, names = np.argsort(-values, kind="stable"), [plain(c) for c in classes[first:]]
         if self.gives_probabilities:

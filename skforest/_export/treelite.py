@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from skforest._data.schema import Sparsity
 from skforest._extras import import_extra
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._kernels.predict import shap
@@ -13,28 +14,41 @@ POSTPROCESSORS = {
     "identity": "identity",
     "log": "exponential",
     "logit": "sigmoid",
+    "logit_each": "sigmoid",
     "softmax": "softmax",
 }
 MAX_CATEGORY = 2**24  # Treelite takes larger float32 values for unknown categories
 
 
-def to_treelite(model: Any) -> Any:
+def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     """Convert a model to Treelite.
 
     Treelite takes a matrix of numbers, with NaN for missing and times as seconds since 1970 UTC.
-    A categorical column whose levels are all whole numbers from 0 to 2**24 is given as it is. Any
-    other is given as each level's position in the column's list under ``"levels"`` in the result's
-    ``attributes``. An unknown category counts as missing.
+    If a column has a list under ``"levels"`` in the result's ``attributes``, give each level as its
+    position in that list, and an unknown one as NaN. A number that Treelite's JSON cannot keep,
+    such as infinity, is listed as text for `float` to read. Unordered levels that are all whole
+    numbers from 0 to 2**24 have no list, and are given as they are. Treelite takes no offsets, so
+    it predicts as with an offset of 0.
 
     Parameters
     ----------
     model : estimator
         A fitted skforest estimator.
+    sparse : bool, default=None
+        Treelite cannot tell an entry that a sparse matrix lacks from NaN. With True both are 0, so
+        that sparse matrices are predicted as by `model`. With False both are missing, which suits
+        dense ones. By default it is True if the model learnt from a sparse matrix.
 
     Returns
     -------
     converted : treelite.Model
         It predicts values or probabilities; for boosted trees on two classes, only the second's.
+
+    Raises
+    ------
+    ValueError
+        For several quantiles, which Treelite cannot sort, and if `sparse` is left to the default
+        for a model that learnt a sparse matrix with NaN in it.
 
     Examples
     --------
@@ -49,21 +63,54 @@ def to_treelite(model: Any) -> Any:
     """
     library = import_extra("treelite.model_builder", "treelite")
     with viewing(model) as view:
+        if view.model.link not in POSTPROCESSORS:
+            raise ValueError(
+                "Treelite cannot sort several quantiles, so they could cross. Use to_onnx, or fit "
+                "a model for each quantile."
+            )
+        if sparse is None and view.schema.sparsity == Sparsity.SPARSE_WITH_GAPS:
+            raise ValueError(
+                "This model learnt a sparse matrix with NaN in it, and Treelite cannot tell those "
+                "from absent entries. Pass sparse=False and give Treelite dense rows, or "
+                "sparse=True to have NaN read as 0."
+            )
+        sparse = view.schema.sparsity == Sparsity.SPARSE if sparse is None else sparse
         trees = view.model.trees or [Tree(1)]
         width = view.model.n_outputs if any(tree.n_values > 1 for tree in trees) else 1
         levels = view.schema.levels
-        as_given = {c: np.array(known, int) for c, known in levels.items() if _are_codes(known)}
-        listed = {str(view.schema.name(c)): levels[c] for c in levels if c not in as_given}
+        as_given = {
+            column: np.array(known, int)
+            for column, known in levels.items()
+            if _are_codes(known) and column not in view.schema.ranked
+        }
+        listed = {
+            str(view.schema.name(column)): [_for_json(level) for level in known]
+            for column, known in levels.items()
+            if column not in as_given
+        }
         builder = library.ModelBuilder(
             threshold_type="float64",
             leaf_output_type="float64",
             base_scores=view.model.baseline.tolist(),
-            attributes={"feature_names": view.schema.names, "levels": listed},
+            attributes={
+                "feature_names": view.schema.names,
+                "levels": listed,
+                "sparse": bool(sparse),
+            },
             **_description(library, view, trees, width),
         )
         for tree in trees:
-            _add_tree(builder, view, tree, width, as_given)
+            _add_tree(builder, view, tree, width, as_given, sparse)
     return builder.commit()
+
+
+def _for_json(level: Any) -> Any:
+    """JSON has no infinity, and Treelite's parser may change the last digit of a long float."""
+    if isinstance(level, float) and not (
+        1e-7 < abs(level) < 1e15 and float(f"{level:.15g}") == level
+    ):
+        return repr(level)
+    return level
 
 
 def _are_codes(levels: list[Any]) -> bool:
@@ -75,8 +122,8 @@ def _description(library: Any, view: View, trees: list[Tree], width: int) -> dic
     n_outputs, link = view.model.n_outputs, view.model.link
     outputs = [-1 if width > 1 else tree.first_output for tree in trees]
     zeros = [0] * len(trees)
-    if view.classes is None or n_outputs == 1:
-        task = "kBinaryClf" if link == "logit" else "kRegressor"
+    if not view.task.is_one_hot or n_outputs == 1:
+        task = "kBinaryClf" if POSTPROCESSORS[link] == "sigmoid" else "kRegressor"
         n_classes, leaf_shape, ids = [1] * n_outputs, (width, 1), (outputs, zeros)
     else:
         task, n_classes, leaf_shape, ids = "kMultiClf", [n_outputs], (1, width), (zeros, outputs)
@@ -96,7 +143,7 @@ def _description(library: Any, view: View, trees: list[Tree], width: int) -> dic
 
 
 def _add_tree(
-    builder: Any, view: View, tree: Tree, width: int, as_given: dict[int, np.ndarray]
+    builder: Any, view: View, tree: Tree, width: int, as_given: dict[int, np.ndarray], sparse: bool
 ) -> None:
     values = np.zeros((tree.n_nodes, width))
     first = tree.first_output if width > 1 else 0
@@ -107,21 +154,26 @@ def _add_tree(
     for node, (left, column, threshold, flags) in enumerate(zip(*fields, strict=True)):
         builder.start_node(node)
         missing_left = bool(flags & MISSING_LEFT)
-        split = {"default_left": missing_left, "left_child_key": left, "right_child_key": left + 1}
+        split = {"left_child_key": left, "right_child_key": left + 1}
         if not left:
             builder.leaf(values[node].tolist() if width > 1 else values.item(node))
         elif flags & CATEGORICAL:
             # Listing the side that missing values avoid sends unknown levels their way too.
             codes = view.sides(tree, node, column)[missing_left]
             listed = (as_given[column][codes] if column in as_given else codes).tolist()
+            zero_left = (0 in listed) != missing_left
             builder.categorical_test(
                 column,
+                default_left=zero_left if sparse else missing_left,
                 category_list=sorted(listed),
                 category_list_right_child=missing_left,
                 **split,
             )
         else:
-            builder.numerical_test(column, threshold, opname="<=", **split)
+            default_left = threshold >= 0 if sparse else missing_left
+            builder.numerical_test(
+                column, threshold, default_left=default_left, opname="<=", **split
+            )
         builder.sum_hess(covers[node])
         builder.end_node()
     builder.end_tree()

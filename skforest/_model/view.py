@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skforest._data.schema import Schema
+from skforest._data.tasks import Task
 from skforest._kernels.common.tree import Tree
 from skforest._model.ensemble import Ensemble
 
@@ -18,7 +19,7 @@ from skforest._model.ensemble import Ensemble
 class View:
     model: Ensemble
     schema: Schema
-    classes: np.ndarray | None  # None for a regressor
+    task: Task
 
     @cached_property
     def averages(self) -> bool:
@@ -26,11 +27,21 @@ class View:
         total = sum(tree.weight for tree in self.model.trees)
         return self.model.link == "identity" and math.isclose(total, 1)
 
+    def values(self, tree: Tree) -> np.ndarray:
+        """For each node: what a forest's tree predicts alone, or what a boosted tree adds."""
+        values = tree.array("value")
+        return values + self.model.baseline if self.averages else tree.weight * values
+
+    def goes_left(self, tree: Tree, node: int, column: int) -> np.ndarray:
+        """For a split on a column of levels, whether each known code goes left."""
+        codes = np.arange(self.schema.vocabularies[column].size)
+        if column in self.schema.ranked:
+            return codes <= tree.array("threshold")[node]
+        return np.isin(codes, tree.level_set(node), kind="table")
+
     def sides(self, tree: Tree, node: int, column: int) -> tuple[np.ndarray, np.ndarray]:
-        """The codes of the known levels that a categorical split sends left, and right."""
-        goes_left = np.zeros(self.schema.n_levels[column], bool)
-        codes = tree.level_set(node)
-        goes_left[codes[codes < len(goes_left)]] = True
+        """The codes that such a split sends left, and right."""
+        goes_left = self.goes_left(tree, node, column)
         return np.flatnonzero(goes_left), np.flatnonzero(~goes_left)
 
 
@@ -44,4 +55,4 @@ def viewing(estimator: Any) -> Iterator[View]:
         )
     fitted = estimator._require_fitted()
     with fitted.model.lock:
-        yield View(fitted.model, fitted.schema, fitted.task.classes)
+        yield View(fitted.model, fitted.schema, fitted.task)

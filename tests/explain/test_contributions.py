@@ -125,8 +125,9 @@ def test_each_row_sums_to_the_estimators_raw_prediction(case):
         raw = model.predict_proba(X)
         raw = raw[:, -1] if raw.shape[1] <= 2 else raw
     else:
-        raw = np.log(model.predict(X)) if case == "poisson" else model.predict(X)
+        raw = np.log(model.predict(X)) if case in ("poisson", "tweedie") else model.predict(X)
     found = model.predict_contributions(X)
     assert found.shape == (*raw.shape, X.shape[1] + 1)
-    assert_same_outputs(found.sum(axis=-1), raw, 1e-12)
+    sums = found.sum(axis=-1)
+    assert_same_outputs(np.sort(sums) if case == "quantiles" else sums, raw, 1e-12)
     assert not found[..., X.columns.get_loc("empty")].any()

@@ -16,7 +16,9 @@ def close_figures():
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("case", ["forest of three classes", "poisson", "one class"])
+@pytest.mark.parametrize(
+    "case", ["forest of three classes", "poisson", "quantiles", "forest of labels"]
+)
 @pytest.mark.parametrize("own_axes", [False, True])
 def test_boxes_lie_apart_and_inside_the_figure(case, own_axes):
     given = pyplot.subplots()[1] if own_axes else None
@@ -46,6 +48,15 @@ def test_history_of_a_fit_is_its_losses():
     training, validation = plot_history(model).lines
     assert_array_equal(training.get_ydata(), -model.train_score_)
     assert_array_equal(validation.get_ydata(), -model.validation_score_)
+
+
+def test_history_of_a_default_fit_shows_the_pilot_and_the_round_kept():
+    model = BoostedTreesRegressor(learning_rate=0.5, random_state=0).fit(*awkward_frame())
+    ax = plot_history(model)
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert labels[-2:] == ["held-out rows (pilot)", f"round kept: {model.n_iter_}"]
+    assert ax.collections[0].get_segments()[0][0, 0] == model.n_iter_
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("boosting round", "mean loss (squared_error)")
 
 
 def test_history_of_a_stream_is_its_loss_on_new_rows():

@@ -1,47 +1,93 @@
 import sys
+from contextlib import nullcontext
 
 import numpy as np
-import onnx
+import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-from onnxruntime import InferenceSession, SessionOptions
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from support.exporting import (
     CASES,
-    assert_same_outputs,
+    assert_onnx_matches,
     awkward_frame,
-    seconds,
+    onnx_inputs,
+    run_onnx,
     trained,
     with_unseen_levels,
 )
 
-from skforest import RandomForestRegressor, to_onnx
+from skforest import BoostedTreesRegressor, RandomForestClassifier, RandomForestRegressor, to_onnx
 
 
-def run(graph, inputs):
-    onnx.checker.check_model(graph, full_check=True)
-    options = SessionOptions()
-    options.intra_op_num_threads = 1
-    return InferenceSession(graph.SerializeToString(), options).run(None, inputs)
+def assert_exports(model, X, **options):
+    graph = to_onnx(model, **options)
+    inputs = onnx_inputs(graph, X, options.get("missing_text", ""))
+    assert_onnx_matches(model, X, run_onnx(graph, inputs))
 
 
-def assert_matches(model, X, outputs):
-    if is_classifier(model):
-        assert_array_equal(outputs[0], model.predict(X))
-        assert_same_outputs(outputs[1], model.predict_proba(X), 1e-6)
-    else:
-        assert_same_outputs(outputs[0], model.predict(X), 1e-6)
+def with_effects(levels, n_rows=400):
+    codes = np.arange(n_rows) % len(levels)
+    return pd.DataFrame({"item": pd.Categorical(np.array(levels, object)[codes])}), codes * 1.0
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_frame_with_gaps_and_unseen_levels_predicts_the_same(case):
-    model, X = trained(case, *awkward_frame()), with_unseen_levels(awkward_frame(seed=1)[0])
-    text = {name: X[name].astype(object).fillna("") for name in ("city", "label")}
-    columns = X.assign(day=seconds(X["day"]), **text)
-    inputs = {name: columns[[name]].to_numpy() for name in columns}
-    assert_matches(model, X, run(to_onnx(model), inputs))
+    model = trained(case, *awkward_frame())
+    with (
+        pytest.warns(match="'label' is called 'label_'") if is_classifier(model) else nullcontext()
+    ):
+        assert_exports(model, with_unseen_levels(awkward_frame(seed=1)[0]))
+
+
+def test_leaves_that_tie_in_their_first_output_stay_apart():
+    X, codes = with_effects(list("abcdefghi"))
+    assert_exports(RandomForestClassifier(5, smoothing=0, random_state=0).fit(X, codes), X)
+
+
+def test_a_set_of_thousands_of_levels_is_searched_in_few_steps():
+    X, codes = with_effects(range(3000), 60_000)
+    model = BoostedTreesRegressor(n_estimators=1, max_depth=1, max_bins=4000).fit(X, codes % 2)
+    (trees,) = [n for n in to_onnx(model).graph.node if n.op_type == "TreeEnsembleRegressor"]
+    lists = {attribute.name: list(attribute.ints) for attribute in trees.attribute}
+    layer, depth = {0}, 0
+    while layer := {lists[f"nodes_{s}nodeids"][n] for n in layer for s in ("true", "false")} - {0}:
+        depth += 1
+    assert len(lists["nodes_nodeids"]) > 1000
+    assert depth < 20
+    assert_exports(model, X[:3000])
+
+
+def test_levels_in_float32_are_matched_or_refused():
+    X, codes = with_effects([0.1, 0.2, 0.3, np.inf])
+    assert_exports(trained("poisson", X, codes), X, dtype=np.float32)
+    with pytest.raises(ValueError, match=r"'item'.*float64"):
+        to_onnx(trained("poisson", *with_effects([2**24, 2**24 + 1])), dtype=np.float32)
+    with pytest.raises(ValueError, match=r"'item'.*as text"):
+        to_onnx(trained("poisson", *with_effects([2**60, 2**60 + 1])))
+
+
+def test_splits_finer_than_float32_are_refused():
+    with pytest.raises(ValueError, match=r"'price'.*float64"):
+        to_onnx(trained("forest", *awkward_frame()), dtype=np.float32)
+
+
+def test_the_empty_string_as_a_level_needs_another_word_for_missing():
+    X, codes = with_effects(["", "late", None])
+    model = trained("forest", X, codes)
+    with pytest.raises(ValueError, match=r"'item'.*missing_text"):
+        to_onnx(model)
+    assert_exports(model, X, missing_text="?")
+
+
+def test_offsets_are_an_input_of_boosted_trees():
+    X, score = awkward_frame()
+    model, offset = trained("poisson", X, score), np.linspace(-1, 1, len(X))[:, None]
+    graph = to_onnx(model, offset=True)
+    outputs = run_onnx(graph, onnx_inputs(graph, X) | {"offset": offset})
+    assert_onnx_matches(model, X, outputs, offset=offset)
+    with pytest.raises(ValueError, match="offset"):
+        to_onnx(trained("forest", X, score), offset=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -51,15 +97,17 @@ def test_array_with_categorical_columns_is_one_tensor(dtype):
     X = X.astype(dtype)
     model = trained("poisson", X, X[:, 0] + (X[:, 1] == 7), categorical_features=[1])
     X[::9, 1], X[::10, 0], X[::11, 0] = 8, np.nan, -np.inf
-    outputs = run(to_onnx(model, dtype=dtype), {"X": X})
+    outputs = run_onnx(to_onnx(model, dtype=dtype), {"X": X})
     assert outputs[0].dtype == dtype
-    assert_matches(model, X, outputs)
+    assert_onnx_matches(model, X, outputs)
 
 
 def test_array_with_text_has_an_input_for_each_column():
     X = np.array([[1.0, "a"], [2.0, "b"], [2.0, "a"]] * 9, object)
     model = trained("forest", X, np.arange(27) % 3)
-    assert_matches(model, X, run(to_onnx(model), {"x0": X[:, :1].astype(float), "x1": X[:, 1:]}))
+    assert_onnx_matches(
+        model, X, run_onnx(to_onnx(model), {"x0": X[:, :1].astype(float), "x1": X[:, 1:]})
+    )
 
 
 def test_wrong_arguments_are_named():
