@@ -177,7 +177,7 @@ class Classes(Task):
 
     def check_same(self, classes: Any) -> None:
         """Refuse `classes` unless they are these."""
-        listed = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
+        listed = np.asarray(classes).tolist()
         if listed != self._labels and self.learn(listed, "classes")._labels != self._labels:
             raise ValueError(
                 f"`classes={classes!r}` is not the same as on last call to partial_fit or fit, "

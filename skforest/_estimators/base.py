@@ -1,6 +1,8 @@
 """The steps of `fit`, which all the estimators share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,12 +12,14 @@ from skforest import _parameters
 from skforest._data.inputs import Inputs, Metadata
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.sources import open_source
+from skforest._data.sources import Source, open_source
 from skforest._data.tasks import Task
 from skforest._estimators import changes
+from skforest._estimators.callbacks import CallbackSupportMixin, Report, has_callbacks, run_watched
 from skforest._estimators.fitted import Fitted
 from skforest._estimators.predictor import Predictor
 from skforest._holdout import given_folds
+from skforest._intervals import Intervals
 from skforest._model.ensemble import Ensemble
 
 
@@ -28,7 +32,7 @@ class Given:
     metadata: Metadata
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fitting:
     """What `fit` hands a family, beside the rows."""
 
@@ -36,12 +40,19 @@ class Fitting:
     schema: Schema
     task: Task
     seed: int
-    warm: Ensemble | None  # a copy of the model to add trees to
-    kept: np.ndarray  # a mask over the caller's rows, of those that have weight
-    validation: Rows | None  # with class weights applied
+    warm: Ensemble | None = None  # a copy of the model to add trees to
+    validation: Rows | None = None  # with class weights applied
+    # The caller's own rows, each with a mask of those that have weight.
+    X: Any = None
+    kept: Any = None
+    X_val: Any = None
+    kept_val: Any = None
+    # Called after each round or tree, with its name and a way to get the model so far. If it
+    # returns True, that one is the last.
+    on_step: Callable[[str, Callable[[], Ensemble]], bool] | None = None
 
 
-class Fitter(Predictor):
+class Fitter(CallbackSupportMixin, Predictor):
     """A family supplies `_settings` and `_fit_model`, and a kind of estimator `_learn_task`.
 
     Nothing is assigned until a call can no longer be refused.
@@ -70,6 +81,13 @@ class Fitter(Predictor):
     def _fit_model(self, rows: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         """The model, and further fitted attributes."""
         raise NotImplementedError
+
+    def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
+        """Just the model, for some of the rows: with no scores, progress bar or callbacks."""
+        raise NotImplementedError
+
+    def _blank_schema(self, source: Source) -> Schema:
+        return Schema.blank(source, self.categorical_features)
 
     def fit(
         self,
@@ -104,6 +122,14 @@ class Fitter(Predictor):
         return self._fit(Given(X, y, metadata))
 
     def _fit(self, given: Given, validation: Given | None = None) -> Self:
+        if not has_callbacks(self):
+            return self._fit_reporting(given, validation, None)
+        n_steps = self._checked_settings(self).n_estimators
+        work = partial(self._fit_reporting, given, validation)
+        run_watched(self, "fit", None if n_steps == "auto" else n_steps, given, work)
+        return self
+
+    def _fit_reporting(self, given: Given, validation: Given | None, report: Report | None) -> Self:
         settings = self._checked_settings(self)
         warm = self._fitted if self.warm_start else None
         if warm is None:
@@ -117,21 +143,45 @@ class Fitter(Predictor):
         schema, rows = inputs.learnt(schema)
         self._check_rows(rows, settings, task)
 
-        held_out, kept = None, inputs.weight > 0
-        if validation is not None:
-            others = Inputs.read(schema.open(validation.X), validation.y, validation.metadata, task)
-            held_out = others.with_class_weights(class_weight, totals).held_out(schema)
-            self._check_rows(held_out, settings, task)
+        seed, kept = self._fit_seed(warm), inputs.weight > 0
         if not isinstance(settings.cv, str):
             y, groups = task.original(inputs.y), given.metadata.get("groups")
             folds = given_folds(settings.cv, y, groups, kept, task.is_one_hot)
             settings = replace(settings, cv=folds)
+        start = None if warm is None else warm.model.copy()
+        fitting = Fitting(settings, schema, task, seed, start, X=given.X, kept=kept)
+        if validation is not None:
+            others = Inputs.read(schema.open(validation.X), validation.y, validation.metadata, task)
+            others = others.with_class_weights(class_weight, totals)
+            fitting.X_val, fitting.kept_val = validation.X, others.weight > 0
+            fitting.validation = others.held_out(schema)
+            self._check_rows(fitting.validation, settings, task)
+        fitted = partial(self._as_fitted, schema, task, seed, len(rows), totals)
+        if report is not None:
+            fitting.on_step = lambda name, model: report(name, lambda: fitted(model()))
 
-        seed, start = self._fit_seed(warm), None if warm is None else warm.model.copy()
-        fitting = Fitting(settings, schema, task, seed, start, kept, held_out)
         model, attributes = self._fit_model(rows, fitting)
-        self._keep(schema, task, model, seed, len(rows), totals, attributes)
+        intervals = self._calibrate(rows, fitting, attributes)
+        self._assign(replace(fitted(model), intervals=intervals), attributes)
         return self
+
+    def _calibrate(
+        self, rows: Rows, fitting: Fitting, attributes: dict[str, Any]
+    ) -> Intervals | None:
+        """If `coverage` asks for intervals, fit the same kind of model on folds of the rows."""
+        settings = fitting.settings
+        if self._coverage(fitting.task) is None:
+            return None
+        chosen = {k: v for k, v in attributes.get("params_", {}).items() if hasattr(settings, k)}
+        alike = replace(settings, **chosen | {"cv": "auto", "verbose": 0})
+        refit = partial(
+            self._refit, fitting=Fitting(alike, fitting.schema, fitting.task, fitting.seed)
+        )
+        return Intervals.cross_validated(rows, refit, settings.cv, fitting.seed, settings.n_jobs)
+
+    def _coverage(self, task: Task) -> float | None:
+        """The parameter, checked. Only regressors have it."""
+        return None
 
     def _fit_seed(self, warm: Fitted | None) -> int:
         """A warm start draws as the fit before it did, so it holds out and bags the same rows."""
@@ -140,26 +190,23 @@ class Fitter(Predictor):
             return warm.fit_seed
         return _parameters.seed(self.random_state)
 
-    def _keep(
+    def _as_fitted(
         self,
         schema: Schema,
         task: Task,
-        model: Ensemble,
         seed: int,
         n_rows: int,
         class_totals: np.ndarray | None,
-        attributes: dict[str, Any],
-    ) -> None:
-        """Take on the result of a fit."""
+        model: Ensemble,
+    ) -> Fitted:
         stream_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
         parameters = changes.current(self)
-        fitted = Fitted(schema, task, model, parameters, stream_seed, n_rows, class_totals, seed)
-        self._assign(fitted, attributes)
+        return Fitted(schema, task, model, parameters, stream_seed, n_rows, class_totals, seed)
 
     def _first_inputs(self, given: Given, classes: Any = None) -> tuple[Schema, Inputs]:
         """The rows that settle a model's columns and task, and its blank schema."""
         source = open_source(given.X)
-        schema = Schema.blank(source, self.categorical_features)
+        schema = self._blank_schema(source)
         task = self._learn_task(given.y, classes)
         return schema, Inputs.read(source, given.y, given.metadata, task)
 

@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import d2_pinball_score, r2_score
 
+from skforest._data.table import Table
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators.base import Given
-from skforest._estimators.boosting import BoostedTrees, given_offset, metadata
+from skforest._estimators.boosting import BoostedTrees, given_offset, metadata, with_offset
 from skforest._estimators.tasks import TreeRegressor
+from skforest._model.ensemble import Ensemble
 
 
 class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
@@ -23,6 +25,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         quantile: float | Sequence[float] | None = None,
         huber_delta: float | Sequence[float] | str = "auto",
         tweedie_power: float = 1.5,
+        coverage: float | None = None,
         n_estimators: int | str = "auto",
         learning_rate: float | str = "auto",
         max_depth: int | str | None = "auto",
@@ -62,6 +65,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         self.quantile = quantile
         self.huber_delta = huber_delta
         self.tweedie_power = tweedie_power
+        self.coverage = coverage
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
@@ -135,6 +139,18 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
             The predictions, with a column for each target or quantile if there are several.
         """
         return self._task.decode(self._outputs(X, offset))
+
+    def predict_interval(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict, for each row, an interval that holds the target with the chance `coverage`.
+
+        It takes what `predict` takes, and returns the lower and upper bounds, (n_samples, 2). They
+        are infinite while the model has met too few rows: about 2 / (1 - `coverage`).
+        """
+
+        def predict(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
+            return model.inverse_link(with_offset(model.raw(table, n_threads), offset))
+
+        return self._bounds(X, predict)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` gives after each round."""

@@ -68,6 +68,8 @@ default="auto"
 """
 
 _ATTRIBUTES = f"""\
+    params_ : dict
+        The value that each "auto" took in `fit`. As parameters they give the same model again.
     n_iter_ : int
         The number of rounds.
     learning_rate_ : float
@@ -119,7 +121,7 @@ REGRESSOR = f"""Gradient-boosted trees for regression, fitted at once or chunk b
         "auto" is the median distance of a target from the median.
     tweedie_power : float, default=1.5
         For loss="tweedie": the variance grows as the mean to this power, between 1 and 2.
-{_NOT_FOR_RANKING}{_PARAMETERS}
+{shared.COVERAGE}{_NOT_FOR_RANKING}{_PARAMETERS}
     Attributes
     ----------
     n_outputs_ : int

@@ -118,9 +118,16 @@ def _interactions(value: Any) -> Any:
 
 def with_columns(settings: Settings, schema: Schema) -> Settings:
     """The settings with their constraints in terms of the places of the schema's columns."""
+    directions = column_directions(settings.monotonic_cst, schema)
+    for column in schema.categorical if directions else ():
+        if directions and directions[column]:
+            raise ValueError(
+                f"monotonic_cst constrains column {schema.name(column)!r}, which is categorical "
+                "and has no order. Give it an ordered dtype, or convert it to numbers."
+            )
     return replace(
         settings,
-        monotonic_cst=_directions(settings.monotonic_cst, schema),
+        monotonic_cst=directions,
         interaction_cst=_column_sets(settings.interaction_cst, schema),
     )
 
@@ -138,35 +145,18 @@ def _column_sets(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | No
                 f"than the limit, {MAX_INTERACTION_SETS:,}."
             )
         return tuple(combinations(columns, size))
-    sets = [{_place(column, schema) for column in listed} for listed in given]
+    sets = [set(schema.positions(listed, "interaction_cst")) for listed in given]
     sets.append(set(columns).difference(*sets))
     return tuple(tuple(sorted(found)) for found in sets if found)
 
 
-def _place(column: Any, schema: Schema) -> int:
-    if check.is_integer(column) and 0 <= column < schema.n_columns:
-        return int(column)
-    if column not in (schema.names or ()):
-        raise ValueError(f"interaction_cst names a column that X does not have: {column!r}.")
-    return (schema.names or []).index(column)
-
-
-def _directions(directions: Any, schema: Schema) -> tuple[int, ...] | None:
-    if directions is None:
-        return None
-    if isinstance(directions, dict):
-        names = schema.names or range(schema.n_columns)
-        if unknown := [name for name in directions if name not in names]:
-            raise ValueError(f"monotonic_cst names columns that X does not have: {unknown}.")
-        directions = tuple(int(directions.get(name, 0)) for name in names)
-    if len(directions) != schema.n_columns:
+def column_directions(given: Any, schema: Schema) -> tuple[int, ...] | None:
+    """`monotonic_cst` as one direction for each of the schema's columns."""
+    if isinstance(given, dict):
+        by_place = dict(zip(schema.positions(given, "monotonic_cst"), given.values(), strict=True))
+        return tuple(int(by_place.get(column, 0)) for column in range(schema.n_columns))
+    if given is not None and len(given) != schema.n_columns:
         raise ValueError(
-            f"monotonic_cst has {len(directions)} entries, but X has {schema.n_columns} columns."
+            f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
         )
-    for column in schema.levels:
-        if directions[column]:
-            raise ValueError(
-                f"monotonic_cst constrains column {schema.name(column)!r}, which is categorical "
-                "and has no order."
-            )
-    return directions
+    return given

@@ -9,6 +9,7 @@ import numpy as np
 from skforest._data.schema import Schema
 from skforest._data.tasks import Task
 from skforest._estimators.changes import same
+from skforest._intervals import Intervals
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_int, require, saved_array
@@ -29,6 +30,7 @@ class Fitted:
     n_fit_rows: int = 0
     class_totals: np.ndarray | None = None  # of the rows of fit, before class weights
     fit_seed: int | None = None  # for a warm start
+    intervals: Intervals | None = None
     stream: Stream | None = None
 
     @property
@@ -42,7 +44,8 @@ class Fitted:
             if self.stream is not None and self.task.is_one_hot:
                 totals = np.array(self.stream.class_totals)
             learnt = self.schema, self.task, self.model.copy(), dict(self.parameters)
-            return Fitted(*learnt, self.seed, self.n_rows, totals, self.fit_seed)
+            intervals = self.intervals and self.intervals.without_rows()
+            return Fitted(*learnt, self.seed, self.n_rows, totals, self.fit_seed, intervals)
 
     def attributes(self) -> dict[str, Any]:
         """Those that scikit-learn reads."""
@@ -64,6 +67,7 @@ class Fitted:
                 "parameters": earlier,
                 "seed": self.seed,
                 "fit_seed": self.fit_seed,
+                "intervals": self.intervals and self.intervals.state(),
                 "n_fit_rows": self.n_fit_rows,
                 "class_totals": None if totals is None else saved_array(totals, np.float64),
                 # Copied, since the stream may be learning again before the state is written.
@@ -90,7 +94,10 @@ class Fitted:
             require(bool((totals >= 0).all()), "a class has a negative weight")
         seed, n_fit_rows = checked_int(state, "seed"), checked_int(state, "n_fit_rows")
         fit_seed = None if state.get("fit_seed") is None else checked_int(state, "fit_seed")
-        return cls(schema, task, model, parameters, seed, n_fit_rows, totals, fit_seed)
+        intervals = None
+        if state.get("intervals") is not None:
+            intervals = Intervals.restore(state["intervals"], schema.n_levels)
+        return cls(schema, task, model, parameters, seed, n_fit_rows, totals, fit_seed, intervals)
 
 
 def check_version(state: Any) -> None:

@@ -1,7 +1,9 @@
 """The random forests: parameters and scikit-learn's conventions."""
 
 import warnings
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -74,8 +76,15 @@ class RandomForest(TreeEnsemble):
     def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings = fitting.settings
         check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
-        model = fit_forest(batch, settings, fitting.task, fitting.seed, fitting.warm)
+        on_tree = fitting.on_step and partial(fitting.on_step, "tree")
+        model = fit_forest(batch, settings, fitting.task, fitting.seed, fitting.warm, on_tree)
         return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
+
+    def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
+        settings = fitting.settings
+        if isinstance(settings.max_samples, int):
+            settings = replace(settings, max_samples=min(settings.max_samples, len(rows)))
+        return fit_forest(rows, settings, fitting.task, fitting.seed, None)
 
     def _learner(
         self,
@@ -241,6 +250,7 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         bootstrap: bool = False,
         max_samples: float | None = None,
         oob_score: Any = False,
+        coverage: float | None = None,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         cv: Any = "auto",
@@ -267,6 +277,7 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         self.bootstrap = bootstrap
         self.max_samples = max_samples
         self.oob_score = oob_score
+        self.coverage = coverage
         self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.cv = cv

@@ -83,7 +83,7 @@ REGRESSOR = f"""A random forest for regression, fitted at once or chunk by chunk
 {_N_ESTIMATORS}\
     criterion : {{"squared_error"}}, default="squared_error"
         The impurity that splits reduce.
-{_PARAMETERS}{shared.LAST_PARAMETERS}
+{_PARAMETERS}{shared.COVERAGE}{shared.LAST_PARAMETERS}
     Attributes
     ----------
     n_outputs_ : int

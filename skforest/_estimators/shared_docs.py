@@ -11,6 +11,12 @@ CLASS_WEIGHT = """\
         Multiplies the weight of each class's rows. A stream balances by its counts so far.
 """
 
+COVERAGE = """\
+    coverage : float or None, default=None
+        The share of targets that `predict_interval` should hold, such as 0.9. To calibrate it,
+        `fit` also fits the model on one to five folds of the rows.
+"""
+
 LAST_PARAMETERS = """\
     warm_start : bool, default=False
         Whether `fit` adds trees to the fitted model, up to `n_estimators`.

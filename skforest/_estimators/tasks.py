@@ -1,11 +1,14 @@
 """Classification and regression, which differ in their targets and outputs and in nothing else."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from skforest import _parameters
+from skforest._data.table import Table
 from skforest._data.tasks import Classes, Labels, Regression, Task, classification_task
 from skforest._estimators.base import Given
 from skforest._estimators.streaming import TreeEnsemble
@@ -109,6 +112,17 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
 
 class TreeRegressor(RegressorMixin, TreeEnsemble):
     _tasks = (Regression,)
+    coverage: float | None
+
+    def _coverage(self, task: Task) -> float | None:
+        coverage = _parameters.real("coverage", self.coverage, 0, 1, "neither", also=(None,))
+        has_quantiles = getattr(self, "loss", None) == "quantile" and np.size(self.quantile) > 1
+        if coverage is not None and (task.n_values > 1 or has_quantiles):
+            raise ValueError(
+                "coverage needs a model that predicts one number for each row. For several "
+                "targets, fit a model for each; for several quantiles, leave coverage out."
+            )
+        return coverage
 
     def partial_fit(
         self,
@@ -156,6 +170,39 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
             The predictions.
         """
         return self._task.decode(self._evaluate(X, Ensemble.predict))
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """Predict, for each row, an interval that holds the target with the chance `coverage`.
+
+        The chance is over all rows together, and not for each kind of row. The bounds are
+        infinite while the model has met too few rows to promise it: about 2 / (1 - `coverage`).
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_samples, 2)
+            The lower and the upper bound.
+        """
+        return self._bounds(X, Ensemble.predict)
+
+    def _bounds(self, X: Any, predict: Callable[[Ensemble, Table, int], np.ndarray]) -> np.ndarray:
+        fitted = self._require_fitted()
+        coverage, intervals = self._coverage(fitted.task), fitted.intervals
+        if coverage is None or intervals is None:
+            raise ValueError(
+                "predict_interval needs the parameter coverage, such as coverage=0.9, to be set "
+                "before the model learns."
+            )
+
+        def bounds(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
+            found = intervals.bounds(table, predict(model, table, n_threads), coverage, self.n_jobs)
+            return np.maximum(found, 0) if model.link == "log" else found
+
+        return self._evaluate(X, bounds)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,8 @@
 """A forest from all the rows at once, and its out-of-bag predictions."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from skforest._data.extent import Extent
@@ -23,9 +26,18 @@ from skforest._threads import thread_count
 
 
 def fit_forest(
-    batch: Rows, settings: ForestSettings, task: Task, seed: int, warm: Ensemble | None
+    batch: Rows,
+    settings: ForestSettings,
+    task: Task,
+    seed: int,
+    warm: Ensemble | None,
+    on_tree: Callable[[Callable[[], Ensemble]], bool] | None = None,
 ) -> Ensemble:
-    """The trees of `warm`, and new ones up to `n_estimators`."""
+    """The trees of `warm`, and new ones up to `n_estimators`.
+
+    After each tree, `on_tree` gets a way to copy the forest so far. If it returns True, that tree
+    is the last.
+    """
     shape = settings.shape(batch, task.n_values * task.is_one_hot)
     settings = pilot.resolve(settings, pilot.choose(batch, settings, shape, seed))
     rules, columns = settings.rules(shape, len(batch)), transposed(batch.table)
@@ -38,13 +50,22 @@ def fit_forest(
             ForestGrower.of(new, seeds[group], settings, shape).learn(
                 batch, rules, settings.n_jobs, columns
             )
-            trees += new
             progress.advance(len(new), train_loss=new[-1].impurity)
+            if _add_until_stopped(trees, new, on_tree):
+                break
     model = averaged(trees)
     if warm is None or warm.extent is not None:
         extent = Extent.bounding(batch.table, columns)
         model.extent = extent if warm is None else extent.joined(warm.extent)
     return model
+
+
+def _add_until_stopped(trees: list[Tree], new: list[Tree], on_tree: Any) -> bool:
+    for tree in new:
+        trees.append(tree)
+        if on_tree and on_tree(lambda: averaged([tree.copy() for tree in trees])):
+            return True
+    return False
 
 
 def averaged(trees: list[Tree]) -> Ensemble:

@@ -79,7 +79,8 @@ class _OnCluster(TreeEnsemble):
         seed, learnt = _parameters.seed(self.random_state), _batches(shared, parts, survey.sizes)
         model, attributes = self._fit_on(client, reader, learnt, held_out, seed)
         totals = survey.class_totals if targets.is_one_hot else None
-        self._keep(reader.schema, targets, model, seed, sum(survey.sizes), totals, attributes)
+        fitted = self._as_fitted(reader.schema, targets, seed, sum(survey.sizes), totals, model)
+        self._assign(fitted, attributes)
         return self
 
     def _partial_fit(self, given: Given, classes: Any = None) -> NoReturn:
@@ -150,7 +151,7 @@ class _Boosting(_OnCluster, BoostedTrees):
             batches[place] = delayed(_checked)(batch, loss)
         with ClusterShard(client, batches, loss, settings.n_jobs) as shard:
             boosted = boosting.fit(shard, settings, seed)
-        return boosted.model, self._fit_attributes(boosted, is_warm=False)
+        return boosted.model, self._fit_attributes(boosted, loss, is_warm=False)
 
 
 def _client() -> Client:
