@@ -1,7 +1,9 @@
 """Checks of single parameters. Each returns the value as a builtin, or refuses it by name."""
 
 import math
+import re
 from collections.abc import Collection
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -103,6 +105,28 @@ def cv(value: Any) -> Any:
     if not is_valid:
         refuse("cv", value, "'auto', a number of folds, a splitter or a list of splits")
     return value
+
+
+def max_memory(value: Any) -> int:
+    """In bytes. As text, "1.5GB" counts in powers of 1000 and "512 MiB" in powers of 1024."""
+    n_bytes = value if is_real(value) else 0
+    pattern = r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b\s*"
+    if isinstance(value, str) and (found := re.fullmatch(pattern, value.lower())):
+        n_bytes = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    if not 1 <= n_bytes < 2**63:
+        refuse("max_memory", value, "a positive number of bytes, or text such as '500MB' or '2GiB'")
+    return round(n_bytes)
+
+
+def duration(name: str, value: Any, least: timedelta) -> timedelta | None:
+    """A length of time of Python's, pandas' or NumPy's; or None if it is something else."""
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
+    elif not isinstance(value, timedelta):
+        return None
+    if not (isinstance(value, timedelta) and value >= least):
+        refuse(name, value, "a positive length of time")
+    return timedelta(seconds=value.total_seconds())
 
 
 def n_jobs(value: Any) -> int | None:

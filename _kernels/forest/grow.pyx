@@ -355,6 +355,12 @@ cdef Py_ssize_t take_rows(Grower* g, const Job* job, const Batch* batch) noexcep
     return n
 
 
+cdef void release_all(Pool* pool) noexcept nogil:
+    """A tree that has spent its leaves has no use for slots."""
+    while pool.n_slots:
+        release(pool, slot_in(pool.records, pool.n_values, pool.n_candidates).leaf[0])
+
+
 cdef void grow_tree(Grower* g, const Job* job, const Batch* batch) noexcept nogil:
     """If memory runs out, the tree stops growing but still counts every row."""
     cdef Py_ssize_t i, n = take_rows(g, job, batch)
@@ -370,7 +376,9 @@ cdef void grow_tree(Grower* g, const Job* job, const Batch* batch) noexcept nogi
         consider(g, i, False)
     g.out_of_memory |= grow_finished(g) < 0
     update_values(&g.stats, g.visits, g.n_visits)
-    if g.rules.max_slots or job.pool.n_slots:
+    if room(g) <= 0:
+        release_all(job.pool)
+    elif g.rules.max_slots or job.pool.n_slots:
         g.out_of_memory |= count_fertile(g) < 0
     if from_nothing:
         reserve(job.nodes, job.nodes.n_nodes)
@@ -426,7 +434,8 @@ def grow(
 
     `columns` is the transposed table, which speeds up the partitioning of many rows, or None.
     After a MemoryError or Ctrl-C the trees are valid: either nothing has changed, or they have
-    counted all the rows and may have grown less.
+    counted all the rows and may have grown less. A stream's block, for which leaves wait, is
+    part of a commit: it does not look for Ctrl-C, and it raises only if nothing has changed.
     """
     cdef Py_ssize_t i, n_trees = len(trees), n_leaves = rules.max_leaves
     cdef Py_ssize_t n_lanes = lanes_for(rules.n_candidates_large)
@@ -435,7 +444,7 @@ def grow(
     cdef Growth growth
     cdef Arena arena = Arena(NULL, 0)
     cdef uint8_t[::1] memory
-    cdef bint interrupted = False
+    cdef bint interrupted = False, is_commit = rules.wait > 0
     read_batch(rows, columns, &batch)
     cdef Job* jobs = <Job*>malloc(n_trees * sizeof(Job))
     cdef Grower* growers = <Grower*>calloc(n_threads, sizeof(Grower))
@@ -454,7 +463,7 @@ def grow(
                 raise MemoryError
         for i in range(n_threads):
             growers[i].rules = rules
-            growers[i].interrupted, growers[i].is_caller = &interrupted, i == 0
+            growers[i].interrupted, growers[i].is_caller = &interrupted, i == 0 and not is_commit
             lay_out(growers + i, &arena, &batch, n_leaves)
             if allocate_buffers(&growers[i].buffers, rules.n_values, n_lanes) < 0:
                 raise MemoryError
@@ -471,7 +480,7 @@ def grow(
                 grow_tree(growers + threadid(), jobs + i, &batch)
         raise_if(interrupted)
         for i in range(n_threads):
-            if growers[i].out_of_memory:
+            if growers[i].out_of_memory and not is_commit:
                 raise MemoryError("There is no memory left for the trees to grow.")
     finally:
         for i in range(n_threads if growers != NULL else 0):
