@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from support.estimators import Subject, fingerprint, mixed_rows, reloaded
+
+
+@pytest.fixture(params=["RandomForestRegressor", "BoostedTreesRegressor"])
+def new(request):
+    return lambda **parameters: Subject(request.param).new(**{"coverage": 0.9} | parameters)
+
+
+def fanning(n_rows, seed=0):
+    """The noise is ten times as large where the second column is high."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, 3))
+    return X, 3 * X[:, 0] + rng.normal(size=n_rows) * np.where(X[:, 1] > 0.5, 1, 0.1)
+
+
+def covered(bounds, y):
+    return np.mean((bounds[:, 0] <= y) & (y <= bounds[:, 1]))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_intervals_hold_their_share_of_new_rows_and_follow_the_noise(new, method):
+    model, (X, y) = getattr(new(), method)(*fanning(1500)), fanning(4000, seed=1)
+    widths = np.diff(model.predict_interval(X))[:, 0]
+    assert widths[X[:, 1] > 0.5].mean() > 2.5 * widths[X[:, 1] < 0.5].mean()
+    for coverage in 0.9, 0.5:
+        bounds = model.set_params(coverage=coverage).predict_interval(X)
+        assert covered(bounds, y) == pytest.approx(coverage, abs=0.04)
+
+
+def test_asking_for_intervals_does_not_change_the_predictions(new):
+    X, y = fanning(300)
+    assert_array_equal(new().fit(X, y).predict(X), new(coverage=None).fit(X, y).predict(X))
+
+
+def test_coverage_holds_in_a_stream_whose_noise_grows(new):
+    X, y = fanning(5000)
+    y += np.linspace(0, 3, len(y)) * np.random.default_rng(1).normal(size=len(y))
+    model, bounds = new().fit(X[:1000], y[:1000]), []
+    for rows in np.split(np.arange(1000, 5000), 40):
+        bounds.append(model.predict_interval(X[rows]))
+        model.partial_fit(X[rows], y[rows])
+    assert covered(np.concatenate(bounds), y[1000:]) == pytest.approx(0.9, abs=0.025)
+
+
+def test_too_few_rows_promise_nothing(new):
+    X, y = fanning(60)
+    model = new().partial_fit(X[:1], y[:1])
+    assert_array_equal(model.predict_interval(X[:1]), [[-np.inf, np.inf]])
+    for rows in np.split(np.arange(60), 12):
+        model.partial_fit(X[rows], y[rows])
+    assert np.isfinite(model.predict_interval(X)).all()
+
+
+@pytest.mark.parametrize("form", ["frame", "sparse"])
+def test_pickling_changes_nothing_and_freezing_drops_the_rows(new, form):
+    X, y = mixed_rows()
+    X = X if form == "frame" else sparse.csr_array(np.nan_to_num(X[["number"]].to_numpy()))
+    steady, stopped = (new().fit(X[:80], y[:80]) for _ in range(2))
+    for start in range(80, 200, 15):
+        steady.partial_fit(X[start : start + 15], y[start : start + 15])
+        stopped = reloaded(stopped).partial_fit(X[start : start + 15], y[start : start + 15])
+    assert fingerprint(stopped) == fingerprint(steady)
+    frozen = steady.freeze()
+    assert_array_equal(frozen.predict_interval(X), stopped.predict_interval(X))
+    assert frozen.__getstate__()["_saved"]["intervals"]["window"] is None
+
+
+def test_intervals_of_counts_follow_the_exposure_and_stay_above_zero():
+    rng = np.random.default_rng(0)
+    X, offset = rng.random((3000, 2)), rng.uniform(0, 5, 3000)
+    y = rng.poisson(np.exp(offset + X[:, 0]))
+    model = Subject("BoostedTreesRegressor").new(loss="poisson", coverage=0.9)
+    model.fit(X[:1500], y[:1500], offset=offset[:1500])
+    bounds = model.predict_interval(X[1500:], offset=offset[1500:])
+    assert covered(bounds, y[1500:]) == pytest.approx(0.9, abs=0.04)
+    assert bounds.min() >= 0
+
+
+def test_intervals_that_were_not_asked_for_or_have_no_meaning_are_refused(new):
+    X, y = fanning(50)
+    with pytest.raises(ValueError, match="coverage"):
+        new(coverage=None).fit(X, y).set_params(coverage=0.9).predict_interval(X)
+    for method in "fit", "partial_fit":
+        for model, target in (new(), X), (new(coverage=90), y):
+            with pytest.raises(ValueError, match="coverage"):
+                getattr(model, method)(X, target)
