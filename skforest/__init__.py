@@ -1,7 +1,6 @@
 """Random forests and boosted trees that keep learning in bounded memory."""
 
-from skforest._estimators.boosted_classifier import BoostedTreesClassifier
-from skforest._estimators.boosted_regressor import BoostedTreesRegressor
+from skforest._estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._estimators.forest import RandomForestClassifier, RandomForestRegressor
 from skforest._estimators.ranker import BoostedTreesRanker
 from skforest._explain.plots import plot_history, plot_tree

@@ -42,6 +42,13 @@ class Inputs:
         weight = metadata.get("sample_weight")
         return cls(source, task, encoded, read_weights(weight, n_rows), others, weight is not None)
 
+    def after(self, n_earlier: int) -> "Inputs":
+        """These rows, following so many others. A query ends with its call, even if its name recurs."""
+        if not (self.task.whole_groups and "group" in self.others):
+            return self
+        salt = np.random.default_rng(n_earlier).integers(2**63)
+        return replace(self, others=self.others | {"group": self.others["group"] ^ salt})
+
     def class_totals(self) -> np.ndarray | None:
         return self.task.totals(self.y, self.weight) if self.task.is_one_hot else None
 

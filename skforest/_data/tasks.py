@@ -53,6 +53,10 @@ class Task:
         """What `predict` gives for a model's outputs."""
         return flat(outputs)
 
+    def bounded(self, outputs: np.ndarray) -> np.ndarray:
+        """A model's outputs, held to the range that they have a meaning in."""
+        return outputs
+
     def dense(self, y: np.ndarray) -> np.ndarray:
         """The outputs of a perfect model, (n_rows, n_values)."""
         return y
@@ -134,6 +138,10 @@ class Labels(Task):
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         return (outputs > 0.5).astype(np.int64)
+
+    def bounded(self, outputs: np.ndarray) -> np.ndarray:
+        """A forest learns labels as numbers, and a streamed one's means may overshoot a little."""
+        return np.clip(outputs, 0, 1)
 
 
 class Classes(Task):

@@ -136,7 +136,8 @@ class Fitter(CallbackSupportMixin, Predictor):
             schema, inputs = self._first_inputs(given)
         else:
             self._refuse_changes(warm, "with warm_start")
-            schema, inputs = warm.schema, self._later_inputs(warm, given)
+            schema = warm.schema
+            inputs = Inputs.read(schema.open(given.X, self), given.y, given.metadata, warm.task)
         task, totals = inputs.task, inputs.class_totals()
         class_weight = task.class_weights(getattr(self, "class_weight", None))
         inputs = inputs.with_class_weights(class_weight, totals)
@@ -152,7 +153,7 @@ class Fitter(CallbackSupportMixin, Predictor):
         fitting = Fitting(settings, schema, task, seed, start, X=given.X, kept=kept)
         if validation is not None:
             others = Inputs.read(schema.open(validation.X), validation.y, validation.metadata, task)
-            others = others.with_class_weights(class_weight, totals)
+            others = others.after(len(rows)).with_class_weights(class_weight, totals)
             fitting.X_val, fitting.kept_val = validation.X, others.weight > 0
             fitting.validation = others.held_out(schema)
             self._check_rows(fitting.validation, settings, task)
@@ -212,7 +213,8 @@ class Fitter(CallbackSupportMixin, Predictor):
 
     def _later_inputs(self, fitted: Fitted, given: Given) -> Inputs:
         source = fitted.schema.open(given.X, self)
-        return Inputs.read(source, given.y, given.metadata, fitted.task)
+        inputs = Inputs.read(source, given.y, given.metadata, fitted.task)
+        return inputs.after(fitted.n_rows)
 
     @classmethod
     def _checked_settings(cls, given: Any) -> Any:

@@ -1,59 +1,290 @@
-"""What the boosted estimators share: their way to the learner, and to the raw scores."""
+"""The boosted classifier and regressor: their parameters, and their methods that take an offset.
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+Saved models name this module, so the classes stay in it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 
-from skforest._boosting import fitting as boosting
-from skforest._boosting.learner import BoostingLearner
-from skforest._boosting.local import LocalShard
-from skforest._boosting.settings import Settings
-from skforest._boosting.stopping import Round
-from skforest._data.metadata import read_offset
-from skforest._data.rows import Rows
-from skforest._data.schema import Schema
-from skforest._data.sources import Source
 from skforest._data.table import Table
-from skforest._data.tasks import Task
-from skforest._estimators.base import Fitting, Given
-from skforest._estimators.boosting_parameters import (
-    checked_settings,
-    column_directions,
-    with_columns,
-)
-from skforest._estimators.saved_loss import LossReference, to_save
-from skforest._estimators.scoring import EstimatorScorer
-from skforest._estimators.streaming import TreeEnsemble
-from skforest._losses.base import Loss, check_offset
-from skforest._losses.choice import LOSSES, loss_for
+from skforest._data.tasks import flat
+from skforest._estimators import boosting_docs as docs
+from skforest._estimators.base import Given
+from skforest._estimators.boosting_base import BoostedTrees, given_offset, metadata, with_offset
+from skforest._estimators.tasks import TreeClassifier, TreeRegressor
 from skforest._model.ensemble import Ensemble
 
 
-class BoostedTrees(TreeEnsemble):
-    _fixed_after_fit = ("loss", "quantile", "tweedie_power", "monotonic_cst", "interaction_cst")
-    # While a scorer runs: the X that it was given, and the raw scores that are kept for it.
-    _known: tuple[Any, np.ndarray] | None = None
+class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
+    __doc__ = docs.CLASSIFIER
 
-    @classmethod
-    def _settings(cls, given: Any) -> Settings:
-        return checked_settings(given, list(LOSSES[cls._tasks[0]]))
+    def __init__(
+        self,
+        *,
+        loss: str | Callable[..., Any] = "log_loss",
+        n_estimators: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str | None = "auto",
+        n_candidates: int | str | None = "auto",
+        max_bins: int | str = "auto",
+        subsample: float | str = "auto",
+        l1_regularization: float = 0.0,
+        l2_regularization: float | str = "auto",
+        min_split_gain: float = 0.0,
+        min_child_weight: float | str = "auto",
+        pruning: str = "pre",
+        growing: str = "whole_tree",
+        tree_shape: str = "auto",
+        multiclass_strategy: str = "auto",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        class_weight: Any = None,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        tol: float = 0.0,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | str = "auto",
+        warm_start: bool = False,
+        cv: Any = "auto",
+        max_memory: int | str = "1GB",
+        replay_size: int | str = "auto",
+        half_life: float | timedelta | str | None = None,
+        label_delay: int | timedelta = 0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.n_candidates = n_candidates
+        self.max_bins = max_bins
+        self.subsample = subsample
+        self.l1_regularization = l1_regularization
+        self.l2_regularization = l2_regularization
+        self.min_split_gain = min_split_gain
+        self.min_child_weight = min_child_weight
+        self.pruning = pruning
+        self.growing = growing
+        self.tree_shape = tree_shape
+        self.multiclass_strategy = multiclass_strategy
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.tol = tol
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.cv = cv
+        self.max_memory = max_memory
+        self.replay_size = replay_size
+        self.half_life = half_life
+        self.label_delay = label_delay
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
-    def _blank_schema(self, source: Source) -> Schema:
-        """An ordered categorical that is constrained is split by its order."""
-        schema = super()._blank_schema(source)
-        directions = column_directions(self._settings(self).monotonic_cst, schema)
-        return (
-            schema.with_ranks(source, np.flatnonzero(directions).tolist()) if directions else schema
-        )
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        timestamps: Any = None,
+    ) -> Self:
+        """Learn more rows, on top of what `fit` and earlier calls have learnt.
 
-    def _check_rows(self, rows: Rows, settings: Settings, task: Task) -> None:
-        loss_for(task, settings).check_rows(rows)
+        The arguments are those of `fit`, with any number of rows from one up. `classes` lists every
+        label that the stream may hold. It is required on the first call, unless `fit` came before
+        it or `y` is multi-label.
 
-    def fit(
+        Returns
+        -------
+        self : object
+            The updated estimator. If the call is refused, it is as it was.
+        """
+        given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
+        return self._partial_fit(given, classes)
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels, from `classes_`. A multi-label model gives a column of 0 and 1 for each.
+        """
+        return self._task.decode(self.predict_proba(X, **given_offset(offset)))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. Each row sums to 1, unless the model is multi-label.
+        """
+        return self._outputs(X, offset)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the logarithm of what `predict_proba` gives."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, **given_offset(offset)))
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Compute the raw scores: log odds, or with more classes than two the softmax's inputs.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
+
+        Returns
+        -------
+        raw : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log odds of the second.
+        """
+        return flat(self._raw(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the accuracy. A multi-label row counts only if all its labels are right."""
+        predicted = self.predict(X, **given_offset(offset))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `decision_function` gives after each round."""
+        return map(flat, self._staged_raw(X, offset))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `predict_proba` gives after each round."""
+        return self._staged_outputs(X, offset)
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `predict` gives after each round."""
+        return map(self._task.decode, self._staged_outputs(X, offset))
+
+
+class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
+    __doc__ = docs.REGRESSOR
+
+    def __init__(
+        self,
+        *,
+        loss: str | Callable[..., Any] = "squared_error",
+        quantile: float | Sequence[float] | None = None,
+        huber_delta: float | Sequence[float] | str = "auto",
+        tweedie_power: float = 1.5,
+        coverage: float | None = None,
+        n_estimators: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str | None = "auto",
+        n_candidates: int | str | None = "auto",
+        max_bins: int | str = "auto",
+        subsample: float | str = "auto",
+        l1_regularization: float = 0.0,
+        l2_regularization: float | str = "auto",
+        min_split_gain: float = 0.0,
+        min_child_weight: float | str = "auto",
+        pruning: str = "pre",
+        growing: str = "whole_tree",
+        tree_shape: str = "auto",
+        multiclass_strategy: str = "auto",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        tol: float = 0.0,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | str = "auto",
+        warm_start: bool = False,
+        cv: Any = "auto",
+        max_memory: int | str = "1GB",
+        replay_size: int | str = "auto",
+        half_life: float | timedelta | str | None = None,
+        label_delay: int | timedelta = 0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        self.huber_delta = huber_delta
+        self.tweedie_power = tweedie_power
+        self.coverage = coverage
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.n_candidates = n_candidates
+        self.max_bins = max_bins
+        self.subsample = subsample
+        self.l1_regularization = l1_regularization
+        self.l2_regularization = l2_regularization
+        self.min_split_gain = min_split_gain
+        self.min_child_weight = min_child_weight
+        self.pruning = pruning
+        self.growing = growing
+        self.tree_shape = tree_shape
+        self.multiclass_strategy = multiclass_strategy
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.categorical_features = categorical_features
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.tol = tol
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.cv = cv
+        self.max_memory = max_memory
+        self.replay_size = replay_size
+        self.half_life = half_life
+        self.label_delay = label_delay
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def partial_fit(
         self,
         X: Any,
         y: Any,
@@ -62,180 +293,57 @@ class BoostedTrees(TreeEnsemble):
         offset: Any = None,
         groups: Any = None,
         timestamps: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        offset_val: Any = None,
-        groups_val: Any = None,
     ) -> Self:
-        """Learn these rows afresh, and keep none of them.
+        """Learn more rows, on top of what `fit` and earlier calls have learnt.
 
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            Numbers, categories, text, datetimes and missing values, as they come.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets. For a classifier, several columns of 0 and 1 are multi-label.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights of at least 0. A row of weight 0 has no effect.
-        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
-            Added to the raw score, as the log of an exposure is. Give it when predicting too.
-        groups : array-like of shape (n_samples,), default=None
-            Rows that belong together, such as one patient's. Whole groups are held out. For a
-            ranker they are the queries, in any order, and are required.
-        timestamps : array-like of shape (n_samples,), default=None
-            When each row happened, as datetimes or numbers. The latest rows are held out.
-        X_val : array-like, DataFrame or sparse matrix, default=None
-            Rows to stop early on, in place of a held-out share of `X`.
-        y_val, sample_weight_val, offset_val, groups_val : array-like, default=None
-            Their targets, weights, offsets and, for a ranker, queries.
+        The arguments are those of `fit`, with any number of rows from one up.
 
         Returns
         -------
         self : object
-            The fitted estimator.
+            The updated estimator. If the call is refused, it is as it was.
         """
         given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
-        others = metadata(sample_weight_val, offset_val, groups_val, None)
-        if all(part is None for part in (X_val, y_val, *others.values())):
-            return self._fit(given)
-        if X_val is None or y_val is None:
-            raise ValueError("Validation rows need both X_val and y_val.")
-        if (offset is None) != (offset_val is None):
-            raise ValueError("With X_val, give both offset and offset_val, or neither.")
-        if self._settings(self).early_stopping is False:
-            raise ValueError(
-                "X_val and y_val are for early stopping, but early_stopping=False. "
-                "Leave them out, or set early_stopping=True."
-            )
-        return self._fit(given, Given(X_val, y_val, others))
+        return self._partial_fit(given)
 
-    def _fit_model(self, rows: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
-        settings, warm = with_columns(fitting.settings, fitting.schema), fitting.warm
-        n_earlier = 0 if warm is None else boosting.count_rounds(warm)
-        if settings.n_estimators != "auto" and settings.n_estimators < n_earlier:
-            raise ValueError(
-                f"n_estimators={settings.n_estimators} must be at least the {n_earlier} rounds "
-                "that the model has, when warm_start=True."
-            )
-        loss = loss_for(fitting.task, settings).resolved(rows)
-        shard = LocalShard(rows, loss, settings.n_jobs, validation=fitting.validation)
-        scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
-        on_round = fitting.on_step and partial(_report, fitting.on_step)
-        boosted = boosting.fit(shard, settings, fitting.seed, warm, scorer, on_round=on_round)
-        if warm is not None and boosting.count_rounds(boosted.model) == n_earlier:
-            warnings.warn(
-                f"The warm start added nothing to the model's {n_earlier} rounds. Set "
-                "n_estimators to a larger number, or call partial_fit to learn new rows.",
-                UserWarning,
-                stacklevel=4,
-            )
-        return boosted.model, self._fit_attributes(boosted, loss, warm is not None)
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the targets.
 
-    def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
-        settings = replace(with_columns(fitting.settings, fitting.schema), scoring="loss")
-        shard = LocalShard(rows, loss_for(fitting.task, settings).resolved(rows), settings.n_jobs)
-        return boosting.fit(shard, settings, fitting.seed).model
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        offset : array-like of shape (n_samples,) or (n_samples, n_raw_scores), default=None
+            Added to the raw score. None is 0.
 
-    def _learner(
-        self,
-        settings: Settings,
-        schema: Schema,
-        task: Task,
-        seed: int,
-        model: Ensemble | None,
-        state: dict[str, Any] | None = None,
-    ) -> BoostingLearner:
-        settings, loss = with_columns(settings, schema), loss_for(task, settings)
-        if state is None or model is None:
-            return BoostingLearner(settings, loss, seed, model)
-        return BoostingLearner.restore(state, settings, loss, seed, model, schema.n_columns)
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, with a column for each target or quantile if there are several.
+        """
+        return self._task.decode(self._outputs(X, offset))
 
-    def _fit_attributes(
-        self, boosted: boosting.Boosted, loss: Loss, is_warm: bool
-    ) -> dict[str, Any]:
-        scores = {
-            "train_score_": boosted.train_scores,
-            "validation_score_": boosted.validation_scores,
-        }
-        for name, new in scores.items():
-            if is_warm and len(earlier := getattr(self, name, ())):
-                scores[name] = np.concatenate([earlier, new[1:]])
-        used = vars(boosted.settings)
-        automatic = [
-            k for k, v in vars(self._settings(self)).items() if isinstance(v, str) and v == "auto"
-        ]
-        params = {k: used[k] for k in automatic if hasattr(self, k) and used[k] != "auto"}
-        params |= loss.automatic_values()
-        return {**scores, "learning_rate_": boosted.settings.learning_rate, "params_": params}
+    def predict_interval(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict, for each row, an interval that holds the target with the chance `coverage`.
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_saved" in state and "loss" in state:
-            state["loss"] = to_save(state["loss"])
-        return state
+        It takes what `predict` takes, and returns the lower and upper bounds, (n_samples, 2). They
+        are infinite while the model has met too few rows: about 2 / (1 - `coverage`).
+        """
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(loss := state.get("loss"), LossReference):
-            state = state | {"loss": loss.found()}
-        super().__setstate__(state)
+        def predict(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
+            return model.inverse_link(with_offset(model.raw(table, n_threads), offset))
 
-    @property
-    def n_iter_(self) -> int:
-        """The number of rounds in the model."""
-        return boosting.count_rounds(self._model)
+        return self._bounds(X, predict)
 
-    def _raw(self, X: Any, offset: Any) -> np.ndarray:
-        if self._known and X is self._known[0]:
-            return self._known[1]
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield what `predict` gives after each round."""
+        return map(self._task.decode, self._staged_outputs(X, offset))
 
-        def raw(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
-            return with_offset(model.raw(table, n_threads), offset)
-
-        return self._evaluate(X, raw)
-
-    def _outputs(self, X: Any, offset: Any) -> np.ndarray:
-        """Means or probabilities."""
-        if offset is None and self._known is None:
-            return self._evaluate(X, Ensemble.predict)
-        return self._model.inverse_link(self._raw(X, offset))
-
-    def _staged_raw(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
-        """The raw scores after each round, of the model as it is at the first."""
-        model, table = self._evaluate(X, lambda model, table, _: (model.copy(), table))
-        starts = boosting.round_starts(model)
-        raw = with_offset(np.tile(model.baseline, (table.n_rows, 1)), offset)
-        for trees in map(slice, starts, [*starts[1:], None]):
-            model.add_raw(table, trees, raw, self._n_threads(table.n_rows))
-            yield raw.copy()
-
-    def _staged_outputs(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
-        return map(self._model.inverse_link, self._staged_raw(X, offset))
-
-
-def _report(on_step: Any, latest: Round) -> bool:
-    """Callbacks hear of the rounds that will be kept, and not of the pilot's."""
-    so_far = partial(boosting.first_rounds, latest.model, latest.number)
-    return not latest.is_pilot and on_step("round", so_far)
-
-
-def metadata(sample_weight: Any, offset: Any, groups: Any, timestamps: Any) -> dict[str, Any]:
-    return {
-        "sample_weight": sample_weight,
-        "offset": offset,
-        "groups": groups,
-        "timestamps": timestamps,
-    }
-
-
-def given_offset(offset: Any) -> dict[str, Any]:
-    """As keywords for a method that a user's subclass may override without this argument."""
-    return {} if offset is None else {"offset": offset}
-
-
-def with_offset(raw: np.ndarray, offset: Any) -> np.ndarray:
-    if offset is None:
-        return raw
-    offset = read_offset(offset, len(raw))
-    check_offset(offset, raw.shape[1])
-    return raw + offset
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return R² or, for several quantiles, the mean of their D² pinball scores."""
+        predicted = self.predict(X, **given_offset(offset))
+        if self._model.link != "sorted":
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        pairs = zip(self._require_fitted().parameters["quantile"], predicted.T, strict=True)
+        scores = [d2_pinball_score(y, p, sample_weight=sample_weight, alpha=q) for q, p in pairs]
+        return float(np.mean(scores))

@@ -1,4 +1,7 @@
-"""The random forests: parameters and scikit-learn's conventions."""
+"""The random forests: parameters and scikit-learn's conventions.
+
+Saved models name this module, so the classes stay in it.
+"""
 
 import warnings
 from dataclasses import replace

@@ -10,7 +10,7 @@ from skforest._data.metadata import read_groups, read_weights
 from skforest._data.tasks import Ranks
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators.base import Given
-from skforest._estimators.boosting import BoostedTrees, given_offset, metadata
+from skforest._estimators.boosting_base import BoostedTrees, given_offset, metadata
 from skforest._losses.ranking import mean_ndcg
 
 

@@ -86,7 +86,7 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`. Each row sums to 1, unless the model is multi-label.
         """
-        return self._evaluate(X, Ensemble.predict)
+        return self._task.bounded(self._evaluate(X, Ensemble.predict))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Predict the logarithm of the probability of each class.

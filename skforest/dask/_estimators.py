@@ -14,7 +14,7 @@ from skforest._boosting import fitting as boosting
 from skforest._boosting.settings import Settings
 from skforest._data.rows import Rows
 from skforest._estimators.base import Given
-from skforest._estimators.boosting import BoostedTrees
+from skforest._estimators.boosting_base import BoostedTrees
 from skforest._estimators.boosting_parameters import with_columns
 from skforest._estimators.forest import check_fit
 from skforest._estimators.streaming import TreeEnsemble

@@ -38,7 +38,9 @@ def test_a_callback_sees_each_step_and_can_make_one_the_last(fitter):
     assert_array_equal(
         recorder.predictions[1], outputs(fitter.trained(X, y, n_estimators=2, **fixed), X)
     )
-    assert update(model.set_callbacks(), X, y).n_samples_seen_ == 2 * len(y)
+    assert update(
+        model.set_callbacks().set_params(n_estimators=3), X, y
+    ).n_samples_seen_ == 2 * len(y)
 
 
 def test_a_callback_that_raises_is_torn_down_and_the_model_is_kept(fitter):
