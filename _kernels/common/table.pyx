@@ -30,8 +30,16 @@ cdef Array read_array(object array, str name, const char* formats, Py_ssize_t it
     cdef bint fits = strchr(formats, letter[0]) != NULL and itemsize in (0, view.itemsize)
     PyBuffer_Release(&view)
     if not fits:
-        raise TypeError(f"A table's {name} cannot be of type {array.dtype}.")
+        raise TypeError(f"The array {name!r} cannot be of type {array.dtype}.")
     return found
+
+
+cdef double* read_doubles(object array, str name, Py_ssize_t size) except? NULL:
+    """For calls on one row, where even a memory view's cost counts. Valid while the array lives."""
+    cdef Array found = read_array(array, name, "d", 8)
+    if found.size != size:
+        raise ValueError(f"The array {name!r} has {found.size} numbers, and not {size}.")
+    return <double*>found.first
 
 
 cdef int read_table(object table, TableView* rows) except -1:

@@ -11,17 +11,18 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 from ..common.cpu cimport prefetch
-from .sweep cimport SWEPT, Program, read_program, scratch_size, sweep
-from ..common.table cimport TableView, address, read_table, stored
+from ..common.table cimport TableView, read_doubles, read_table, stored
 from ..common.tree cimport Tree
+from ..common.views cimport first_2d
+from .sweep cimport SWEPT, Program, read_program, scratch_size, sweep
 from .walk cimport (
     MAX_WALKS,
     NARROW_COLUMNS,
     NARROW_NODES,
     WIDE_COLUMNS,
     Member,
-    current_layout,
     pack,
+    read_member,
     walk_packed,
     walk_trees,
     warm,
@@ -113,7 +114,7 @@ cdef inline void add_values(
     const Member* member, const int32_t* leaves, Py_ssize_t n, Py_ssize_t n_values, double* out,
     Py_ssize_t stride,
 ) noexcept nogil:
-    cdef const double* values = member.nodes.value
+    cdef const double* values = member.values
     cdef double weight = member.weight
     cdef Py_ssize_t i, k
     for i in range(n):
@@ -136,23 +137,25 @@ cdef void deliver(
         return
     for tree in range(n_trees if job.most_nodes > CACHED_NODES else 0):
         member = job.members + first + tree
-        n_values = member.nodes.n_values
+        n_values = member.n_values
         for i in range(tree * n, tree * n + n):
-            prefetch(member.nodes.value + leaves[i] * n_values)
-            prefetch(member.nodes.value + leaves[i] * n_values + n_values - 1)
+            prefetch(member.values + leaves[i] * n_values)
+            prefetch(member.values + leaves[i] * n_values + n_values - 1)
     for tree in range(n_trees):
         member = job.members + first + tree
         out = job.out + start * job.stride + member.first_output
-        if member.nodes.n_values == 1:  # constants, for the compiler to unroll
+        if member.n_values == 1 and n == 1:  # constants, for the compiler to unroll
+            add_values(member, leaves + tree, 1, 1, out, job.stride)
+        elif member.n_values == 1:
             add_values(member, leaves + tree * n, n, 1, out, job.stride)
-        elif member.nodes.n_values == 2:
+        elif member.n_values == 2:
             add_values(member, leaves + tree * n, n, 2, out, job.stride)
         else:
-            add_values(member, leaves + tree * n, n, member.nodes.n_values, out, job.stride)
+            add_values(member, leaves + tree * n, n, member.n_values, out, job.stride)
 
 
 cdef inline bint is_packed(const Job* job, Py_ssize_t tree) noexcept nogil:
-    return job.members[tree].packed.nodes[job.wide] != NULL
+    return job.members[tree].roots[job.wide] != NULL
 
 
 cdef void walk_block(
@@ -223,12 +226,12 @@ cdef int enrol(Job* job, list trees) except -1:
     """Fill in the job's members, and choose the layout that serves them and its rows."""
     cdef const TableView* rows = &job.rows
     cdef Py_ssize_t i
-    cdef Tree tree
+    cdef Py_ssize_t most_nodes = 0, n_level_words = 0
     for i in range(job.n_trees):
-        tree = <Tree?>trees[i]
-        job.members[i] = Member(&tree.nodes, current_layout(tree), tree.weight, tree.first_output)
-        job.most_nodes = max(job.most_nodes, tree.nodes.n_nodes)
-        job.categorical |= tree.nodes.n_level_words > 0
+        read_member(<Tree?>trees[i], job.members + i)
+        most_nodes = max(most_nodes, job.members[i].nodes.n_nodes)
+        n_level_words |= job.members[i].nodes.n_level_words
+    job.most_nodes, job.categorical = most_nodes, n_level_words > 0
     job.spread = rows.indptr != NULL and rows.n_columns <= min(
         <Py_ssize_t>SPREAD_COLUMNS, SPREAD_PER_WALK * rows.n_rows * job.n_trees
     )
@@ -250,12 +253,13 @@ cdef void pack_due_trees(const Job* job, int n_threads) noexcept:
         return
     for i in range(job.n_trees):
         if not is_packed(job, i):
-            job.members[i].packed.unpacked_steps += job.rows.n_rows * job.members[i].packed.steps
+            job.members[i].packed.unpacked_steps += job.rows.n_rows * job.members[i].steps
             n_due += is_due(job, i)
     if n_due:
         for i in prange(job.n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
             if is_due(job, i):
                 pack(job.members[i].nodes, job.members[i].packed, job.wide)
+                job.members[i].roots[job.wide] = job.members[i].packed.nodes[job.wide]
 
 
 cdef Py_ssize_t rows_per_block(const Job* job, int n_threads) noexcept:
@@ -333,18 +337,19 @@ def scores(list trees, program, table, baseline, str link, int n_threads):
     """link⁻¹(baseline + Σ weight * the value of the row's leaf), a row for each of the table's."""
     cdef Job job = new_job(table)
     job.link = <Link><int>LINKS.index(link)
-    job.baseline, job.n_outputs = <const double*>address(baseline), len(baseline)
+    job.n_outputs = len(baseline)
+    job.baseline = read_doubles(baseline, "baseline", job.n_outputs)
     job.stride = job.n_outputs + (job.link == LOGIT)
     out = empty((job.rows.n_rows, job.stride))
-    job.out = <double*>address(out)
+    job.out = read_doubles(out, "out", job.rows.n_rows * job.stride)
     run(&job, trees, program, n_threads)
     return out
 
 
-def add_raw(list trees, program, table, raw, int n_threads):
+def add_raw(list trees, program, table, double[:, ::1] raw, int n_threads):
     """raw[row] (IN, OUT) += Σ weight * the value of the row's leaf."""
     cdef Job job = new_job(table)
-    job.out = <double*>address(raw)
+    job.out = first_2d(raw)
     job.n_outputs = job.stride = raw.shape[1]
     run(&job, trees, program, n_threads)
 
@@ -352,10 +357,10 @@ def add_raw(list trees, program, table, raw, int n_threads):
 def find_leaves(list trees, table, int n_threads):
     """[row, tree] is the node where the row stops."""
     cdef Job job = new_job(table)
-    leaves = empty((job.rows.n_rows, len(trees)), np.int32)
-    job.leaves = <int32_t*>address(leaves)
+    cdef int32_t[:, ::1] leaves = empty((job.rows.n_rows, len(trees)), np.int32)
+    job.leaves = first_2d(leaves)
     run(&job, trees, None, n_threads)
-    return leaves
+    return leaves.base
 
 
 def inverse_link(raw, str link):

@@ -26,15 +26,32 @@ cdef class Layout:
     cdef Packed packed
 
 
-# A tree, as one call sees it.
+# A tree, as one call sees it. What a walk needs is copied here, side by side with the other
+# trees', since for a single row fetching it costs as much as the walk.
 cdef struct Member:
     const Nodes* nodes
     Packed* packed
+    const void* roots[2]  # of `packed`
+    const double* values
     double weight
-    Py_ssize_t first_output
+    int32_t first_output, n_values, steps
 
 
-cdef Packed* current_layout(Tree tree) except NULL
+cdef int renew_layout(Tree tree) except -1
+
+
+cdef inline int read_member(Tree tree, Member* member) except -1:
+    """Fill in `member` (OUT). A layout is emptied if its tree has changed since it was derived."""
+    if tree.layout is None or (<Layout>tree.layout).packed.stamp != tree.nodes.stamp:
+        renew_layout(tree)
+    cdef Packed* packed = &(<Layout>tree.layout).packed
+    member.nodes, member.packed, member.steps = &tree.nodes, packed, packed.steps
+    member.roots[0], member.roots[1] = packed.nodes[0], packed.nodes[1]
+    member.values, member.n_values = tree.nodes.value, <int32_t>tree.nodes.n_values
+    member.weight, member.first_output = tree.weight, <int32_t>tree.first_output
+    return 0
+
+
 cdef void pack(const Nodes* nodes, Packed* packed, bint wide) noexcept nogil
 cdef void warm(const Member* member, bint wide) noexcept nogil
 

@@ -61,18 +61,17 @@ cdef void forget(Packed* packed) noexcept:
     packed.unpacked_steps = 0
 
 
-cdef Packed* current_layout(Tree tree) except NULL:
-    """The tree's layout, emptied if the tree has changed since it was derived."""
+cdef int renew_layout(Tree tree) except -1:
+    """Give the tree an empty layout, under its present stamp."""
     if tree.layout is None:
         tree.layout = Layout()
     cdef Packed* packed = &(<Layout?>tree.layout).packed
-    if packed.stamp != tree.nodes.stamp or packed.steps == 0:
-        forget(packed)
-        packed.stamp = tree.nodes.stamp
-        packed.steps = 1
-        while 2LL << packed.steps <= tree.nodes.n_nodes:
-            packed.steps += 1
-    return packed
+    forget(packed)
+    packed.stamp = tree.nodes.stamp
+    packed.steps = 1
+    while 2LL << packed.steps <= tree.nodes.n_nodes:
+        packed.steps += 1
+    return 0
 
 
 cdef inline float float_below(double x) noexcept nogil:
@@ -139,7 +138,7 @@ cdef void warm(const Member* member, bint wide) noexcept nogil:
     """Read a layout from end to end, which fills the cache far faster than walks would."""
     cdef size_t at = 0, size = member.nodes.n_nodes * (sizeof(Wide) if wide else sizeof(Narrow))
     while at < size:
-        touch(<const char*>member.packed.nodes[wide] + at)
+        touch(<const char*>member.roots[wide] + at)
         at += 64
 
 
@@ -190,14 +189,17 @@ cdef void walk_abreast(
     cdef int32_t walk[MAX_WALKS + ABREAST]
     cdef const Node* ends[MAX_WALKS + 1]
     cdef const Node* now[ABREAST]
-    cdef Py_ssize_t tree, i, j, _, n_left, n_walks = 0
+    cdef Py_ssize_t tree, i, j, _, n_left, n_walks = n_trees * n
     cdef int steps = 0, wide = Node is Wide
     for tree in range(n_trees):
-        steps = max(steps, members[tree].packed.steps)
-        root = <const Node*>members[tree].packed.nodes[wide]
+        steps = max(steps, members[tree].steps)
+        root = <const Node*>members[tree].roots[wide]
+        if n == 1:  # setting up a vectorised loop would cost more than the walk
+            at[tree], row[tree], walk[tree] = root, first_row, tree
+            continue
         for i in range(n):
-            at[n_walks], row[n_walks], walk[n_walks] = root, first_row + i * n_columns, n_walks
-            n_walks += 1
+            j = tree * n + i
+            at[j], row[j], walk[j] = root, first_row + i * n_columns, j
 
     cdef Node idle
     idle.threshold, idle.link = INFINITY, 0
@@ -221,7 +223,10 @@ cdef void walk_abreast(
         n_walks, steps = n_left, LATER_STEPS
 
     for tree in range(n_trees):
-        root = <const Node*>members[tree].packed.nodes[wide]
+        root = <const Node*>members[tree].roots[wide]
+        if n == 1:
+            leaves[tree] = <int32_t>(ends[tree] - root)
+            continue
         for i in range(tree * n, tree * n + n):
             leaves[i] = <int32_t>(ends[i] - root)
 

@@ -43,18 +43,16 @@ class Ensemble:
 
     def raw(self, table: Table, n_threads: int, trees: slice = ALL_TREES) -> np.ndarray:
         """Raw scores, (n_rows, n_outputs)."""
-        return self._scores(table, trees, "identity", n_threads)
-
-    def predict(self, table: Table, n_threads: int) -> np.ndarray:
-        """Means or probabilities, (n_rows, n_outputs); the logit link gives both classes'."""
-        return self._scores(table, ALL_TREES, self.link, n_threads)
-
-    def _scores(self, table: Table, trees: slice, link: str, n_threads: int) -> np.ndarray:
         with self.lock:
             chosen = self.trees[trees]
             program = self._sweeps.program(chosen, table)
-            baseline = np.ascontiguousarray(self.baseline, np.float64)
-            return predict.scores(chosen, program, table, baseline, link, n_threads)
+            return predict.scores(chosen, program, table, self.baseline, "identity", n_threads)
+
+    def predict(self, table: Table, n_threads: int) -> np.ndarray:
+        """Means or probabilities, (n_rows, n_outputs); the logit link gives both classes'."""
+        with self.lock:
+            program = self._sweeps.program(self.trees, table)
+            return predict.scores(self.trees, program, table, self.baseline, self.link, n_threads)
 
     def add_raw(self, table: Table, trees: slice, out: np.ndarray, n_threads: int) -> None:
         """Add some trees' part of the raw scores to `out`: C-ordered float64, as `raw` gives."""
