@@ -6,6 +6,9 @@ nav:
   - Streams and drift: streams.md
   - Input: input.md
   - Tuning: tuning.md
+  - Losses, offsets and ranking: losses.md
+  - Prediction intervals: intervals.md
+  - Watching a fit: callbacks.md
   - Coming from other libraries: migrating.md
   - Explaining: explaining.md
   - Saving and exporting: saving.md

@@ -14,13 +14,16 @@ CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # What each example must print last.
 ENDINGS = {
+    "claims": r"young drivers: 0\.(1[89]|2[01])\d claims a year",
     "cluster": r"70,000 rows learnt",
     "daily_updates": r"students 0\.[89]\d+",
     "drift": r"'auto': mean loss 0\.[01]\d+",
     "explain_and_export": r"Treelite differs by at most (0|\de-\d+)",
+    "forecast": r"held (8[7-9]|9[0-3])% of the hours",
     "hashed_text": r"accuracy (0\.9\d+|1\.000)",
     "large_csv": r"new trips: 0\.9\d+",
     "quickstart": r"accuracy 0\.9[5-9]\d",
+    "ranking": r"by the ranker: 0\.9\d+",
 }
 
 

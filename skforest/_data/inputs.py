@@ -1,5 +1,6 @@
 """X, y and the columns beside them, read together into the `Rows` that learners get."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -39,12 +40,16 @@ class Inputs:
         for argument, (name, read) in OPTIONAL_COLUMNS.items():
             if (given := metadata.get(argument)) is not None:
                 others[name] = read(given, n_rows)
+        if task.whole_groups and "group" not in others:
+            message = "All the rows are ranked as one query. Give each row's query as groups=."
+            warnings.warn(message, UserWarning, stacklevel=2)
+            others["group"] = np.zeros(n_rows, np.int64)
         weight = metadata.get("sample_weight")
         return cls(source, task, encoded, read_weights(weight, n_rows), others, weight is not None)
 
     def after(self, n_earlier: int) -> "Inputs":
-        """These rows, following so many others. A query ends with its call, even if its name recurs."""
-        if not (self.task.whole_groups and "group" in self.others):
+        """These rows, after so many others. A query ends with its call, even if its name recurs."""
+        if not self.task.whole_groups:
             return self
         salt = np.random.default_rng(n_earlier).integers(2**63)
         return replace(self, others=self.others | {"group": self.others["group"] ^ salt})

@@ -82,7 +82,7 @@ class BoostedTrees(TreeEnsemble):
             Added to the raw score, as the log of an exposure is. Give it when predicting too.
         groups : array-like of shape (n_samples,), default=None
             Rows that belong together, such as one patient's. Whole groups are held out. For a
-            ranker they are the queries, in any order, and are required.
+            ranker they are the queries, in any order.
         timestamps : array-like of shape (n_samples,), default=None
             When each row happened, as datetimes or numbers. The latest rows are held out.
         X_val : array-like, DataFrame or sparse matrix, default=None

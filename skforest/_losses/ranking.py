@@ -15,11 +15,6 @@ class LambdaRank(Loss):
 
     max_step = 10.0
 
-    def check_rows(self, rows: Rows) -> None:
-        super().check_rows(rows)
-        if rows.group is None:
-            raise ValueError("Ranking needs groups=, with the query that each row belongs to.")
-
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
         return np.zeros(1)
 

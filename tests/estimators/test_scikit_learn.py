@@ -1,4 +1,4 @@
-"""The four estimators, inside scikit-learn's checks and tools."""
+"""The estimators, inside scikit-learn's checks and tools."""
 
 import numpy as np
 import pandas as pd
@@ -42,8 +42,10 @@ def expected_failures(estimator):
     }
 
 
+@pytest.mark.filterwarnings("ignore:All the rows are ranked")
 @estimator_checks.parametrize_with_checks(
-    [Subject(name).new() for name in NAMES], expected_failed_checks=expected_failures
+    [Subject(name).new() for name in [*NAMES, "BoostedTreesRanker"]],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)

@@ -92,8 +92,15 @@ def test_a_search_routes_the_queries_to_fit_and_score():
 
 @pytest.mark.parametrize(
     ("y", "groups", "message"),
-    [(GRADES, None, "groups="), (-GRADES, QUERY, "at least 0"), (GRADES, [10] * 150, "groups")],
+    [(-GRADES, QUERY, "at least 0"), (GRADES, [10] * 150, "groups")],
 )
 def test_rows_that_cannot_be_ranked_are_refused(y, groups, message):
     with pytest.raises(ValueError, match=message):
         BoostedTreesRanker().fit(X, y, groups=groups)
+
+
+def test_rows_without_groups_are_one_query_and_draw_a_warning():
+    with pytest.warns(UserWarning, match="groups="):
+        assert (
+            BoostedTreesRanker(**QUICK).fit(X[:50], GRADES[:50]).score(X[:50], GRADES[:50]) > 0.98
+        )
