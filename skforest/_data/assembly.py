@@ -32,12 +32,16 @@ def narrowed(values: np.ndarray) -> np.ndarray:
     return narrow if narrow.astype(values.dtype).tobytes() == values.tobytes() else values
 
 
-def table(matrix: Any, columns: dict[int, np.ndarray], n_levels: np.ndarray) -> Table:
+def table(
+    matrix: Any, columns: dict[int, np.ndarray], n_levels: np.ndarray, in_place: bool = False
+) -> Table:
     """The matrix with these columns in place of its own, or the columns alone if it is None."""
     if matrix is None:
         return _of_columns(list(columns.values()), n_levels)
     if sparse.issparse(matrix):
         return _of_sparse(matrix, columns, n_levels)
+    if in_place:
+        return Table(_overwritten(matrix, columns), n_levels)
     return _of_dense(matrix, columns, n_levels)
 
 
@@ -61,6 +65,15 @@ def _of_dense(matrix: np.ndarray, codes: dict[int, np.ndarray], n_levels: np.nda
         for column, column_codes in codes.items():
             values[rows, column] = column_codes[rows]
     return Table(values, n_levels)
+
+
+def _overwritten(matrix: np.ndarray, columns: dict[int, np.ndarray]) -> np.ndarray:
+    """In one pass, and only where it differs, since the matrix may be a file."""
+    for rows in _blocks(*matrix.shape):
+        for column, values in columns.items():
+            if not np.array_equal(matrix[rows, column], values[rows], equal_nan=True):
+                matrix[rows, column] = values[rows]
+    return matrix
 
 
 def dense_columns(matrix: Any, columns: list[int]) -> np.ndarray:

@@ -110,8 +110,10 @@ def fits_float32(values: np.ndarray) -> bool:
     return bool(values.min() >= -EXACT_IN_FLOAT32 and values.max() <= EXACT_IN_FLOAT32)
 
 
-def typed(column: Column, name: object) -> Cells:
+def typed(column: Column | Cells, name: object) -> Cells:
     """`name` is for the error, if the column has a cell that is no value or cells of two kinds."""
+    if isinstance(column, Cells):
+        return column
     if isinstance(column, Dictionary):
         return _of_levels(column.indices, column.values, name)
     return _of_objects(column, name) if isinstance(column, list) else of_array(column, name)
@@ -125,10 +127,11 @@ def of_array(values: np.ndarray, name: object) -> Cells:
         return Cells(Kind.DATETIME if kind == "M" else Kind.DURATION, _seconds(values))
     if kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
-    return _of_objects(values.tolist(), name)
+    # A long list would take memory that a fit from disk cannot put in a file.
+    return _of_objects(values if kind == "O" and len(values) > FEW_ROWS else values.tolist(), name)
 
 
-def _of_objects(objects: list[Any], name: object) -> Cells:
+def _of_objects(objects: Any, name: object) -> Cells:
     types = set(map(type, objects))
     kinds = {_kind_of(cls) for cls in types}
     if None in kinds:
@@ -136,8 +139,8 @@ def _of_objects(objects: list[Any], name: object) -> Cells:
     if types <= {float, bool, type(None), np.float64, np.float32}:
         return Cells(Kind.NUMBER, np.array(objects, np.float64))
     if len(objects) <= FEW_ROWS or len(kinds - {Kind.EMPTY, Kind.TEXT}) > 1:
-        return _of_levels(np.arange(len(objects)), objects, name)
-    if kinds == {Kind.NUMBER} and (numbers := np.array(objects)).dtype.kind in "iuf":
+        return _of_levels(np.arange(len(objects)), list(objects), name)
+    if kinds == {Kind.NUMBER} and (numbers := np.array(list(objects))).dtype.kind in "iuf":
         return Cells(Kind.NUMBER, numbers)
     index = {cell: at for at, cell in enumerate(dict.fromkeys(objects))}
     indices = np.fromiter(map(index.__getitem__, objects), np.intp, len(objects))

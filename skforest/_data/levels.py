@@ -10,7 +10,6 @@ import numpy as np
 
 from skforest import _limits
 from skforest._data import advice
-from skforest._data.advice import odd_one_out  # noqa: F401
 from skforest._data.cells import Cells, Kind, Level
 
 # Text is judged while a column has fewer levels than this, and on about as many of them.

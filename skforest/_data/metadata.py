@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from skforest import _limits
+from skforest._data.advice import odd_one_out
 from skforest._data.cells import Kind, of_array
-from skforest._data.levels import odd_one_out
 
 
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:

@@ -129,7 +129,7 @@ class Schema:
                 source.n_columns != self.n_columns or labelling.as_names(labels) != self.names
             ):  # scikit-learn's own errors and warnings
                 validate_data(estimator, X, reset=False, skip_check_array=True)
-            self._check_width(source.n_columns)
+            self.check_width(source.n_columns)
         return source
 
     def encode(self, source: Source) -> Table:
@@ -141,7 +141,7 @@ class Schema:
         for column, known in self.vocabularies.items():
             if known.size:
                 known.warn_if_unseen(columns[column], numbers[column], self.name(column))
-        return assembly.table(source.matrix, numbers, self.n_levels)
+        return assembly.table(source.matrix, numbers, self.n_levels, source.owns_matrix)
 
     def learn(self, source: Source, kept: np.ndarray | None = None) -> tuple["Schema", Table]:
         """The schema that also knows the rows in the mask `kept`, and those rows."""
@@ -155,7 +155,9 @@ class Schema:
             matrix = None if matrix is None else matrix[kept]
             columns = {column: cells.take(kept) for column, cells in columns.items()}
         schema = self._extended(matrix, columns, source.categories)
-        table = assembly.table(matrix, schema._numbers(columns), schema.n_levels)
+        table = assembly.table(
+            matrix, schema._numbers(columns), schema.n_levels, source.owns_matrix
+        )
         if matrix is None and source.n_rows <= FEW_ROWS:  # Python's floats have no dtype
             table.values = assembly.narrowed(table.values)
         if table.is_sparse:
@@ -172,7 +174,7 @@ class Schema:
         first = schemas[0]
         for schema in schemas:
             first._check_labels(schema.labels)
-            first._check_width(schema.n_columns)
+            first.check_width(schema.n_columns)
         kinds = np.max([schema.kinds for schema in schemas], axis=0)
         for schema in schemas:
             differs = (schema.kinds != kinds) & (schema.kinds != Kind.EMPTY)
@@ -234,7 +236,7 @@ class Schema:
         if (labelling.as_names(labels) is None) == (self.names is None):
             labelling.refuse_other(labels, self.labels)
 
-    def _check_width(self, n_columns: int) -> None:
+    def check_width(self, n_columns: int) -> None:
         if n_columns != self.n_columns:
             raise ValueError(f"X has {n_columns} columns, but the model expects {self.n_columns}.")
 

@@ -21,7 +21,8 @@ class Source:
     """The caller's cells, which no longer belong to any library.
 
     An array of numbers has only `matrix`, and a frame only `columns`. A frame of mostly sparse
-    columns has both: those that are None in `columns` are in `matrix`.
+    columns has both: those that are None in `columns` are in `matrix`. So has a dataset that was
+    loaded from disk, whose `columns` are typed already.
     """
 
     n_rows: int
@@ -30,6 +31,7 @@ class Source:
     matrix: Any = None  # an array of reals, or a canonical CSR array
     columns: Sequence[Column | None] = ()
     categories: Categories = field(default_factory=dict)
+    owns_matrix: bool = False  # it is a copy in a Table's layout, so codes may be written into it
 
 
 def open_source(X: Any) -> Source:
@@ -53,6 +55,11 @@ def open_source(X: Any) -> Source:
     return source
 
 
+def has_dense_columns(X: Any) -> bool:
+    """Whether X, which was read as a sparse matrix, is a frame that is only partly sparse."""
+    return any(column is not None for column in open_source(X).columns)
+
+
 def has_no_rows(X: Any) -> bool:
     """Whether X, or y, is a table or a sequence of length 0, whatever its columns."""
     shape = getattr(X, "shape", None)
@@ -61,7 +68,7 @@ def has_no_rows(X: Any) -> bool:
     return hasattr(X, "__len__") and len(X) == 0
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2 or 0 in shape:
         check_array(np.broadcast_to(0.0, shape), ensure_all_finite=False, input_name="X")
     if shape[0] > _limits.MAX_ROWS:
@@ -74,7 +81,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _blank_frame(shape: tuple[int, int], labels: list[Any]) -> Source:
-    _check_shape(shape)
+    check_shape(shape)
     if len(set(labels)) < len(labels):
         repeated = Counter(labels).most_common(1)[0][0]
         raise ValueError(f"X has more than one column named {repeated!r}. Rename or drop one.")
@@ -84,7 +91,7 @@ def _blank_frame(shape: tuple[int, int], labels: list[Any]) -> Source:
 def _of_array(X: np.ndarray) -> Source:
     if X.ndim == 1 and X.dtype.kind in "fiub":
         check_array(X, ensure_all_finite=False, input_name="X")  # its error shows the values
-    _check_shape(X.shape)
+    check_shape(X.shape)
     if isinstance(X, np.ma.MaskedArray):
         gap: Any = np.nan if X.dtype.kind in "fiub" else None
         X = np.where(np.ma.getmaskarray(X), gap, X.data)
@@ -123,10 +130,11 @@ def _of_other(X: Any) -> Source:
             "pd.DataFrame([X]) if it is one row."
         )
     frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
+    if isinstance(frame, nw.LazyFrame) or hasattr(X, "to_batches") or hasattr(X, "read_all"):
         raise TypeError(
-            f"X is a lazy {type(X).__name__}. Collect it first, or pass it to partial_fit in "
-            "chunks; skforest.dask takes Dask collections."
+            f"X is a lazy {type(X).__name__}. Collect it first, or pass its batches one by one. "
+            "A model's fit, predicting methods and score take a pyarrow Dataset or a polars "
+            "LazyFrame, and skforest.dask takes Dask collections."
         )
     if not isinstance(frame, nw.DataFrame):
         return _of_array(np.asarray(X))
@@ -135,7 +143,7 @@ def _of_other(X: Any) -> Source:
 
 
 def _of_sparse(X: Any) -> Source:
-    _check_shape(X.shape)
+    check_shape(X.shape)
     if X.dtype.kind not in "fiub":
         raise ValueError(f"Complex data not supported: X is a sparse matrix of {X.dtype}.")
     if X.format in ("csr", "csc"):

@@ -163,7 +163,7 @@ class Classes(Task):
         labels, name = _as_labels(y), name or target_name(y)
         if labels.dtype.kind == "O":
             _check_labels(labels, name)
-            classes = np.array(sorted(set(labels.tolist())), object)
+            classes = np.array(sorted(set(labels)), object)
             if len(classes) and not isinstance(classes[0], str):
                 classes = np.array(classes.tolist())
         else:
@@ -253,7 +253,8 @@ class Classes(Task):
 
     def _looked_up(self, labels: np.ndarray, y: Any) -> np.ndarray:
         try:
-            return np.array([self._codes[label] for label in labels.tolist()], np.float64)
+            listed = labels if labels.dtype.kind == "O" else labels.tolist()
+            return np.fromiter(map(self._codes.__getitem__, listed), np.float64, len(labels))
         except (KeyError, TypeError):
             pass
         _check_labels(labels, target_name(y))

@@ -9,12 +9,13 @@ import numpy as np
 from sklearn.utils import Tags
 
 from skforest import _parameters
+from skforest._data.datasets import is_dataset
 from skforest._data.inputs import Inputs, Metadata
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import Source, open_source
 from skforest._data.tasks import Task
-from skforest._estimators import changes
+from skforest._estimators import changes, disk
 from skforest._estimators.callbacks import CallbackSupportMixin, Report, has_callbacks, run_watched
 from skforest._estimators.fitted import Fitted
 from skforest._estimators.predictor import Predictor
@@ -30,6 +31,7 @@ class Given:
     X: Any
     y: Any
     metadata: Metadata
+    loaded: Source | None = None  # the rows of X, if it is a dataset on disk
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Fitting:
     kept: Any = None
     X_val: Any = None
     kept_val: Any = None
+    tree_bytes: int | None = None  # the most that the trees may take, in a fit from disk
     # Called after each round or tree, with its name and a way to get the model so far. If it
     # returns True, that one is the last.
     on_step: Callable[[str, Callable[[], Ensemble]], bool] | None = None
@@ -64,6 +67,7 @@ class Fitter(CallbackSupportMixin, Predictor):
     _fixed_after_fit: ClassVar[tuple[str, ...]] = ()  # parameters that only a fresh fit can change
 
     categorical_features: Any
+    max_memory: int | str
     warm_start: bool
     random_state: Any
 
@@ -103,7 +107,9 @@ class Fitter(CallbackSupportMixin, Predictor):
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            Numbers, categories, text, datetimes and missing values, as they come.
+            Numbers, categories, text, datetimes and missing values, as they come. It may also be
+            a pyarrow Dataset or a polars LazyFrame, which is learnt whole within `max_memory`.
+            The other arguments are then the names of its columns.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets. For a classifier, several columns of 0 and 1 are multi-label.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -122,6 +128,34 @@ class Fitter(CallbackSupportMixin, Predictor):
         return self._fit(Given(X, y, metadata))
 
     def _fit(self, given: Given, validation: Given | None = None) -> Self:
+        if not (is_dataset(given.X) or (validation and is_dataset(validation.X))):
+            return self._fit_watched(given, validation)
+        self._checked_settings(self)  # before the wait for the rows
+        with disk.loading(self) as loader:
+            self._fit_watched(*self._loaded(loader, given, validation))
+        vars(self).update(disk.unmapped(vars(self)))
+        return self
+
+    def _loaded(
+        self, loader: disk.Loader, given: Given, validation: Given | None
+    ) -> tuple[Given, Given | None]:
+        """With the rows of any dataset, and with arrays for the columns that were named."""
+
+        def load(rows: Given, schema: Schema | None) -> Given:
+            if not is_dataset(rows.X):
+                return rows
+            arguments = {"y": rows.y, **rows.metadata}
+            source, arrays = loader.load(rows.X, arguments, schema, self.categorical_features)
+            return Given(rows.X, arrays.pop("y"), arrays, source)
+
+        schema = self._fitted.schema if self.warm_start and self._fitted else None
+        given = load(given, schema)
+        if validation is None:
+            return given, None
+        schema = schema or self._blank_schema(given.loaded or open_source(given.X))
+        return given, load(validation, schema)
+
+    def _fit_watched(self, given: Given, validation: Given | None) -> Self:
         if not has_callbacks(self):
             return self._fit_reporting(given, validation, None)
         n_steps = self._checked_settings(self).n_estimators
@@ -137,7 +171,8 @@ class Fitter(CallbackSupportMixin, Predictor):
         else:
             self._refuse_changes(warm, "with warm_start")
             schema = warm.schema
-            inputs = Inputs.read(schema.open(given.X, self), given.y, given.metadata, warm.task)
+            source = given.loaded or schema.open(given.X, self)
+            inputs = Inputs.read(source, given.y, given.metadata, warm.task)
         task, totals = inputs.task, inputs.class_totals()
         class_weight = task.class_weights(getattr(self, "class_weight", None))
         inputs = inputs.with_class_weights(class_weight, totals)
@@ -151,8 +186,11 @@ class Fitter(CallbackSupportMixin, Predictor):
             settings = replace(settings, cv=folds)
         start = None if warm is None else warm.model.copy()
         fitting = Fitting(settings, schema, task, seed, start, X=given.X, kept=kept)
+        if given.loaded is not None:
+            fitting.tree_bytes = int(disk.TREES_SHARE * _parameters.max_memory(self.max_memory))
         if validation is not None:
-            others = Inputs.read(schema.open(validation.X), validation.y, validation.metadata, task)
+            source = validation.loaded or schema.open(validation.X)
+            others = Inputs.read(source, validation.y, validation.metadata, task)
             others = others.after(len(rows)).with_class_weights(class_weight, totals)
             fitting.X_val, fitting.kept_val = validation.X, others.weight > 0
             fitting.validation = others.held_out(schema)
@@ -175,9 +213,8 @@ class Fitter(CallbackSupportMixin, Predictor):
             return None
         chosen = {k: v for k, v in attributes.get("params_", {}).items() if hasattr(settings, k)}
         alike = replace(settings, **chosen | {"cv": "auto", "verbose": 0})
-        refit = partial(
-            self._refit, fitting=Fitting(alike, fitting.schema, fitting.task, fitting.seed)
-        )
+        plain = Fitting(alike, fitting.schema, fitting.task, fitting.seed)
+        refit = partial(self._refit, fitting=replace(plain, tree_bytes=fitting.tree_bytes))
         return Intervals.cross_validated(rows, refit, settings.cv, fitting.seed, settings.n_jobs)
 
     def _coverage(self, task: Task) -> float | None:
@@ -206,13 +243,13 @@ class Fitter(CallbackSupportMixin, Predictor):
 
     def _first_inputs(self, given: Given, classes: Any = None) -> tuple[Schema, Inputs]:
         """The rows that settle a model's columns and task, and its blank schema."""
-        source = open_source(given.X)
+        source = given.loaded or open_source(given.X)
         schema = self._blank_schema(source)
         task = self._learn_task(given.y, classes)
         return schema, Inputs.read(source, given.y, given.metadata, task)
 
     def _later_inputs(self, fitted: Fitted, given: Given) -> Inputs:
-        source = fitted.schema.open(given.X, self)
+        source = given.loaded or fitted.schema.open(given.X, self)
         inputs = Inputs.read(source, given.y, given.metadata, fitted.task)
         return inputs.after(fitted.n_rows)
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 
+from skforest._data.datasets import is_dataset
 from skforest._data.table import Table
 from skforest._data.tasks import flat
 from skforest._estimators import boosting_docs as docs
@@ -182,7 +183,7 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy. A multi-label row counts only if all its labels are right."""
-        predicted = self.predict(X, **given_offset(offset))
+        predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
@@ -329,6 +330,8 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         It takes what `predict` takes, and returns the lower and upper bounds, (n_samples, 2). They
         are infinite while the model has met too few rows: about 2 / (1 - `coverage`).
         """
+        if is_dataset(X):
+            return self._in_batches(X, lambda X, own: self.predict_interval(X, offset=own), offset)
 
         def predict(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
             return model.inverse_link(with_offset(model.raw(table, n_threads), offset))
@@ -341,7 +344,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R² or, for several quantiles, the mean of their D² pinball scores."""
-        predicted = self.predict(X, **given_offset(offset))
+        predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
         if self._model.link != "sorted":
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         pairs = zip(self._require_fitted().parameters["quantile"], predicted.T, strict=True)

@@ -13,12 +13,14 @@ from skforest._boosting.learner import BoostingLearner
 from skforest._boosting.local import LocalShard
 from skforest._boosting.settings import Settings
 from skforest._boosting.stopping import Round
+from skforest._data.datasets import is_dataset
 from skforest._data.metadata import read_offset
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import Source
 from skforest._data.table import Table
 from skforest._data.tasks import Task
+from skforest._estimators import disk
 from skforest._estimators.base import Fitting, Given
 from skforest._estimators.boosting_parameters import (
     checked_settings,
@@ -73,7 +75,9 @@ class BoostedTrees(TreeEnsemble):
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            Numbers, categories, text, datetimes and missing values, as they come.
+            Numbers, categories, text, datetimes and missing values, as they come. It may also be
+            a pyarrow Dataset or a polars LazyFrame, which is learnt whole within `max_memory`.
+            The other arguments are then the names of its columns.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets. For a classifier, several columns of 0 and 1 are multi-label.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -188,6 +192,8 @@ class BoostedTrees(TreeEnsemble):
     def _raw(self, X: Any, offset: Any) -> np.ndarray:
         if self._known and X is self._known[0]:
             return self._known[1]
+        if is_dataset(X):
+            return self._in_batches(X, self._raw, offset)
 
         def raw(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
             return with_offset(model.raw(table, n_threads), offset)
@@ -202,7 +208,15 @@ class BoostedTrees(TreeEnsemble):
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         """The raw scores after each round, of the model as it is at the first."""
-        model, table = self._evaluate(X, lambda model, table, _: (model.copy(), table))
+        if is_dataset(X):  # every round needs all the rows
+            fitted = self._require_fitted()
+            with disk.loading(self) as loader:
+                source, arrays = loader.load(X, {"offset": offset}, fitted.schema)
+                table, offset = fitted.schema.encode(source), arrays["offset"]
+            with fitted.model.lock:
+                model = fitted.model.copy()
+        else:
+            model, table = self._evaluate(X, lambda model, table, _: (model.copy(), table))
         starts = boosting.round_starts(model)
         raw = with_offset(np.tile(model.baseline, (table.n_rows, 1)), offset)
         for trees in map(slice, starts, [*starts[1:], None]):

@@ -27,6 +27,7 @@ from skforest._limits import MAX_CANDIDATES, MAX_DEPTH, MAX_MAGNITUDE
 from skforest._model.ensemble import Ensemble
 
 AUTO = ("auto",)
+NODE_BYTES = 29  # of a node of a tree, without its values
 
 
 def _checked_settings(given: Any, criteria: tuple[str, ...]) -> ForestSettings:
@@ -77,14 +78,21 @@ class RandomForest(TreeEnsemble):
         return _checked_settings(given, cls._criteria)
 
     def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
-        settings = fitting.settings
+        settings = _within_memory(fitting, len(batch))
         check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
         on_tree = fitting.on_step and partial(fitting.on_step, "tree")
         model = fit_forest(batch, settings, fitting.task, fitting.seed, fitting.warm, on_tree)
+        most = settings.max_leaf_nodes
+        if most != fitting.settings.max_leaf_nodes and model.trees[-1].n_leaves == most:
+            warnings.warn(
+                f"To keep within max_memory, the trees stopped at {most:,} leaves each. Raise "
+                "max_memory, or lower n_estimators or max_leaf_nodes.",
+                stacklevel=6,
+            )
         return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
 
     def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
-        settings = fitting.settings
+        settings = _within_memory(fitting, len(rows))
         if isinstance(settings.max_samples, int):
             settings = replace(settings, max_samples=min(settings.max_samples, len(rows)))
         return fit_forest(rows, settings, fitting.task, fitting.seed, None)
@@ -127,6 +135,20 @@ class RandomForest(TreeEnsemble):
     def impurity_(self) -> np.ndarray:
         """The weighted mean impurity of each tree's leaves, by `criterion`."""
         return self._by_tree("impurity")
+
+
+def _within_memory(fitting: Fitting, n_rows: int) -> ForestSettings:
+    """The settings, with no more leaves than a fit from disk has room for."""
+    settings = fitting.settings
+    if fitting.tree_bytes is None:
+        return settings
+    leaf_bytes = 2 * (NODE_BYTES + 8 * fitting.task.n_values)  # with the split above it
+    most = fitting.tree_bytes // (settings.n_estimators * leaf_bytes)
+    if most < 2:
+        raise ValueError(f"max_memory is too low for {settings.n_estimators} trees.")
+    if most >= min(settings.max_leaf_nodes or n_rows, n_rows):
+        return settings
+    return replace(settings, max_leaf_nodes=most)
 
 
 def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:

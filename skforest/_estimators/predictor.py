@@ -9,9 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from skforest import _parameters
+from skforest._data.datasets import is_dataset
 from skforest._data.schema import Schema
+from skforest._data.sources import has_dense_columns
 from skforest._data.table import Table
 from skforest._data.tasks import Task
+from skforest._estimators import disk
 from skforest._estimators.fitted import Fitted
 from skforest._explain import contributions
 from skforest._model.ensemble import Ensemble
@@ -75,10 +78,27 @@ class Predictor(BaseEstimator):
     def _evaluate(self, X: Any, method: Callable[[Ensemble, Table, int], Any]) -> Any:
         """`method(model, table, n_threads)`, on one whole model and the schema it goes with."""
         fitted = self._fitted or self._require_fitted()
+        if is_dataset(X):
+            return self._in_batches(X, lambda rows, _: self._evaluate(rows, method))
         model = fitted.model
         with model.lock:
             table = fitted.schema.read(X, self)
             return method(model, table, self._n_threads(model.work(table)))
+
+    def _in_batches(self, X: Any, predict: Callable[[Any, Any], Any], offset: Any = None) -> Any:
+        """`predict(rows, offset)` for a dataset on disk."""
+        return disk.in_batches(X, self._schema, predict, offset)[0]
+
+    def _to_score(self, X: Any, offset: Any = None, **columns: Any) -> list[Any]:
+        """The predictions, and then `y` and the other `columns`, which a dataset has by name."""
+
+        def predict(rows: Any, offset: Any) -> np.ndarray:
+            # A user's subclass may override `predict` without this argument.
+            return self.predict(rows) if offset is None else self.predict(rows, offset=offset)
+
+        if is_dataset(X):
+            return disk.in_batches(X, self._schema, predict, offset, **columns)
+        return [predict(X, offset), *columns.values()]
 
     def _n_threads(self, work: float) -> int:
         n_jobs = self.n_jobs
@@ -120,15 +140,18 @@ class Predictor(BaseEstimator):
             shape is (n_samples, n_outputs, n_features + 1). Sparse `X` gives a CSR array, or a
             list with one for each output.
         """
-        fitted = self._require_fitted()
-        model = fitted.model
-        with model.lock:
-            table = fitted.schema.read(X, self)
-            first = fitted.task.first_explained_output(model.n_outputs)
+
+        def explain(model: Ensemble, table: Table, _: int) -> Any:
+            outputs = range(self._task.first_explained_output(model.n_outputs), model.n_outputs)
             n_threads = self._n_threads(contributions.work(model, table))
-            return contributions.contributions(
-                model, table, range(first, model.n_outputs), n_threads
-            )
+            return contributions.contributions(model, table, outputs, n_threads)
+
+        found = self._evaluate(X, explain)
+        if isinstance(found, np.ndarray) or not has_dense_columns(X):
+            return found
+        if isinstance(found, list):
+            return np.stack([matrix.toarray() for matrix in found], axis=1)
+        return found.toarray()
 
     def freeze(self) -> Self:
         """Copy the model without its stored rows and growth state, for shipping.

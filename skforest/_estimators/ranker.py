@@ -10,7 +10,7 @@ from skforest._data.metadata import read_groups, read_weights
 from skforest._data.tasks import Ranks
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators.base import Given
-from skforest._estimators.boosting_base import BoostedTrees, given_offset, metadata
+from skforest._estimators.boosting_base import BoostedTrees, metadata
 from skforest._losses.ranking import mean_ndcg
 
 
@@ -154,8 +154,10 @@ class BoostedTreesRanker(BoostedTrees):
         ndcg : float
             From 0 to 1. A query with no relevant row counts as 0.
         """
-        scores, grades = self.predict(X, **given_offset(offset)), self._task.encode(y)
-        n_rows = len(scores)
+        scores, y, sample_weight, groups = self._to_score(
+            X, offset, y=y, sample_weight=sample_weight, groups=groups
+        )
+        n_rows, grades = len(scores), self._task.encode(y)
         if len(grades) != n_rows:
             raise ValueError(f"X has {n_rows} rows, but y has {len(grades)}.")
         group = np.zeros(n_rows, np.int64) if groups is None else read_groups(groups, n_rows)

@@ -11,8 +11,11 @@ from scipy import sparse
 from sklearn.metrics import check_scoring
 
 from skforest._boosting.local import LocalShard
+from skforest._data.datasets import is_dataset
 from skforest._data.rows import Rows
+from skforest._data.schema import Schema
 from skforest._data.tasks import Task
+from skforest._estimators import disk
 from skforest._estimators.base import Fitting
 from skforest._estimators.fitted import Fitted
 from skforest._model.ensemble import Ensemble
@@ -78,11 +81,13 @@ class EstimatorScorer:
         """The caller's own rows. The shard numbers those of X_val after those of X."""
         fitting, places = self._fitting, np.flatnonzero(self._fitting.kept)
         if numbers[0] < len(places):
-            return _take(fitting.X, places[numbers])
-        return _take(fitting.X_val, np.flatnonzero(fitting.kept_val))
+            return _take(fitting.schema, fitting.X, places[numbers])
+        return _take(fitting.schema, fitting.X_val, np.flatnonzero(fitting.kept_val))
 
 
-def _take(X: Any, rows: np.ndarray) -> Any:
+def _take(schema: Schema, X: Any, rows: np.ndarray) -> Any:
+    if is_dataset(X):
+        return disk.take_rows(X, schema, rows)
     if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
         return frame[rows].to_native()
     if isinstance(X, list | tuple):

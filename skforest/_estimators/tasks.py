@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from skforest import _parameters
@@ -103,6 +104,11 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. A multi-label row counts only if all its labels are right."""
+        predicted, y, sample_weight = self._to_score(X, y=y, sample_weight=sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -203,6 +209,11 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
             return np.maximum(found, 0) if model.link == "log" else found
 
         return self._evaluate(X, bounds)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of the targets' variance that the predictions explain."""
+        predicted, y, sample_weight = self._to_score(X, y=y, sample_weight=sample_weight)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
