@@ -1,19 +1,25 @@
 """LambdaMART: gradients from the pairs of rows in a query, weighted by what they mean for NDCG.
 
 Take rows i and j with gains G_i > G_j. Swapping their places would change the query's NDCG by
-Δ = (G_i - G_j) |D_i - D_j| / ideal DCG, where D = 1 / log2(2 + place). The pair's loss is
-Δ log(1 + exp(r_j - r_i)). With p = 1 / (1 + exp(r_i - r_j)), it adds -Δ p to g_i and Δ p to g_j,
-and Δ p (1 - p) to the h of both.
+(G_i - G_j) |D_i - D_j| / ideal DCG, where D = 1 / log2(2 + place). The pair's weight w is that
+change over the gap between the scores, since a small step can only swap a pair that is close.
+
+With w held fixed, the pair's loss is w log(1 + exp(r_j - r_i)). With p = 1 / (1 + exp(r_i - r_j)),
+it adds -w p to g_i and w p to g_j, and w p (1 - p) to the h of both. Last, a query whose pairs
+pull with a total force F is scaled to pull with log2(1 + F), so that no query drowns the others.
 """
 
 from cython.parallel cimport prange
-from libc.math cimport exp
+from libc.math cimport exp, fabs, log2
 from libc.stdint cimport int32_t, int64_t
 
 from ..common.sorting cimport Point, key_of, sort_points
 from .losses cimport Tabulated
 
 import numpy as np
+
+# Added to the gap between two scores, so that a tie has a finite weight.
+cdef double LEAST_GAP = 0.01
 
 
 cdef class Lambdas(Tabulated):
@@ -70,7 +76,7 @@ cdef class Lambdas(Tabulated):
         cdef double* h = &self.hessians[0, 0]
         cdef const Point* order = self.ranked(query, r)
         cdef Py_ssize_t a, b, i, j, n = self.starts[query + 1] - self.starts[query]
-        cdef double change, p
+        cdef double weight, p, scale, force = 0
         for a in range(n):
             g[<Py_ssize_t>order[a].weight] = h[<Py_ssize_t>order[a].weight] = 0
         for a in range(min(n, self.top)):
@@ -80,13 +86,19 @@ cdef class Lambdas(Tabulated):
                     continue
                 if gain[i] < gain[j]:
                     i, j = j, i
-                change = (gain[i] - gain[j]) * (self.discounts[a] - self.discounts[b])
-                change /= self.ideal[query]
+                weight = (gain[i] - gain[j]) * (self.discounts[a] - self.discounts[b])
+                weight /= self.ideal[query] * (LEAST_GAP + fabs(r[i] - r[j]))
                 p = 1 / (1 + exp(r[i] - r[j]))
-                g[i] -= change * p
-                g[j] += change * p
-                h[i] += change * p * (1 - p)
-                h[j] += change * p * (1 - p)
+                g[i] -= weight * p
+                g[j] += weight * p
+                h[i] += weight * p * (1 - p)
+                h[j] += weight * p * (1 - p)
+                force += 2 * weight * p
+        if force > 0:
+            scale = log2(1 + force) / force
+            for a in range(n):
+                g[<Py_ssize_t>order[a].weight] *= scale
+                h[<Py_ssize_t>order[a].weight] *= scale
 
     def renew(self, int n_threads):
         cdef Py_ssize_t query

@@ -19,7 +19,7 @@ class LambdaRank(Loss):
         return np.zeros(1)
 
     def typical_hessian(self, means: np.ndarray) -> float:
-        """A query's pairs share about one unit of NDCG among tens of rows."""
+        """A query's pairs share a force of a few units among tens of rows."""
         return 0.05
 
     def objective(self, rows: Rows, raw: np.ndarray) -> Lambdas:

@@ -20,13 +20,17 @@ GRADES = np.floor(3 * X[:, 0] + 3 * X[:, 1] + 0.5 * RNG.random(1500))
 QUICK = {"n_estimators": 20, "learning_rate": 0.2, "random_state": 0}
 
 
-def pair_losses(gains, raw, places):
-    """Each pair's weight and margin, for rows that stand in these places."""
+def weighted_pairs(gains, raw):
+    """The better row, the worse row and the weight of each pair of one query."""
+    places, pairs = (-raw).argsort().argsort(), []
     discounts = 1 / np.log2(2 + places)
     ideal = np.sort(gains)[::-1] @ (1 / np.log2(2 + np.arange(len(gains))))
     for i, j in permutations(range(len(gains)), 2):
         if gains[i] > gains[j] and min(places[i], places[j]) < TOP_PLACES:
-            yield (gains[i] - gains[j]) * abs(discounts[i] - discounts[j]) / ideal, raw[i] - raw[j]
+            change = (gains[i] - gains[j]) * abs(discounts[i] - discounts[j]) / ideal
+            pairs.append((i, j, change / (0.01 + abs(raw[i] - raw[j]))))
+    force = sum(2 * weight * expit(raw[j] - raw[i]) for i, j, weight in pairs)
+    return [(i, j, weight * np.log2(1 + force) / force) for i, j, weight in pairs]
 
 
 @pytest.mark.parametrize("size", [1, 6, 50])
@@ -36,11 +40,10 @@ def test_pair_gradients_are_the_numerical_derivatives_of_the_pairs_loss(size):
     group = rng.permutation(2 * size) % 2
     gradients, hessians = lambdas(gains[:, None], raw[None], group).derivatives()[:, 0]
     own = np.flatnonzero(group)
-    places = (-raw[own]).argsort().argsort()
+    pairs = weighted_pairs(gains[own], raw[own])
 
     def loss(scores):
-        pairs = pair_losses(gains[own], scores, places)
-        return sum(-weight * np.log(expit(margin)) for weight, margin in pairs)
+        return sum(-weight * np.log(expit(scores[i] - scores[j])) for i, j, weight in pairs)
 
     for row, move in zip(own[:6], step * np.eye(size), strict=False):
         below, at, above = (loss(raw[own] + sign * move) for sign in (-1, 0, 1))
