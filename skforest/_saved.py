@@ -24,6 +24,11 @@ def saved_array(array: Any, dtype: DTypeLike) -> np.ndarray:
     return np.array(array, np.dtype(dtype).newbyteorder("<"), order="C")
 
 
+def shared_array(array: np.ndarray) -> np.ndarray:
+    """Little-endian, but no copy where none is needed: for arrays that are never written to."""
+    return array if np.little_endian else saved_array(array, array.dtype)
+
+
 def checked(state: Any, key: str, kind: type[T] | tuple[type, ...]) -> T:
     """`state[key]`, which must be of this type."""
     require(isinstance(state, dict) and key in state, f"{key!r} is missing")

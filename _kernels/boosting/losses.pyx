@@ -319,10 +319,7 @@ cdef class Binomial(Objective):
 
 
 cdef class Multinomial(Objective):
-    """log Σ exp(r) - r[y]. With p = softmax(r), g = p - [y = k] and h = diag(p) - p pᵀ.
-
-    A row whose class is past the last has no gradient.
-    """
+    """log Σ exp(r) - r[y]. With p = softmax(r), g = p - [y = k] and h = diag(p) - p pᵀ."""
 
     cdef double[::1] peak  # each row's largest raw score
     cdef double[::1] share  # 1 / Σ exp(r - peak)
@@ -368,13 +365,13 @@ cdef class Multinomial(Objective):
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
     ) noexcept nogil:
         cdef const double* y = &self.y[0, first]
-        cdef double p, label = k, end = self.n_outputs
+        cdef double p, label = k
         cdef Py_ssize_t i
         self.cross_factors(k, first, n, h)
         for i in range(n):
             p = h[i]
             h[i] = w[i] * fabs(p - p * p)
-            g[i] = w[i] * (p - (1.0 if y[i] == label else 0.0)) * (1.0 if y[i] < end else 0.0)
+            g[i] = w[i] * (p - (1.0 if y[i] == label else 0.0))
 
     cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
         cdef double[BLOCK] own, terms

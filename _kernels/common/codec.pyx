@@ -9,8 +9,8 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from .table cimport address
 from .tree cimport CATEGORICAL, MISSING_LEFT, Nodes, Tree, reserve, reserve_levels
+from .views cimport first
 
 import numpy as np
 
@@ -55,16 +55,16 @@ cdef struct Cursor:
 cdef Cursor cursor_over(dict arrays) except *:
     cdef Cursor at
     memset(&at, 0, sizeof(Cursor))
-    at.back = <int32_t*>address(arrays["back"])
-    at.feature = <int32_t*>address(arrays["feature"])
-    at.threshold = <double*>address(arrays["threshold"])
-    at.flags = <uint8_t*>address(arrays["flags"])
-    at.gain = <float*>address(arrays["gain"])
-    at.nonzero = <uint8_t*>address(arrays["nonzero"])
-    at.levels = <uint64_t*>address(arrays["levels"])
-    at.weight, at.n_weights = <double*>address(arrays["weight"]), len(arrays["weight"])
-    at.sums, at.n_sums = <uint8_t*>address(arrays["sums"]), len(arrays["sums"])
-    at.literals, at.n_literals = <double*>address(arrays["literals"]), len(arrays["literals"])
+    at.back = first[int32_t](arrays["back"])
+    at.feature = first[int32_t](arrays["feature"])
+    at.threshold = first[double](arrays["threshold"])
+    at.flags = first[uint8_t](arrays["flags"])
+    at.gain = first[float](arrays["gain"])
+    at.nonzero = first[uint8_t](arrays["nonzero"])
+    at.levels = first[uint64_t](arrays["levels"])
+    at.weight, at.n_weights = first[double](arrays["weight"]), len(arrays["weight"])
+    at.sums, at.n_sums = first[uint8_t](arrays["sums"]), len(arrays["sums"])
+    at.literals, at.n_literals = first[double](arrays["literals"]), len(arrays["literals"])
     return at
 
 

@@ -1,77 +1,73 @@
 """Refine: move the leaves that have just counted a row by the whole forest's error on it."""
 
-from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 
-from ..common.table cimport address
-from ..common.tree cimport Nodes, Tree
-
-import numpy as np
+from ..common.table cimport TableView, read_table
+from ..common.tree cimport Nodes, Tree, child_of
 
 
-cdef struct Errors:
-    const int32_t* leaves  # [row][tree]
-    const double* errors  # [row][value], times the row's weight
-    const double* low  # [value]
-    const double* high
-    const double* margin
-    Py_ssize_t n_rows, n_trees
-    bint classifying
-
-
-cdef inline bint is_free(const Errors* e, Py_ssize_t k, double value, double weight) noexcept nogil:
-    return min(value - e.low[k], e.high[k] - value) * weight > e.margin[k]
-
-
-cdef void refine_tree(const Errors* e, Py_ssize_t tree, Nodes* nodes) noexcept nogil:
-    cdef Py_ssize_t row, k, leaf, n = nodes.n_values
-    cdef const double* error
-    cdef double* value
-    cdef double weight, excess, share
-    for row in range(e.n_rows):
-        leaf, error = e.leaves[row * e.n_trees + tree], e.errors + row * n
-        value, weight, excess, share = nodes.value + leaf * n, nodes.weight[leaf], 0, 0
-        for k in range(n if e.classifying else 0):  # the free classes keep their joint share
-            if is_free(e, k, value[k], weight):
-                excess, share = excess + error[k], share + value[k]
-        excess = excess / share if share > 0 else 0
-        for k in range(n):
-            if is_free(e, k, value[k], weight):
-                value[k] += (error[k] - excess * value[k]) / weight
-    nodes.stamp += 1
-
-
-def forest_means(list trees, leaves):
-    """The mean value of the leaves[row, tree]."""
-    cdef Py_ssize_t row, i, k, n_rows = len(leaves), n_trees = len(trees), n = trees[0].n_values
-    cdef const int32_t* leaf = <const int32_t*>address(leaves)
+def forest_means(list trees, const int32_t[:, ::1] leaves, double[:, ::1] means):
+    """means (IN, OUT) += the mean value of the leaves[row, tree]."""
+    cdef Py_ssize_t row, i, k, n = means.shape[1]
+    cdef double share = 1.0 / len(trees)
     cdef const double* values
-    means = np.zeros((n_rows, n))
-    cdef double* out = <double*>address(means)
-    for i in range(n_trees):
+    for i in range(len(trees)):
         values = (<Tree?>trees[i]).nodes.value
         with nogil:
-            for row in range(n_rows):
+            for row in range(leaves.shape[0]):
                 for k in range(n):
-                    out[row * n + k] += values[leaf[row * n_trees + i] * n + k]
-    return means / n_trees
+                    means[row, k] += share * values[leaves[row, i] * n + k]
 
 
-def refine(list trees, leaves, errors, bounds, bint classifying, int n_threads):
-    """Row after row, add errors[row] / the leaf's weight to the leaves[row, tree] (IN, OUT).
+cdef class Refiner:
+    """Adds errors[row] / the leaf's weight to the row's leaf in each tree, when it is called.
 
-    `bounds` has three rows: low, high and margin. A value is left alone unless its distance from
-    both low and high, times the leaf's weight, is above the margin.
+    `nodes` is [row][tree]: the leaf, or a node above it. `bounds` has three rows: low, high and
+    margin. A value is left alone unless its distance from both low and high, times the leaf's
+    weight, is above the margin plus what smoothing may have put there.
     """
-    cdef Py_ssize_t i, n_trees = len(trees), n_values = errors.shape[1]
-    cdef const double* low = <const double*>address(bounds)
-    cdef Errors e = Errors(
-        <const int32_t*>address(leaves), <const double*>address(errors), low, low + n_values,
-        low + 2 * n_values, len(leaves), n_trees, classifying,
-    )
-    pointers = np.zeros(n_trees, np.uintp)
-    cdef Nodes** nodes = <Nodes**>address(pointers)
-    for i in range(n_trees):
-        nodes[i] = &(<Tree?>trees[i]).nodes
-    for i in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        refine_tree(&e, i, nodes[i])
+
+    cdef list trees
+    cdef object table
+    cdef TableView rows
+    cdef const int32_t[:, ::1] nodes
+    cdef const double[:, ::1] errors, bounds
+    cdef bint is_one_hot
+
+    def __init__(self, list trees, table, nodes, errors, bounds, bint is_one_hot):
+        read_table(table, &self.rows)
+        self.trees, self.table, self.nodes = trees, table, nodes
+        self.errors, self.bounds, self.is_one_hot = errors, bounds, is_one_hot
+
+    def __call__(self):
+        cdef Py_ssize_t i
+        cdef Tree tree
+        for i in range(len(self.trees)):
+            tree = self.trees[i]
+            with nogil:
+                self.refine(i, &tree.nodes, tree.smoothing)
+
+    cdef inline bint is_free(
+        self, Py_ssize_t k, double value, double weight, double smoothing
+    ) noexcept nogil:
+        cdef double low = self.bounds[0, k], high = self.bounds[1, k]
+        cdef double margin = self.bounds[2, k] + smoothing * (high - low)
+        return min(value - low, high - value) * weight > margin
+
+    cdef void refine(self, Py_ssize_t tree, Nodes* nodes, double smoothing) noexcept nogil:
+        cdef Py_ssize_t row, k, leaf, n = nodes.n_values
+        cdef double* value
+        cdef double weight, excess, share
+        for row in range(self.rows.n_rows):
+            leaf = self.nodes[row, tree]
+            while nodes.left[leaf]:
+                leaf = child_of(nodes, leaf, &self.rows, row)
+            value, weight, excess, share = nodes.value + leaf * n, nodes.weight[leaf], 0, 0
+            for k in range(n if self.is_one_hot else 0):  # the free classes keep their joint share
+                if self.is_free(k, value[k], weight, smoothing):
+                    excess, share = excess + self.errors[row, k], share + value[k]
+            excess = excess / share if share > 0 else 0
+            for k in range(n):
+                if self.is_free(k, value[k], weight, smoothing):
+                    value[k] += (self.errors[row, k] - excess * value[k]) / weight
+        nodes.stamp += 1

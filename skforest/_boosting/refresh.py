@@ -4,11 +4,14 @@ Every tree sees the same error, so the leaves' own steps add up to far too much.
 damps them: it weighs what the new rows gain against how far a sample of the old rows is moved.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from skforest._data.rows import Rows
-from skforest._kernels.boosting.leaves import settle
-from skforest._kernels.boosting.refresh import Refresher, reweigh
+from skforest._data.table import Table
+from skforest._kernels.boosting.refresh import Refresher
+from skforest._learner import joined, pieces
 from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
@@ -24,47 +27,48 @@ BOLDNESS = 2.0
 LONGEST = 0.2
 
 
-def refresh(
+def refreshed(
     model: Ensemble, loss: Loss, block: Rows, old: Rows, n_seen: float, n_jobs: int | None
-) -> None:
-    """`old` is weighted to stand for all that the model has learnt, which is `n_seen` rows."""
-    rows = Rows.concatenate([old, block])
+) -> Refresher:
+    """The new leaves, ready to commit. `old` is weighted to stand for `n_seen` learnt rows."""
+    rows, n_old = joined([old, block]), len(old)
     leaves = model.apply(rows.table, thread_count(n_jobs, model.work(rows.table)))
-    refresher = Refresher(model.trees, np.ascontiguousarray(leaves.T), model.n_outputs)
+    refresher = Refresher(model.trees, leaves, model.n_outputs, n_old)
+    rows = replace(rows, table=Table(np.empty((len(rows), 0)), rows.table.n_levels))
     size = int(min(max(FEWEST_ROWS, STEP_SHARE * n_seen), MOST_ROWS))
-    for start in range(len(old), len(rows), size):
-        new = np.arange(start, min(start + size, len(rows)), dtype=np.int32)
-        _step(refresher, model, loss, rows, new, np.arange(len(old), dtype=np.int32))
-    model.stamp += 1
+    for piece in pieces(block, size, loss.task):
+        start, end = n_old + piece.start, n_old + piece.stop
+        both = rows.take(np.append(np.arange(start, end), np.arange(n_old)))
+        _step(refresher, model, loss, both, start, end)
+    return refresher
 
 
-def finish(model: Ensemble, factor: float, directions: np.ndarray | None) -> None:
-    """Decay the weights by `factor`, and put the trees in order after their leaves have moved."""
-    reweigh(model.trees, factor)
-    for tree in model.trees if directions is not None else ():
-        settle(tree, directions)
+def decay(model: Ensemble, factor: float) -> None:
+    """Multiply the weights of a model that is not in service."""
+    no_leaves = np.zeros((0, len(model.trees)), np.int32)
+    Refresher(model.trees, no_leaves, model.n_outputs, 0).commit(factor)
 
 
 def _step(
-    refresher: Refresher, model: Ensemble, loss: Loss, rows: Rows, new: np.ndarray, old: np.ndarray
+    refresher: Refresher, model: Ensemble, loss: Loss, rows: Rows, start: int, end: int
 ) -> None:
-    both, n = np.concatenate([new, old]), len(new)
-    part, weight = rows.take(both), rows.weight[both, None]
-    raw = np.tile(model.baseline, (len(both), 1))
-    refresher.add_values(both, raw)
-    g, h = loss.derivatives(part, raw)
+    """`rows` are the refresher's from `start` to `end`, and then the old ones."""
+    n, weight = end - start, rows.weight[:, None]
+    raw = np.tile(model.baseline, (len(rows), 1))
+    refresher.add_values(start, end, raw)
+    g, h = loss.derivatives(rows, raw)
     if loss.leaf_quantiles is not None:
-        h *= loss.curvature(np.average(loss.values(part, raw), weights=weight[:, 0]))
+        h *= loss.curvature(np.average(loss.values(rows, raw), weights=rows.weight))
     g, h = np.ascontiguousarray(g[:n] * weight[:n]), h * weight
     means = h.sum(axis=0) / weight.sum()
     ridge = weight[:n].mean() * (RIDGE_ROWS * means.sum() + (loss.task.classes is not None))
-    refresher.weigh(new, rows.weight[new])
+    refresher.weigh(start, rows.weight[:n])
 
-    moves = refresher.try_step(both, g, means, ridge)
+    moves = refresher.try_step(start, g, means, ridge)
     with np.errstate(all="ignore"):
         costs = (h * moves * moves).sum(axis=1)
         share = -(g * moves[:n]).sum() / (costs[:n].sum() + costs[n:].sum() / BOLDNESS)
-        farthest = np.inf if loss.link == "identity" else 1 / np.abs(moves).max()
+        farthest = np.inf if loss.max_step == np.inf else 1 / np.abs(moves).max()
     if 0 < share < np.inf:
         share = min(share, farthest, max(LONGEST, model.n_outputs / len(model.trees)))
-        refresher.step(new, share * g, means, ridge)
+        refresher.step(start, share * g, means, ridge)

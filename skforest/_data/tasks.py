@@ -183,14 +183,20 @@ class Classes(Task):
             raise ValueError(f"Unknown label type: {name} must hold numbers, booleans or text.")
         return cls(classes)
 
-    def check_same(self, classes: Any) -> None:
-        """Refuse `classes` unless they are these."""
+    def extended(self, classes: Any) -> "Classes":
+        """The task with these `classes`, which must include all the present ones."""
         listed = np.asarray(classes).tolist()
-        if listed != self._labels and self.learn(listed, "classes")._labels != self._labels:
+        if (
+            listed == self._labels
+            or (wider := self.learn(listed, "classes"))._labels == self._labels
+        ):
+            return self
+        if not wider._codes.keys() >= self._codes.keys():
             raise ValueError(
                 f"`classes={classes!r}` is not the same as on last call to partial_fit or fit, "
-                f"was: {self.classes!r}"
+                f"was: {self.classes!r}. Classes can be added, but not taken away."
             )
+        return wider
 
     def encode(self, y: Any) -> np.ndarray:
         labels = _as_labels(y)

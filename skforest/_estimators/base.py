@@ -248,11 +248,6 @@ class Fitter(CallbackSupportMixin, Predictor):
         task = self._learn_task(given.y, classes)
         return schema, Inputs.read(source, given.y, given.metadata, task)
 
-    def _later_inputs(self, fitted: Fitted, given: Given) -> Inputs:
-        source = given.loaded or fitted.schema.open(given.X, self)
-        inputs = Inputs.read(source, given.y, given.metadata, fitted.task)
-        return inputs.after(fitted.n_rows)
-
     @classmethod
     def _checked_settings(cls, given: Any) -> Any:
         _parameters.boolean("warm_start", given.warm_start)

@@ -142,18 +142,9 @@ class BoostedTrees(TreeEnsemble):
         return boosting.fit(shard, settings, fitting.seed).model
 
     def _learner(
-        self,
-        settings: Settings,
-        schema: Schema,
-        task: Task,
-        seed: int,
-        model: Ensemble | None,
-        state: dict[str, Any] | None = None,
+        self, settings: Settings, schema: Schema, task: Task, seed: int, model: Ensemble | None
     ) -> BoostingLearner:
-        settings, loss = with_columns(settings, schema), loss_for(task, settings)
-        if state is None or model is None:
-            return BoostingLearner(settings, loss, seed, model)
-        return BoostingLearner.restore(state, settings, loss, seed, model, schema.n_columns)
+        return BoostingLearner(with_columns(settings, schema), task, seed, model)
 
     def _fit_attributes(
         self, boosted: boosting.Boosted, loss: Loss, is_warm: bool

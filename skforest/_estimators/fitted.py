@@ -1,7 +1,6 @@
 """All that an estimator has learnt, and its saved form."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from skforest._data.tasks import Task
 from skforest._estimators.changes import same
 from skforest._intervals import Intervals
 from skforest._model.ensemble import Ensemble
+from skforest._model.locks import Locks
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_int, require, saved_array
-from skforest._stream.policy import Stream
+from skforest._stream.stream import Stream
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(slots=True)
@@ -32,6 +32,10 @@ class Fitted:
     fit_seed: int | None = None  # for a warm start
     intervals: Intervals | None = None
     stream: Stream | None = None
+    locks: Locks = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.locks = Locks(self.model.lock)
 
     @property
     def n_rows(self) -> int:
@@ -39,10 +43,8 @@ class Fitted:
 
     def frozen(self) -> "Fitted":
         """A copy without the stream, as if `fit` had learnt all its rows."""
-        with self.model.lock:
-            totals = self.class_totals
-            if self.stream is not None and self.task.is_one_hot:
-                totals = np.array(self.stream.class_totals)
+        with self.locks.updating:
+            totals = self.class_totals if self.stream is None else self.stream.class_totals
             learnt = self.schema, self.task, self.model.copy(), dict(self.parameters)
             intervals = self.intervals and self.intervals.without_rows()
             return Fitted(*learnt, self.seed, self.n_rows, totals, self.fit_seed, intervals)
@@ -56,7 +58,7 @@ class Fitted:
 
     def state(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """`parameters` are the estimator's, which saves them. Only earlier values are kept here."""
-        with self.model.lock:
+        with self.locks.updating:
             totals, stream = self.class_totals, self.stream
             earlier = {k: v for k, v in self.parameters.items() if not same(v, parameters[k])}
             return {
@@ -70,9 +72,8 @@ class Fitted:
                 "intervals": self.intervals and self.intervals.state(),
                 "n_fit_rows": self.n_fit_rows,
                 "class_totals": None if totals is None else saved_array(totals, np.float64),
-                # Copied, since the stream may be learning again before the state is written.
-                "stream": stream and copy.deepcopy(stream.state()),
-                "learner": stream and copy.deepcopy(stream.learner.state()),
+                "stream": stream and stream.state(),
+                "learner": stream and stream.learner.state(),
             }
 
     @classmethod
@@ -100,10 +101,11 @@ class Fitted:
         return cls(schema, task, model, parameters, seed, n_fit_rows, totals, fit_seed, intervals)
 
 
-def check_version(state: Any) -> None:
+def checked_version(state: Any) -> int:
     version = checked_int(state, "format_version", 1)
     if version > FORMAT_VERSION:
         raise ValueError(
             f"This model was saved in format {version}, and this skforest reads formats up to "
             f"{FORMAT_VERSION}. Upgrade skforest to load it."
         )
+    return version

@@ -104,12 +104,8 @@ class RandomForest(TreeEnsemble):
         task: Task,
         seed: int,
         model: Ensemble | None,
-        state: dict[str, Any] | None = None,
     ) -> ForestLearner:
-        n_classes = task.n_values * task.is_one_hot
-        if state is None or model is None:
-            return ForestLearner(settings, n_classes, task.n_values, seed, model)
-        return ForestLearner.restore(state, settings, n_classes, seed, model, schema.n_levels)
+        return ForestLearner(settings, task, seed, model)
 
     def _by_tree(self, name: str) -> np.ndarray:
         model = self._model

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from skforest._estimators import disk
 from skforest._estimators.fitted import Fitted
 from skforest._explain import contributions
 from skforest._model.ensemble import Ensemble
-from skforest._stream.policy import Stream
+from skforest._stream.stream import Stream
 from skforest._threads import thread_count
 
 # The fitted attributes that one fit may set and the next not.
@@ -33,8 +34,11 @@ class Predictor(BaseEstimator):
 
     def _assign(self, fitted: Fitted, attributes: dict[str, Any]) -> None:
         """Swap in all the fitted state at once."""
+        self.__dict__ = self._assigned(fitted, attributes)
+
+    def _assigned(self, fitted: Fitted, attributes: dict[str, Any]) -> dict[str, Any]:
         others = {name: value for name, value in vars(self).items() if name not in OPTIONAL}
-        self.__dict__ = others | attributes | fitted.attributes() | {"_fitted": fitted}
+        return others | attributes | fitted.attributes() | {"_fitted": fitted}
 
     def _twin(self, fitted: Fitted, cls: Any = None) -> Any:
         """An estimator like this one, or of the class `cls`, that holds another model."""
@@ -186,11 +190,16 @@ class Predictor(BaseEstimator):
     @property
     def stream_loss_(self) -> np.ndarray:
         """A bounded history, (n, 2), of rows seen and the loss on rows not yet learnt."""
-        return self._require_stream("stream_loss_").loss_history()
+        return self._require_stream("stream_loss_").history.array()
 
     @property
-    def half_life_(self) -> float:
-        """The half-life in use, in rows; infinite if nothing is forgotten."""
+    def drift_points_(self) -> np.ndarray:
+        """The values of `n_samples_seen_` at which the loss on unlearnt rows clearly rose."""
+        return np.array(self._require_stream("drift_points_").history.drift_points, np.int64)
+
+    @property
+    def half_life_(self) -> float | timedelta:
+        """The half-life in use, in rows or in time; infinite if nothing is forgotten."""
         return self._require_stream("half_life_").half_life
 
     def _require_stream(self, attribute: str) -> Stream:

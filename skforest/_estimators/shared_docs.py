@@ -26,10 +26,11 @@ LAST_PARAMETERS = """\
     max_memory : int or str, default="1GB"
         The ceiling, in bytes or as text with a unit, on what a stream or a fit from disk holds.
     replay_size : int or "auto", default="auto"
-        The most rows that `partial_fit` stores to regrow trees from. With 0 it stores none.
-    half_life : float, "auto" or None, default=None
-        In `partial_fit`, the number of rows after which a row's weight has halved. "auto" follows
-        the error on new rows, and None never forgets.
+        The most rows that `partial_fit` stores to regrow trees from. "auto" is as many as
+        `max_memory` allows. With 0 it stores none.
+    half_life : float, timedelta, "auto" or None, default=None
+        In `partial_fit`, the rows, or the time by `timestamps`, after which a row's weight has
+        halved. "auto" follows the error on new rows, and None never forgets.
     label_delay : int or timedelta, default=0
         How long after a prediction its label is learnt, in rows or in time.
     n_jobs : int or None, default=None
@@ -53,6 +54,8 @@ ATTRIBUTES = """\
         The rows learnt by `fit` and `partial_fit`.
     stream_loss_ : ndarray of shape (n_points, 2)
         In mid-stream, a bounded history of rows seen and the loss on rows not yet learnt.
-    half_life_ : float
+    drift_points_ : ndarray of shape (n_drifts,)
+        In mid-stream, the values of `n_samples_seen_` at which that loss clearly rose.
+    half_life_ : float or timedelta
         In mid-stream, the half-life in use; infinite if nothing is forgotten.
 """

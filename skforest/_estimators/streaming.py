@@ -1,5 +1,9 @@
 """The steps of `partial_fit`, and saving a model at any point of its stream."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -9,42 +13,48 @@ from skforest import _parameters
 from skforest._data.inputs import Inputs
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
+from skforest._data.sources import has_no_rows
 from skforest._data.tasks import Classes, Task
 from skforest._estimators import changes
-from skforest._estimators.base import Fitter, Given
-from skforest._estimators.fitted import Fitted, check_version
+from skforest._estimators.base import Fitter, Fitting, Given
+from skforest._estimators.callbacks import has_callbacks, run_watched
+from skforest._estimators.fitted import Fitted, checked_version
+from skforest._estimators.migration import from_format_1
+from skforest._forest.learner import PROBE, ForestLearner
+from skforest._intervals import Intervals
+from skforest._learner import Learner, Step
 from skforest._model.ensemble import Ensemble
 from skforest._saved import checked
-from skforest._stream.policy import Stream, StreamSettings
-from skforest._stream.protocol import Learner
+from skforest._stream.settings import StreamSettings
+from skforest._stream.stream import Stream
 
 
 class TreeEnsemble(Fitter):
-    """A family supplies `_learner`."""
+    """A family supplies `_learner`. Nothing is assigned but by the commits of the stream."""
 
     __metadata_request__partial_fit: ClassVar = {"groups": True, "timestamps": True}
     _fixed_in_stream: ClassVar[tuple[str, ...]] = ()  # parameters that a stream cannot change
 
     def _learner(
-        self,
-        settings: Any,
-        schema: Schema,
-        task: Task,
-        seed: int,
-        model: Ensemble | None,
-        state: dict[str, Any] | None = None,
+        self, settings: Any, schema: Schema, task: Task, seed: int, model: Ensemble | None
     ) -> Learner:
-        """For a new stream, for one that goes on from `model`, or for one that is loaded."""
+        """For a new stream, or for one that goes on from `model`."""
         raise NotImplementedError
 
     def _checked_settings_of_stream(self, given: Any, task: Task) -> tuple[Any, StreamSettings]:
         """The family's parameters, and those of the stream."""
         replay_size = _parameters.integer("replay_size", given.replay_size, also=("auto",))
+        half_life = _parameters.duration("half_life", given.half_life, timedelta.resolution)
+        delay: Any = _parameters.duration("label_delay", given.label_delay, timedelta(0))
+        if delay is None:
+            delay = _parameters.integer("label_delay", given.label_delay)
         return self._checked_settings(given), StreamSettings(
-            replay_size=100_000 if replay_size == "auto" else replay_size,
-            half_life=_parameters.real("half_life", given.half_life, 1, also=("auto", None)),
+            max_memory=_parameters.max_memory(given.max_memory),
+            replay_size=None if replay_size == "auto" else replay_size,
+            half_life=half_life
+            or _parameters.real("half_life", given.half_life, 1, also=("auto", None)),
+            label_delay=delay or 0,
             class_weight=task.class_weights(getattr(given, "class_weight", None)),
-            n_jobs=_parameters.n_jobs(given.n_jobs),
             verbose=_parameters.verbose(given.verbose),
         )
 
@@ -55,66 +65,92 @@ class TreeEnsemble(Fitter):
         return schema, inputs
 
     def _partial_fit(self, given: Given, classes: Any = None) -> Self:
-        fitted = self._fitted
-        if fitted is None:
-            schema, inputs = self._first_inputs(given, classes)
-            if classes is None and isinstance(inputs.task, Classes):
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-            self._start_stream(schema, inputs, None)
+        if has_no_rows(given.y) and has_no_rows(given.X):
             return self
-        with fitted.model.lock:
-            if classes is not None and isinstance(fitted.task, Classes):
-                fitted.task.check_same(classes)
-            inputs = self._later_inputs(fitted, given)
-            if fitted.stream is None:
-                self._refuse_changes(fitted, "between fit and partial_fit")
-                self._start_stream(fitted.schema, inputs, fitted)
-            else:
-                self._continue_stream(fitted, fitted.stream, inputs)
+        if has_callbacks(self):
+            run_watched(self, "partial_fit", 0, given, lambda _: self._learn(given, classes))
+        else:
+            self._learn(given, classes)
         return self
 
-    def _start_stream(self, schema: Schema, inputs: Inputs, fitted: Fitted | None) -> None:
-        """Learn a stream's first rows, on top of what `fit` has left in `fitted`."""
-        task = inputs.task
-        settings, stream_settings = self._checked_settings_of_stream(self, task)
-        schema, rows = self._stream_rows(schema, inputs, settings, stream_settings)
-        seed = fitted.seed if fitted else _parameters.seed(self.random_state)
-        learner = self._learner(settings, schema, task, seed, fitted.model if fitted else None)
-        fitted = fitted or Fitted(schema, task, learner.model, {}, seed)
-        past = fitted.n_fit_rows, fitted.class_totals
-        stream = Stream(learner, stream_settings, task.n_values * task.is_one_hot, seed, *past)
-        try:
-            stream.update(rows)
-        finally:
-            if stream.n_rows or not len(rows):  # Ctrl-C too keeps the rows learnt so far
-                fitted.schema, fitted.stream = schema, stream
-                fitted.parameters = changes.current(self)
-                self._assign(fitted, {})
+    def _learn(self, given: Given, classes: Any) -> None:
+        while (fitted := self._fitted) is not None:
+            with fitted.locks.updating:
+                if fitted is self._fitted:  # or else another thread has replaced it meanwhile
+                    return self._update(fitted, given, classes)
+        schema, inputs = self._first_inputs(given, classes)
+        if classes is None and isinstance(inputs.task, Classes):
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        seed = _parameters.seed(self.random_state)
+        stream = self._new_stream(schema, inputs.task, seed, None, inputs.task)
+        self._learn_anew(Fitted(schema, inputs.task, stream.model, {}, seed), stream, inputs)
 
-    def _continue_stream(self, fitted: Fitted, stream: Stream, inputs: Inputs) -> None:
-        settings, stream_settings = stream.learner.settings, stream.settings
-        if changed := changes.any_set(self, fitted.parameters):
+    def _update(self, fitted: Fitted, given: Given, classes: Any) -> None:
+        task, stream = fitted.task, fitted.stream
+        if classes is not None and isinstance(task, Classes):
+            task = task.extended(classes)
+        inputs = Inputs.read(fitted.schema.open(given.X, self), given.y, given.metadata, task)
+        if task.whole_groups:
+            inputs = inputs.after(fitted.n_rows)
+        if stream and task is fitted.task and not changes.any_set(self, fitted.parameters):
+            schema, rows = self._stream_rows(fitted.schema, inputs, stream)
+            steps = () if schema is fitted.schema else ((setattr, fitted, "schema", schema),)
+            stream.update(rows, steps, self._observer(fitted) if fitted.intervals else None)
+            return
+
+        if stream is None:
+            self._refuse_changes(fitted, "between fit and partial_fit")
+            stream = self._new_stream(fitted.schema, fitted.task, fitted.seed, fitted, task)
+        else:
             self._refuse_changes(fitted, "in mid-stream", "random_state", *self._fixed_in_stream)
-            settings, stream_settings = self._checked_settings_of_stream(self, fitted.task)
-        schema, rows = self._stream_rows(fitted.schema, inputs, settings, stream_settings)
-        if changed:
-            stream.learner.settings = settings  # first, since only the learner can refuse
-            stream.settings = stream_settings
-            fitted.parameters = changes.current(self)
-        fitted.schema = schema
-        stream.update(rows)
+            settings, stream_settings = self._checked_settings_of_stream(self, task)
+            stream = stream.with_settings(stream.learner.with_settings(settings), stream_settings)
+        if task is not fitted.task:
+            codes = task.strata(task.encode(fitted.task.classes))
+            learner = stream.learner.with_task(task, codes)
+            stream = stream.with_classes(learner, codes, ForestLearner(PROBE, task, fitted.seed))
+            fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
+        self._learn_anew(fitted, stream, inputs)
 
-    def _stream_rows(
-        self, schema: Schema, inputs: Inputs, settings: Any, stream_settings: StreamSettings
-    ) -> tuple[Schema, Rows]:
+    def _new_stream(
+        self, schema: Schema, task: Task, seed: int, fitted: Fitted | None, next_task: Task
+    ) -> Stream:
+        """On top of what `fit` has left in `fitted`. Class weights are for `next_task`."""
+        settings, stream_settings = self._checked_settings_of_stream(self, next_task)
+        learner = self._learner(settings, schema, task, seed, fitted and fitted.model)
+        past = (fitted.n_fit_rows, fitted.class_totals) if fitted else (0, None)
+        return Stream.begin(learner, stream_settings, seed, ForestLearner(PROBE, task, seed), *past)
+
+    def _learn_anew(self, fitted: Fitted, stream: Stream, inputs: Inputs) -> None:
+        """Give rows to a stream that is not yet in service. Its first commit puts it there."""
+        schema, rows = self._stream_rows(fitted.schema, inputs, stream)
+        if len(rows):
+            stream.check(rows)
+        changed = {"schema": schema, "stream": stream, "parameters": changes.current(self)}
+        observer = self._observer(fitted)
+        if observer and len(rows) and not fitted.n_rows:  # no model has yet made any errors
+            fitting = Fitting(self._checked_settings(self), schema, fitted.task, fitted.seed)
+            fitting.settings = replace(fitting.settings, cv="auto")
+            changed["intervals"], observer = self._calibrate(rows, fitting, {}), None
+        steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
+        steps.append((setattr, self, "__dict__", self._assigned(fitted, {})))
+        with fitted.locks.updating:
+            stream.update(rows, steps, observer)
+
+    def _stream_rows(self, schema: Schema, inputs: Inputs, stream: Stream) -> tuple[Schema, Rows]:
         """The stream applies class weights itself; here only those of 0 drop their rows."""
-        weights = stream_settings.class_weight
+        weights = stream.settings.class_weight
         if isinstance(weights, tuple) and 0 in weights:
             inputs = inputs.weighted(np.sign(weights))
         schema, rows = inputs.learnt(schema)
         if len(rows.y):
-            self._check_rows(rows, settings, inputs.task)
+            self._check_rows(rows, stream.learner.settings, inputs.task)
         return schema, rows
+
+    def _observer(self, fitted: Fitted) -> Any:
+        """Intervals learn from the errors on each block before the model learns it."""
+        coverage = self._coverage(fitted.task)
+        return coverage and partial(_calibrating, fitted, coverage, self.n_jobs)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
@@ -131,9 +167,11 @@ class TreeEnsemble(Fitter):
         saved = self.__dict__.pop("_saved", None)
         if "_saved" not in state:
             return
-        check_version(saved)
+        version = checked_version(saved)
         try:
             fitted = Fitted.restore(saved, self._tasks, changes.current(self))
+            if version == 1:
+                saved = from_format_1(saved, fitted.schema.n_columns)
             if saved["stream"] is not None:
                 fitted.stream = self._restored_stream(saved, fitted)
         except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
@@ -145,6 +183,14 @@ class TreeEnsemble(Fitter):
         schema, task, growth = fitted.schema, fitted.task, checked(saved, "learner", dict)
         then = SimpleNamespace(**fitted.parameters)
         settings, stream_settings = self._checked_settings_of_stream(then, task)
-        learner = self._learner(settings, schema, task, fitted.seed, fitted.model, growth)
-        n_classes = task.n_values * task.is_one_hot
-        return Stream.restore(saved["stream"], learner, stream_settings, n_classes, schema.n_levels)
+        learner = self._learner(settings, schema, task, fitted.seed, None)
+        learner = learner.restored(growth, fitted.model, schema.n_levels)
+        probe = ForestLearner(PROBE, task, fitted.seed)
+        return Stream.restore(saved["stream"], learner, stream_settings, schema.n_levels, probe)
+
+
+def _calibrating(
+    fitted: Fitted, coverage: float, n_jobs: int | None, model: Ensemble, block: Rows
+) -> Sequence[Step]:
+    intervals = fitted.intervals or Intervals(fitted.seed)
+    return [(setattr, fitted, "intervals", intervals.updated(model, block, coverage, n_jobs))]

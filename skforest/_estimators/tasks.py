@@ -43,7 +43,7 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
             The labels. Several columns of 0 and 1 are multi-label.
         classes : array-like of shape (n_classes,), default=None
             Every label that the stream may hold. Required on the first call, unless `fit` came
-            before it or `y` is multi-label.
+            before it or `y` is multi-label. A later call may add to them.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of at least 0. A row of weight 0 has no effect.
         groups : array-like of shape (n_samples,), default=None

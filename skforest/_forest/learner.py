@@ -1,17 +1,24 @@
-"""A forest that learns from a stream."""
+"""A forest that learns from a stream.
 
-import math
-from collections.abc import Callable
+Every row is counted by the trees in service, whose leaves split as they fill. The trees are
+regrown in turn from the store. Once the store no longer stands for the stream, each in its turn
+gives back the leaves that gain least instead, and spends them again on the rows that follow.
+"""
+
+import copy
+from collections.abc import Generator
 from typing import Any, Self
 
 import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
+from skforest._data.tasks import Task
 from skforest._forest import pilot
-from skforest._forest.fences import Fence, fenced, plan_fences
+from skforest._forest.after_fit import LaterRows
 from skforest._forest.fit import averaged
 from skforest._forest.grower import (
+    WORK_PER_ROW,
     ForestGrower,
     empty_trees,
     smoothing_weight,
@@ -20,68 +27,71 @@ from skforest._forest.grower import (
     tree_groups,
     tree_seeds,
 )
+from skforest._forest.pruning import pruned
 from skforest._forest.refinement import Refinement
 from skforest._forest.settings import ForestSettings, Rules, Shape
 from skforest._forest.state import growth_state, load_growth
-from skforest._kernels.common.tree import Tree
-from skforest._kernels.forest.slots import slot_dtype
+from skforest._kernels.common.tallies import squared_errors
+from skforest._kernels.forest.grow import grow
+from skforest._kernels.forest.slots import LEAF, slot_dtype
+from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView
 from skforest._limits import MAX_CANDIDATES
+from skforest._model.editing import rebuilt, widened
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import load_trees, trees_state
 from skforest._saved import checked, checked_float, checked_int, require
-from skforest._stream.errors import squared_errors
-from skforest._stream.protocol import StreamView
+from skforest._threads import thread_count
 
+# A block is this many rows times trees, within these bounds. `predict` waits while it is counted.
+WALKS_PER_BLOCK, SMALLEST_BLOCK, LARGEST_BLOCK = 100_000, 200, 20_000
 # Trees are regrown in pairs, which keeps two threads busy; the number must not depend on them.
-TREES_PER_STEP = 2
+# At most PART_SHARE of them are held twice, as they are and regrown.
+TREES_PER_STEP, PART_SHARE = 2, 1 / 16
 # Rows that a tree sees before a leaf may split on few. Longer gives better splits, but fewer.
 WAIT = 100
 # A leaf with too few rows is stale once its slot is this share of the stream old.
 STALE_SHARE = 0.25
-# Trees that will not be regrown get this share of their leaves at once. The rest is kept for
-# what later rows bring, and comes in as the stream grows to PACE_SPAN times the store.
-FIRST_SHARE = 0.75
-PACE_SPAN = 16
+# The share of its budget of leaves that a pruned tree keeps.
+KEPT_SHARE = 0.75
+# The most of a tree's memory that its slots take. More slots split leaves sooner.
+SLOT_SHARE = 0.15
+# `max_memory` is too low if a tree cannot have this many leaves.
+FEWEST_LEAVES = 32
 # The pilot is run again whenever the stream has grown this many times.
 PILOT_GROWTH = 3
+# For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.
+PROBE = ForestSettings(
+    4, max_leaf_nodes=4096, max_fertile_nodes=64, min_samples_split=8, smoothing=1.0, n_jobs=1
+)
 
 
 class ForestLearner:
-    """After `fit`, a tree is regrown from its `root`: the tree as `fit` left it."""
+    """A `Learner`. After `fit`, a tree is regrown from its *base*: the tree as `fit` left it."""
 
-    predicts_means = True
+    predicts_targets = True
+    row_bytes = 64
 
     def __init__(
-        self,
-        settings: ForestSettings,
-        n_classes: int,
-        n_values: int,
-        seed: int,
-        model: Ensemble | None = None,
+        self, settings: ForestSettings, task: Task, seed: int, model: Ensemble | None = None
     ) -> None:
         if model is not None:
-            require_forest(model)
-        self.n_classes, self.seed = n_classes, seed
-        self.model = model or averaged(empty_trees(settings.n_estimators, n_values, 0))
-        self.roots = None if model is None else [tree.copy() for tree in model.trees]
+            require_forest(model, task)
+        self.task, self.seed = task, seed
+        self.model = model or _blank(settings.n_estimators, task)
+        self.bases = None if model is None else [tree.copy() for tree in model.trees]
         self.fit_extent = None if model is None else model.extent
         self.n_fit_leaves = 0 if model is None else max(tree.n_leaves for tree in model.trees)
         self.seeds = tree_seeds(seed, len(self.model.trees))
-        self.regularization, self.piloted = (
-            pilot.DEFAULT,
-            0,
-        )  # and the rows streamed when it was chosen
+        self.regularization = pilot.DEFAULT
+        self.piloted = 0  # the rows that had been streamed when that was chosen
         self.next_tree = 0
-        self.refinement = Refinement(n_classes, n_values)
-        self.grower: ForestGrower | None = None  # until the first rows give the shape
-        self.settings = settings
+        self.refinement = Refinement.begin(task.n_values)
+        self.shape: Shape | None = None  # until the first rows give it
+        self.grower: ForestGrower | None = None
+        self.settings = self._accepted(settings)
+        self._block_rules: tuple[StreamView | None, Rules] = None, {}
 
-    @property
-    def settings(self) -> ForestSettings:
-        return self._given
-
-    @settings.setter
-    def settings(self, settings: ForestSettings) -> None:
+    def _accepted(self, settings: ForestSettings) -> ForestSettings:
         if isinstance(settings.max_samples, int):
             raise ValueError(
                 f"max_samples={settings.max_samples} is a number of rows, which has no meaning "
@@ -92,105 +102,170 @@ class ForestLearner:
                 f"n_estimators is {settings.n_estimators}, but the forest has {len(self.seeds)} "
                 "trees, and partial_fit cannot change that. Set it back, or fit afresh."
             )
-        self._given, self._resolved = settings, pilot.resolve(settings, self.regularization)
-        self._standing: Rules | None = None  # what the settings alone make of the rules
+        return settings
 
-    def learn(self, block: Rows, stream: StreamView) -> None:
-        grower = self.grower or self._begin(block, stream)
-        n_rows = stream.n_rows
-        rules = self._rules(stream, stream.n_fit_rows + n_rows)
-        rules["wait"], rules["stale_after"] = WAIT, WAIT + int(STALE_SHARE * n_rows)
-        if self._has_room(self.n_fit_leaves + self._given.leaves):
-            rules["max_slots"] = self._given.slots(self._slot_bytes)
-        if stream.capacity and (turn := self._turn(stream.due)):  # they are about to be replaced
-            grower = grower.without(turn)
-        self.model.stamp += 1
-        grower.learn(block, rules, self._given.n_jobs)
-        if not (self._has_room(rules["max_leaves"]) or stream.will_regrow):
-            self.refinement.learn(self.model, block, self._given.n_jobs)
+    def _with(self, **changes: Any) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(changes, _block_rules=(None, {}))
+        return twin
 
-    def regrow(self, due: float, stream: StreamView, settle: Callable[[float], None]) -> None:
-        if not (turn := self._turn(due)):
-            return
-        n_trees, n_jobs, rows = len(self.seeds), self._given.n_jobs, stream.replay()
-        grower = self.grower or self._begin(rows, stream)
-        self._run_pilot(rows, stream)
-        if stream.fit_has_faded:
-            self.roots = self.fit_extent = None
-        rules, columns = self._rules(stream, len(rows)), transposed(rows.table)
-        smoothing = smoothing_weight(self._resolved, rows)
-        fences = plan_fences(rows, self.fit_extent)
-        for group in tree_groups(turn, len(rows), n_jobs):
-            if self.roots:
-                trees = [self._fenced(self.roots[i], i, fences, rules) for i in group]
-            else:
-                trees = empty_trees(len(group), self.shape.n_values, smoothing)
-            fresh = ForestGrower.of(trees, self.seeds[group], self._given, self.shape)
-            fresh.learn(rows, rules, n_jobs, columns)
-            with stream.changing():
-                for i, tree, growth in zip(group, trees, fresh.growths, strict=True):
-                    tree.weight = self.model.trees[i].weight
-                    self.model.trees[i], grower.growths[i] = tree, growth
-                self.model.stamp += 1
-                self.next_tree = (group[-1] + 1) % n_trees
-                settle(len(group) / n_trees)
+    def with_settings(self, settings: ForestSettings) -> Self:
+        return self._with(settings=self._accepted(settings))
 
-    def losses(self, block: Rows) -> np.ndarray:
-        return squared_errors(self.model, block, self.n_classes, self._given.n_jobs)
+    def with_task(self, task: Task, codes: np.ndarray) -> Self:
+        """The leaves lose their slots, which have no line for the new classes."""
+        trees = [widened(tree, codes, task.n_values) for tree in self.model.trees]
+        twin = self._with(
+            task=task,
+            model=averaged(trees),
+            bases=self.bases and [widened(tree, codes, task.n_values) for tree in self.bases],
+            refinement=Refinement.begin(task.n_values),
+        )
+        if self.shape and self.grower:
+            n_columns, n_candidates = self.shape.n_columns, self.shape.n_candidates
+            twin.shape = Shape(n_columns, task.n_values, task.n_values, n_candidates)
+            twin.grower = ForestGrower.of(trees, self.seeds, self.settings, twin.shape)
+            for tree, old, new in zip(trees, self.grower.growths, twin.grower.growths, strict=True):
+                leaves, _, *counts = old.dump(tree.n_nodes)
+                leaves["slot"] = 0
+                new.load(leaves, np.zeros(0, slot_dtype(task.n_values, n_candidates)), *counts)
+        return twin
 
-    def _has_room(self, n_leaves: int) -> bool:
-        """Whether any tree has fewer leaves than this."""
-        trees = self.model.trees
-        return trees[0].n_leaves < n_leaves or any(tree.n_leaves < n_leaves for tree in trees)
+    @property
+    def block_rows(self) -> int:
+        return min(max(SMALLEST_BLOCK, WALKS_PER_BLOCK // len(self.seeds)), LARGEST_BLOCK)
 
-    def _turn(self, due: float) -> list[int]:
-        """The trees to regrow next."""
+    @property
+    def _leaf_bytes(self) -> int:
+        """Two nodes, with their growth state."""
+        return 2 * (NODE_BYTES + 8 * self.task.n_values + LEAF.itemsize)
+
+    def least_tree_bytes(self, rows: Rows) -> float:
+        leaves = min(FEWEST_LEAVES, self.settings.leaves) * self._leaf_bytes
+        return len(self.seeds) * (leaves + _slot_bytes(self._shape_for(rows)))
+
+    def losses(self, model: Ensemble, rows: Rows) -> np.ndarray:
+        n_threads = thread_count(self.settings.n_jobs, model.work(rows.table))
+        return squared_errors(model.predict(rows.table, n_threads), rows.y, self.task.is_one_hot)
+
+    def learn(self, block: Rows, stream: StreamView) -> list[Step]:
+        model, grower, shape, steps = self.model, self.grower, self.shape, []
+        if grower is None or shape is None:
+            shape = self._shape_for(block)
+            grower = ForestGrower.of(model.trees, self.seeds, self.settings, shape)
+            # The stream's rows are not tracked, so the model's extent no longer holds.
+            steps = [(setattr, model, "extent", None), (setattr, self, "shape", shape)]
+            steps.append((setattr, self, "grower", grower))
+        if self._block_rules[0] is not stream:
+            self._block_rules = stream, self._rules_for_blocks(stream, shape)
+        if not stream.can_regrow:
+            refinement, refiner = self.refinement.prepare(
+                model, block, self.task, self.settings.n_jobs
+            )
+            steps += [(refiner,), (setattr, self, "refinement", refinement)]
+        n_trees, rules = len(model.trees), self._block_rules[1]
+        n_threads = thread_count(self.settings.n_jobs, len(block.y) * n_trees * WORK_PER_ROW)
+        growing = grow, grower.trees, grower.growths, grower.seeds, block, None, rules
+        return [(*growing, min(n_trees, n_threads)), *steps]
+
+    def plan(self, stream: StreamView) -> Regrowth | None:
+        n_trees, is_blank = len(self.seeds), self.grower is None and self.bases is None
+        if is_blank:
+            return Regrowth(1, is_challenger=True) if stream.n_rows else None
+        if stream.owed >= 1 and stream.can_regrow:
+            n_leaves = self.n_fit_leaves + min(self.settings.leaves, stream.mass)
+            if 2 * n_trees * n_leaves * self._leaf_bytes <= stream.tree_bytes:
+                return Regrowth(1, is_challenger=True)
+        step = min(TREES_PER_STEP, n_trees)
+        n_due = min(stream.owed * n_trees, max(step, PART_SHARE * n_trees)) // step * step
+        return Regrowth(n_due / n_trees) if n_due and self.grower else None
+
+    def regrow(
+        self, share: float, stream: StreamView, rival: Ensemble | None
+    ) -> Generator[int, None, Self]:
         n_trees = len(self.seeds)
-        n_due = n_trees if due >= 1 else int(due * n_trees) // TREES_PER_STEP * TREES_PER_STEP
-        return [(self.next_tree + i) % n_trees for i in range(n_due)] if n_due else []
+        turn = [(self.next_tree + i) % n_trees for i in range(round(share * n_trees))]
+        twin = self._with(next_tree=(turn[-1] + 1) % n_trees)
+        trees = list(self.model.trees)
+        growths: list[Any] = list(self.grower.growths) if self.grower else [None] * n_trees
+        is_regrown = stream.can_regrow or self.grower is None
+        for group, fresh in (twin._regrown if is_regrown else twin._pruned)(turn, stream):
+            for i, tree, growth in zip(group, fresh.trees, fresh.growths, strict=True):
+                tree.weight, trees[i], growths[i] = trees[i].weight, tree, growth
+            yield 0
+        twin.model = Ensemble(self.model.baseline, self.model.link, trees)
+        twin.grower = ForestGrower(trees, growths, self.seeds)
+        return twin
 
-    def _begin(self, rows: Rows, stream: StreamView) -> ForestGrower:
-        self._take_shape(self._given.shape(rows, self.n_classes))
-        if not stream.n_fit_rows:
-            if stream.capacity:  # or else the choice for these few rows would stand for good
-                self._run_pilot(rows, stream)
-            for tree in self.model.trees:
-                tree.smoothing = smoothing_weight(self._resolved, rows)
-        if fences := plan_fences(rows, self.fit_extent):
-            rules, trees = self._rules(stream, stream.n_fit_rows + stream.n_rows), self.model.trees
-            trees[:] = [self._fenced(tree, i, fences, rules) for i, tree in enumerate(trees)]
-        self.grower = ForestGrower.of(self.model.trees, self.seeds, self._given, self.shape)
-        self.model.extent = None  # the stream's rows are not tracked
-        return self.grower
+    def _regrown(
+        self, turn: list[int], stream: StreamView
+    ) -> Generator[tuple[list[int], ForestGrower], None, None]:
+        """Only for a learner that is not yet in service, as it changes this one."""
+        rows, settings = stream.replay(), self.settings
+        shape = self.shape = self.shape or self._shape_for(rows)
+        is_due = len(rows) >= pilot.FEWEST_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted
+        if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
+            self.regularization = pilot.choose(rows, settings, shape, self.seed)
+            self.piloted = stream.n_rows
+        if stream.fit_has_faded:
+            self.bases = self.fit_extent = None
+        rules, columns = self._rules(stream, shape, len(rows)), transposed(rows.table)
+        smoothing = smoothing_weight(pilot.resolve(settings, self.regularization), rows)
+        later = LaterRows(rows, self.fit_extent, self.task)
+        for group in tree_groups(turn, len(rows), settings.n_jobs):
+            trees = empty_trees(len(group), shape.n_values, smoothing)
+            for place, i in enumerate(group if self.bases else ()):
+                base = self.bases[i]  # type: ignore[index]
+                allowed = tree_columns(base, self.seeds[i], settings, shape)
+                trees[place] = later.prepared(base, rules, allowed)
+            fresh = ForestGrower.of(trees, self.seeds[group], settings, shape)
+            fresh.learn(rows, rules, settings.n_jobs, columns)
+            yield group, fresh
 
-    def _fenced(self, root: Tree, index: int, fences: list[Fence], rules: Rules) -> Tree:
-        columns = tree_columns(root, self.seeds[index], self._given, self.shape)
-        return fenced(root, fences, rules, columns)
+    def _pruned(
+        self, turn: list[int], stream: StreamView
+    ) -> Generator[tuple[list[int], ForestGrower], None, None]:
+        assert self.grower and self.shape
+        budget = self._limits(stream, self.shape)[0]
+        n_leaves = self.n_fit_leaves + max(2, int(KEPT_SHARE * budget))
+        for i in turn:
+            tree, growth = self.grower.trees[i], self.grower.growths[i]
+            if tree.n_leaves > n_leaves:
+                fresh = ForestGrower.of([tree], self.seeds[[i]], self.settings, self.shape)
+                fresh.trees = [pruned(tree, growth, n_leaves, stream.age, fresh.growths[0])]
+                yield [i], fresh
 
-    def _take_shape(self, shape: Shape) -> None:
-        self.shape, self._standing = shape, None
-        self._slot_bytes = slot_dtype(shape.n_values, shape.n_candidates).itemsize
+    def _shape_for(self, rows: Rows) -> Shape:
+        return self.settings.shape(rows, self.task.n_values * self.task.is_one_hot)
 
-    def _run_pilot(self, rows: Rows, stream: StreamView) -> None:
-        if len(rows.y) >= pilot.FEWEST_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted:
-            self.regularization = pilot.choose(rows, self._given, self.shape, self.seed)
-            self.piloted, self.settings = stream.n_rows, self._given
+    def _limits(self, stream: StreamView, shape: Shape) -> tuple[int, int]:
+        """The leaves that the stream may add to a tree, and its slots."""
+        n_bytes, slot_bytes = (
+            stream.tree_bytes / len(self.seeds) / (1 + PART_SHARE),
+            _slot_bytes(shape),
+        )
+        n_bytes = max(n_bytes - 2 * self.n_fit_leaves * self._leaf_bytes, n_bytes / 4)
+        n_slots = min(
+            self.settings.slots(slot_bytes), max(1, int(SLOT_SHARE * n_bytes / slot_bytes))
+        )
+        n_leaves = int((n_bytes - n_slots * slot_bytes) / self._leaf_bytes)
+        return min(self.settings.leaves, max(FEWEST_LEAVES, n_leaves)), n_slots
 
-    def _rules(self, stream: StreamView, n_rows: int) -> Rules:
-        if self._standing is None or self._resolved.has_shares:
-            self._standing = self._resolved.rules(self.shape, n_rows)
-        rules = self._standing.copy()
-        budget = rules["max_leaves"]
-        if not stream.will_regrow:
-            overflow = max(1, stream.n_rows / max(stream.capacity, budget))
-            share = FIRST_SHARE + (1 - FIRST_SHARE) * math.log(overflow, PACE_SPAN)
-            budget = min(budget, math.ceil(budget * share))
-        rules["max_leaves"], rules["age"] = self.n_fit_leaves + budget, stream.age
-        return rules
+    def _rules(self, stream: StreamView, shape: Shape, n_rows: int) -> Rules:
+        rules = pilot.resolve(self.settings, self.regularization).rules(shape, n_rows)
+        max_leaves = self.n_fit_leaves + self._limits(stream, shape)[0]
+        return rules | {"max_leaves": max_leaves, "age": stream.age}
+
+    def _rules_for_blocks(self, stream: StreamView, shape: Shape) -> Rules:
+        return self._rules(stream, shape, stream.n_fit_rows + stream.n_rows) | {
+            "max_slots": self._limits(stream, shape)[1],
+            "wait": WAIT,
+            "stale_after": WAIT + int(STALE_SHARE * stream.n_rows),
+        }
 
     def state(self) -> dict[str, Any]:
         return {
-            "roots": self.roots and trees_state(self.roots),
+            "roots": self.bases and trees_state(self.bases),
             "fit_extent": self.fit_extent and self.fit_extent.state(),
             "n_fit_leaves": self.n_fit_leaves,
             "min_samples_split": self.regularization.min_samples_split,
@@ -198,46 +273,48 @@ class ForestLearner:
             "piloted": self.piloted,
             "next_tree": self.next_tree,
             "refinement": self.refinement.state(),
-            "n_candidates": self.grower and self.shape.n_candidates,
+            "n_candidates": self.shape and self.shape.n_candidates,
             "growth": self.grower and growth_state(self.grower),
         }
 
-    @classmethod
-    def restore(
-        cls,
-        state: Any,
-        settings: ForestSettings,
-        n_classes: int,
-        seed: int,
-        model: Ensemble,
-        n_levels: np.ndarray,
-    ) -> Self:
-        n_values, n_trees = model.n_outputs, len(model.trees)
-        require(n_trees == settings.n_estimators, "the forest has the wrong number of trees")
-        learner = cls(settings, n_classes, n_values, seed)
-        learner.model = model
-        if state["roots"] is not None:
-            learner.roots = load_trees(checked(state, "roots", dict), len(n_levels), n_values)
-            require(len(learner.roots) == n_trees, "the forest has the wrong number of roots")
-        require_forest(Ensemble(model.baseline, model.link, model.trees + (learner.roots or [])))
-        learner.fit_extent = Extent.restore(state["fit_extent"], len(n_levels))
-        learner.n_fit_leaves = checked_int(state, "n_fit_leaves", 0, 2**31)
-        learner.regularization = pilot.Regularization(
-            checked_int(state, "min_samples_split", 2, 2**31),
-            checked_float(state, "smoothing", 0, 2**31),
+    def restored(self, state: Any, model: Ensemble, n_levels: np.ndarray) -> Self:
+        n_values, n_trees, n_columns = self.task.n_values, len(self.seeds), len(n_levels)
+        twin = self._with(
+            model=model,
+            fit_extent=Extent.restore(state["fit_extent"], n_columns),
+            n_fit_leaves=checked_int(state, "n_fit_leaves", 0, 2**31),
+            regularization=pilot.Regularization(
+                checked_int(state, "min_samples_split", 2, 2**31),
+                checked_float(state, "smoothing", 0, 2**31),
+            ),
+            piloted=checked_int(state, "piloted"),
+            next_tree=checked_int(state, "next_tree", 0, n_trees - 1),
+            refinement=Refinement.restore(state["refinement"], n_values),
         )
-        learner.piloted, learner.settings = checked_int(state, "piloted"), settings
-        learner.next_tree = checked_int(state, "next_tree", 0, n_trees - 1)
-        learner.refinement = Refinement.restore(state["refinement"], n_classes, n_values)
+        if state["roots"] is not None:
+            twin.bases = load_trees(checked(state, "roots", dict), n_columns, n_values)
+        for trees in (model.trees, twin.bases or model.trees):
+            require(len(trees) == n_trees, "the forest has the wrong number of trees")
+            require_forest(Ensemble(model.baseline, model.link, trees), self.task)
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
-            learner._take_shape(Shape(len(n_levels), n_classes, n_values, n_candidates))
-            learner.grower = ForestGrower.of(model.trees, learner.seeds, settings, learner.shape)
-            load_growth(state["growth"], learner.grower, learner.shape, n_levels)
-        return learner
+            twin.shape = Shape(n_columns, n_values * self.task.is_one_hot, n_values, n_candidates)
+            twin.grower = ForestGrower.of(model.trees, self.seeds, self.settings, twin.shape)
+            load_growth(state["growth"], twin.grower, twin.shape, n_levels)
+        return twin
 
 
-def require_forest(model: Ensemble) -> None:
+def require_forest(model: Ensemble, task: Task) -> None:
     """The grower writes a value for every output into each tree."""
-    is_whole = all(tree.n_values == model.n_outputs for tree in model.trees)
+    is_whole = all(tree.n_values == model.n_outputs == task.n_values for tree in model.trees)
     require(model.trees and is_whole and model.link == "identity", "its trees are not a forest's")
+
+
+def _blank(n_trees: int, task: Task) -> Ensemble:
+    """Before any row, every class is as likely as the next."""
+    value = np.full((1, task.n_values), task.is_one_hot / task.n_values)
+    return averaged([rebuilt(tree, value=value) for tree in empty_trees(n_trees, task.n_values, 0)])
+
+
+def _slot_bytes(shape: Shape) -> int:
+    return slot_dtype(shape.n_values, shape.n_candidates).itemsize

@@ -1,15 +1,16 @@
 """The saved form of a forest's growth state: each tree's leaves, slots and clocks."""
 
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from skforest._forest.grower import ForestGrower
 from skforest._forest.settings import Shape
-from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
-from skforest._kernels.forest.slots import LEAF, slot_dtype
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
+from skforest._kernels.forest.slots import LEAF, Growth, slot_dtype
 from skforest._kernels.forest.types import OPEN, SAW_MISSING
-from skforest._saved import checked_array, require, saved_array
+from skforest._saved import checked_array, require, saved_array, shared_array
 
 ALL_FLAGS = MISSING_LEFT | CATEGORICAL | OPEN | SAW_MISSING
 LATEST = 2**62  # so that a clock cannot overflow
@@ -18,20 +19,24 @@ LATEST = 2**62  # so that a clock cannot overflow
 def growth_state(grower: ForestGrower) -> dict[str, Any]:
     """The trees' arrays end to end."""
     pairs = zip(grower.trees, grower.growths, strict=True)
-    dumps = [growth.dump(tree.n_nodes) for tree, growth in pairs]
-    leaves, slots, clocks, sweeps, weights = zip(*dumps, strict=True)
-    is_leaf = np.concatenate([tree.array("left") == 0 for tree in grower.trees])
-    all_leaves, all_slots = np.concatenate(leaves)[is_leaf], np.concatenate(slots)
-    fields = {name: all_slots[name] for name in all_slots.dtype.names or ()}
+    impurity, age, slots, clocks, sweeps, weights = zip(*starmap(_dump, pairs), strict=True)
+    fields = {name: [part[name] for part in slots] for name in slots[0].dtype.names}
     return {
-        "impurity": saved_array(all_leaves["impurity"], np.float64),
-        "age": saved_array(all_leaves["age"], np.float64),
+        "impurity": shared_array(np.concatenate(impurity)),
+        "age": shared_array(np.concatenate(age)),
         "n_slots": saved_array([len(part) for part in slots], np.int64),
-        "slots": {name: saved_array(field, field.dtype) for name, field in fields.items()},
+        "slots": {name: shared_array(np.concatenate(parts)) for name, parts in fields.items()},
         "clock": saved_array(clocks, np.int64),
         "swept": saved_array(sweeps, np.int64),
         "weight": saved_array(weights, np.float64),
     }
+
+
+def _dump(tree: Tree, growth: Growth) -> tuple[Any, ...]:
+    """Only the leaves' part of the records, so that saving holds little beside the trees."""
+    nodes, *others = growth.dump(tree.n_nodes)
+    is_leaf = tree.array("left") == 0
+    return nodes["impurity"][is_leaf], nodes["age"][is_leaf], *others
 
 
 def load_growth(state: Any, grower: ForestGrower, shape: Shape, n_levels: np.ndarray) -> None:

@@ -19,6 +19,7 @@ from skforest._saved import (
     checked_int,
     require,
     saved_array,
+    shared_array,
 )
 
 # An array is saved in the first of these types that holds it exactly, or else in its own.
@@ -32,14 +33,14 @@ MAX_SIZE = 2**30  # of any count in a tree; it keeps products of counts within 6
 
 
 def ensemble_state(model: Ensemble) -> dict[str, Any]:
-    with model.lock:
-        return {
-            "baseline": saved_array(model.baseline, np.float64),
-            "link": model.link,
-            "stamp": int(model.stamp),
-            "trees": trees_state(model.trees),
-            "extent": model.extent and model.extent.state(),
-        }
+    """No update of the model may be under way. Predictions may, and do not have to wait."""
+    return {
+        "baseline": saved_array(model.baseline, np.float64),
+        "link": model.link,
+        "stamp": int(model.stamp),
+        "trees": trees_state(model.trees),
+        "extent": model.extent and model.extent.state(),
+    }
 
 
 def load_ensemble(state: Any, n_columns: int) -> Ensemble:
@@ -57,7 +58,7 @@ def load_ensemble(state: Any, n_columns: int) -> Ensemble:
 
 def trees_state(trees: Sequence[Tree]) -> dict[str, Any]:
     arrays, sizes = codec.encode(list(trees))
-    return {name: _narrowed(array, NARROWER.get(name, ())) for name, array in arrays.items()} | {
+    return {name: _narrowed(arrays.pop(name), NARROWER.get(name, ())) for name in list(arrays)} | {
         "sizes": saved_array(sizes, np.int64),
         "first_output": saved_array([tree.first_output for tree in trees], np.int64),
         "tree_weight": saved_array([tree.weight for tree in trees], np.float64),
@@ -121,4 +122,4 @@ def _narrowed(array: np.ndarray, narrower: Sequence[type[np.generic]]) -> np.nda
             narrow = saved_array(array, dtype)
         if np.array_equal(narrow.astype(array.dtype).view(bits), array.view(bits)):
             return narrow
-    return saved_array(array, array.dtype)
+    return shared_array(array)

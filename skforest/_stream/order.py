@@ -1,29 +1,42 @@
-"""Telling whether a stream comes in the order of its target."""
+"""Telling whether a stream is sorted by its target, as a file often is."""
+
+import math
 
 import numpy as np
 
-from skforest._data.rows import Rows
+from skforest._stream.store import ReplayStore
 
-# A regressor's targets are compared in this many quantiles.
+# The newest rows, as a share of the stream, that are compared with the rest.
+RECENT_SHARE = 1 / 16
+# Fewer rows than this are not checked.
+FIRST_CHECK = 200
+# Targets that are numbers are compared in this many quantiles.
 N_STRATA = 8
-# How many times too common or too rare a stratum must be: seasons stay below, sorting does not.
-RATIO = 4
+# How many times too common, or too rare, a stratum must be: seasons stay below, sorting does not.
+RATIO = 5
 # And by how many standard deviations, so that chance alone next to never does it.
 DEVIATIONS = 5.5
 
 
-def is_out_of_line(rows: Rows, cut: int, n_classes: int) -> bool:
-    """Whether the targets from row `cut` on are far from a random sample of those before it."""
-    strata = rows.y[:, 0]
-    if not n_classes:
-        edges = np.quantile(strata[:cut], np.arange(1, N_STRATA) / N_STRATA)
-        strata = np.searchsorted(np.unique(edges), strata)
-    size, shares = n_classes or N_STRATA, rows.weight[cut:] / rows.weight[cut:].sum()
-    # Shares of weight, as numbers of recent rows; unequal weights are worth fewer rows.
-    n_rows = 1 / np.square(shares).sum()
-    found = np.bincount(strata[cut:].astype(np.intp), shares, size) * n_rows
-    expected = np.bincount(strata[:cut].astype(np.intp), rows.weight[:cut], size)
-    expected *= n_rows / expected.sum()
-    # The root of a count has a standard deviation of a half.
-    unlikely = 2 * np.abs(np.sqrt(found) - np.sqrt(expected)) > DEVIATIONS
-    return bool((unlikely & ((found > RATIO * expected) | (expected > RATIO * found))).any())
+def n_checks(n_rows: int) -> int:
+    """How often the order of so long a stream has been checked."""
+    return int(math.log(max(n_rows / FIRST_CHECK, 1), 1 + RECENT_SHARE))
+
+
+def is_sorted(store: ReplayStore, n_rows: int, n_new: int) -> bool:
+    """Whether the newest rows' targets are far from a random sample of those before them."""
+    y, weight, arrival = (store.survey(name) for name in ("y", "weight", "arrival"))
+    cut = int(np.searchsorted(arrival[:-1], n_rows - max(n_new, RECENT_SHARE * n_rows)))
+    if not cut:
+        return False
+    if (strata := store.task.strata(y)) is None:
+        edges = np.quantile(y[:cut, 0], np.arange(1, N_STRATA) / N_STRATA)
+        strata = np.searchsorted(np.unique(edges), y[:, 0])
+    size, shares = strata.max() + 1, weight[cut:] / weight[cut:].sum()
+    found = np.bincount(strata[cut:], shares, size)
+    expected = np.bincount(strata[:cut], weight[:cut] / weight[:cut].sum(), size)
+    # The root of a count has a standard deviation of a half. Unequal weights count as fewer rows.
+    n_recent = min(1 / np.square(shares).sum(), cut)
+    is_unlikely = 2 * np.abs(np.sqrt(found) - np.sqrt(expected)) * n_recent**0.5 > DEVIATIONS
+    is_extreme = (found > RATIO * expected) | (expected > RATIO * found)
+    return bool((is_unlikely & is_extreme & (np.abs(found - expected) > 1 / RATIO)).any())

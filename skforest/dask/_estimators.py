@@ -21,7 +21,7 @@ from skforest._estimators.streaming import TreeEnsemble
 from skforest._losses.base import Loss
 from skforest._losses.choice import loss_for
 from skforest._model.ensemble import Ensemble
-from skforest._stream.policy import StreamSettings
+from skforest._stream.settings import StreamSettings
 from skforest.dask import _forest, _predictions
 from skforest.dask._partitions import Part, Reader, Survey, aligned, learn_targets, merged
 from skforest.dask._shard import ClusterShard
@@ -124,15 +124,9 @@ class _Forest(_OnCluster):
         settings, targets, n_rows = self._settings(self), reader.targets, sum(n for _, n in learnt)
         check_fit(settings, n_rows, 0)
         settings = replace(settings.for_stream_of(n_rows), n_jobs=settings.n_jobs or 1)
-        stream_settings = StreamSettings(
-            self._checked_settings_of_stream(self, targets)[1].replay_size,
-            None,
-            None,
-            settings.n_jobs,
-            0,
-        )
-        shape = targets.n_values * targets.is_one_hot, targets.n_values, reader.schema.n_levels
-        plan = _forest.Plan(settings, stream_settings, *shape, seed)
+        given = self._checked_settings_of_stream(self, targets)[1]
+        stream_settings = StreamSettings(given.max_memory, given.replay_size)
+        plan = _forest.Plan(settings, stream_settings, targets, reader.schema.n_levels, seed)
         return _forest.fit_forest(client, [batch for batch, _ in learnt], n_rows, plan), {}
 
 

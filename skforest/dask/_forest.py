@@ -14,13 +14,15 @@ from dask.delayed import Delayed, delayed
 from distributed import Client, as_completed
 
 from skforest._data.rows import Rows
+from skforest._data.tasks import Task
 from skforest._forest.fit import averaged
 from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import Tree
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
-from skforest._stream.policy import Stream, StreamSettings
+from skforest._stream.settings import StreamSettings
+from skforest._stream.stream import Stream
 
 # It is fixed, so that workers do not change the model. Smaller groups move the rows more often.
 TREES_PER_GROUP = 5
@@ -37,8 +39,7 @@ class Plan:
 
     settings: ForestSettings
     stream_settings: StreamSettings
-    n_classes: int
-    n_values: int
+    task: Task
     n_levels: np.ndarray
     seed: int
 
@@ -53,16 +54,15 @@ class Group:
 
     @classmethod
     def new(cls, plan: Plan) -> Self:
-        learner = ForestLearner(plan.settings, plan.n_classes, plan.n_values, plan.seed)
-        return cls(plan, Stream(learner, plan.stream_settings, plan.n_classes, plan.seed, 0, None))
+        learner = ForestLearner(plan.settings, plan.task, plan.seed)
+        return cls(plan, Stream.begin(learner, plan.stream_settings, plan.seed))
 
     def learn(self, rows: Rows, turn: int) -> Self:
         if turn != self.n_rounds:
             raise RuntimeError(f"Round {turn} reached trees that have learnt {self.n_rounds}.")
         self.n_rounds += 1
         order = np.random.default_rng([self.plan.seed, turn]).permutation(len(rows))
-        with self.stream.learner.model.lock:
-            self.stream.update(rows.take(order))
+        self.stream.update(rows.take(order))
         return self
 
     def trees(self) -> list[Tree]:
@@ -78,9 +78,9 @@ class Group:
 
 
 def _restored(plan: Plan, n_rounds: int, model: Ensemble, growth: Any, state: Any) -> Group:
-    n_classes, n_levels = plan.n_classes, plan.n_levels
-    learner = ForestLearner.restore(growth, plan.settings, n_classes, plan.seed, model, n_levels)
-    stream = Stream.restore(state, learner, plan.stream_settings, n_classes, n_levels)
+    blank = ForestLearner(plan.settings, plan.task, plan.seed)
+    learner = blank.restored(growth, model, plan.n_levels)
+    stream = Stream.restore(state, learner, plan.stream_settings, plan.n_levels)
     return Group(plan, stream, n_rounds)
 
 

@@ -13,8 +13,9 @@ from support.estimators import NAMES, outputs
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
+from skforest._data.tasks import Regression
 from skforest._forest.settings import ForestSettings
-from skforest._stream.policy import StreamSettings
+from skforest._stream.settings import StreamSettings
 from skforest.dask import _forest, _shard, _worker
 from skforest.dask._worker import Reply
 
@@ -101,9 +102,10 @@ def test_stale_and_repeated_replies_are_dropped():
 def test_trees_that_move_between_workers_go_on_the_same():
     X = np.random.default_rng(0).random((900, 3))
     rows = Rows(Table(X, np.zeros(3, np.int32)), X[:, :1] * X[:, 1:2], np.ones(900))
-    settings = ForestSettings(3), StreamSettings(500, None, None, 1, 0)
+    settings = ForestSettings(3), StreamSettings(replay_size=500)
     staying, moving = (
-        _forest.Group.new(_forest.Plan(*settings, 0, 1, rows.table.n_levels, 0)) for _ in "ab"
+        _forest.Group.new(_forest.Plan(*settings, Regression(1), rows.table.n_levels, 0))
+        for _ in "ab"
     )
     for turn in range(3):
         staying.learn(rows, turn)

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skforest._data.extent import Edge, Extent
+from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
 
@@ -19,18 +20,23 @@ def table(request):
     return lambda rows: Table.from_csr(sparse.csr_array(rows), N_LEVELS)
 
 
+def passed_edges(extent, table, time=None):
+    rows = Rows(table, np.zeros((table.n_rows, 1)), np.ones(table.n_rows), time=time)
+    return dict(extent.edges_passed(rows))
+
+
 def test_the_edges_that_most_rows_pass_come_first(table):
-    passed = Extent.bounding(table(OLD)).edges_passed(table(NEW), 2, 4)
-    assert [edge for edge, _ in passed] == [Edge(1, 2, True, True), Edge(0, 2, True, False)]
-    assert [rows.tolist() for _, rows in passed] == [[1, 2, 3], [0, 4]]
+    passed = passed_edges(Extent.bounding(table(OLD)), table(np.tile(NEW, (4, 1))))
+    assert list(passed) == [Edge(1, 2, True, True), Edge(0, 2, True, False)]
+    assert [set(rows % len(NEW)) for rows in passed.values()] == [{1, 2, 3}, {0, 4}]
 
 
-def test_rows_that_are_pulled_in_are_no_longer_novel(table):
-    extent = Extent.of(Sketch.of(table(OLD), None, 255, 1), 1)
-    assert extent.most_novel(table(NEW)) == 3
-    assert extent.most_novel(extent.pulled_in(table(NEW), np.random.default_rng(0))) == 0
+def test_the_edge_of_a_time_stamp_does_not_make_rows_novel():
+    later = Table(np.c_[np.arange(3.0, 43), np.tile([0, 4], 20), np.zeros(40)], N_LEVELS)
+    extent = Extent.of(Sketch.of(Table(OLD, N_LEVELS), None, 255, 1), 1)
+    assert list(passed_edges(extent, later)) == [Edge(1, 2, True, True)]
 
 
 def test_a_joined_extent_covers_both(table):
     joined = Extent.bounding(table(OLD)).joined(Extent.bounding(table(NEW)))
-    assert_array_equal(joined.knots, [[-5, 9], [0, 4], [0, 7]])
+    assert_array_equal(joined.ends, [[-5, 9], [0, 4], [0, 7]])

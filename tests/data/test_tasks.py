@@ -41,12 +41,12 @@ def test_unusable_labels_are_refused(y, message):
         Classes.learn(y)
 
 
-def test_classes_may_be_repeated_in_any_order_but_not_changed():
+def test_classes_may_be_repeated_in_any_order_but_not_taken_away():
     targets = Classes.learn([1, 2])
     for classes in ([2, 1], {1, 2}, np.array([1.0, 2.0]), range(1, 3), pd.Series([2, 1, 2])):
-        targets.check_same(classes)
+        assert targets.extended(classes) is targets
     with pytest.raises(ValueError, match="not the same"):
-        targets.check_same([1, 2, 3])
+        targets.extended([1, 3])
 
 
 @pytest.mark.parametrize("weights", ["even", {"c": 2}, {"a": -1}, {"a": np.nan}, {"a": 0, "b": 0}])

@@ -110,12 +110,12 @@ def test_a_row_of_empty_cells_is_refused_by_the_targets_column(streamer):
         update(streamer.new(), frame[["x"]], frame["paid"])
 
 
-def test_an_empty_chunk_is_refused_and_changes_nothing(streamer):
-    model = streamed(streamer.new(), chunks((1, 2)))
+def test_an_empty_chunk_changes_nothing(streamer):
+    rows, target = plain_rule()
+    assert vars(update(streamer.new(), rows[:0], target[:0])) == vars(streamer.new())
+    model = streamer.trained(rows, target)
     before = fingerprint(model)
-    with pytest.raises(ValueError, match=r"0 sample\(s\)"):
-        update(model, column(1.0)[:0], TARGET[:0])
-    assert fingerprint(model) == before
+    assert fingerprint(update(model, rows[:0], target[:0])) == before
 
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "BoostedTreesClassifier"])

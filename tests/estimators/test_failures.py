@@ -23,6 +23,7 @@ from support.estimators import (
 from support.processes import run_python
 
 from skforest import _threads
+from skforest._kernels.common.commit import commit
 
 X, y = plain_rule()
 FRAME = pd.DataFrame({"c": np.where(X[:, 2] > 4, "p", "q"), "a": X[:, 0], "b": X[:, 1]})
@@ -30,7 +31,7 @@ NEW = FRAME.assign(c="new")
 BAD_CALLS = [
     (NEW.assign(b=[*X[1:, 1], "n/a"]), y, None),
     (NEW.assign(b=[[1]] * len(y)), y, None),
-    (NEW[:0], y[:0], None),
+    (NEW[:0], y, None),
     (NEW, y[1:], None),
     (NEW, np.where(y, np.nan, 0), None),
     (NEW, y, -np.ones(len(y))),
@@ -121,12 +122,21 @@ def test_threads_do_not_change_a_model(subject):
     assert_array_equal(results[0], results[2])
 
 
-def test_predicting_during_updates_sees_only_whole_models(streamer):
+@pytest.mark.filterwarnings("ignore:Most of column")
+def test_predicting_during_updates_sees_only_whole_models(streamer, monkeypatch):
     chunks = [(FRAME[start::20].assign(c=f"level {start}"), y[start::20]) for start in range(20)]
     probe = pd.concat([rows for rows, _ in chunks])
     twin = streamer.trained(FRAME, y)
     whole = {outputs(twin, probe).tobytes()}
-    whole |= {outputs(update(twin, *chunk), probe).tobytes() for chunk in chunks}
+
+    def noted_commit(*arguments):
+        commit(*arguments)
+        whole.add(outputs(twin, probe).tobytes())
+
+    with monkeypatch.context() as patch:
+        patch.setattr("skforest._stream.stream.commit", noted_commit)
+        for chunk in chunks:
+            update(twin, *chunk)
     model, done = streamer.trained(FRAME, y), threading.Event()
 
     def watch(view):

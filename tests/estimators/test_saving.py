@@ -21,8 +21,6 @@ from support.estimators import (
 )
 from support.saved import FORMS, SAVED, saved_models
 
-from skforest._data.extent import N_KNOTS
-
 X, y = mixed_rows()
 
 
@@ -106,7 +104,7 @@ def test_a_frozen_copy_predicts_the_same_and_holds_no_rows(streamer):
     assert frozen.n_samples_seen_ == len(rows)
     in_stream, shipped = pickle.dumps(model), pickle.dumps(frozen)
     assert all(value.tobytes() in in_stream for value in rows[:, 3])
-    assert sum(value.tobytes() in shipped for value in rows[:, 3]) <= N_KNOTS
+    assert sum(value.tobytes() in shipped for value in rows[:, 3]) <= 2  # the ends of its range
     update(frozen, rows, 1 - target)
     assert fingerprint(model) == before
 
@@ -176,7 +174,7 @@ def test_a_damaged_state_is_refused_or_safe_to_use(subject, form):
 def test_counts_hold_past_two_to_the_31_rows(subject):
     model = update(subject.trained(X, y, replay_size=100), X, y)
     state = model.__getstate__()
-    state["_saved"]["stream"]["past"]["n_rows"] += 2**31 - 500
+    state["_saved"]["stream"]["snapshot"]["schedule"]["n_rows"] += 2**31 - 500
     model = loaded(model, state)
     for _ in range(3):
         model = reloaded(update(model, X, y))

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skforest import RandomForestClassifier, RandomForestRegressor
 from skforest._forest.refinement import Refinement
-from skforest._kernels.forest.refine import forest_means, refine
+from skforest._kernels.forest.refine import Refiner, forest_means
 
 SMALL = {"n_estimators": 8, "max_leaf_nodes": 30, "replay_size": 1000, "random_state": 0}
 
@@ -32,8 +32,7 @@ def plain_refine(values, weights, leaves, errors, bounds, classifying):
 
 
 @pytest.mark.parametrize("classifying", [True, False])
-@pytest.mark.parametrize("n_threads", [1, 2])
-def test_the_kernels_match_numpy(classifying, n_threads):
+def test_the_kernels_match_numpy(classifying):
     X, total = additive(2000)
     codes = np.digitize(total, [-1, 4])
     if classifying:
@@ -43,20 +42,23 @@ def test_the_kernels_match_numpy(classifying, n_threads):
     trees, leaves = forest._model.trees, np.ascontiguousarray(forest.apply(X[:200]), np.int32)
     before = [tree.array("value").copy() for tree in trees]
     means = np.mean([values[at] for values, at in zip(before, leaves.T, strict=True)], axis=0)
-    assert_allclose(forest_means(trees, leaves), means)
+    found = np.zeros_like(means)
+    forest_means(trees, leaves, found)
+    assert_allclose(found, means)
 
     errors, bounds = np.eye(3)[codes[:200]] - means, np.repeat([[0.0], [1], [8]], 3, axis=1)
-    refine(trees, leaves, errors, bounds, classifying, n_threads)
+    Refiner(trees, forest._schema.read(X[:200]), leaves, errors, bounds, classifying)()
     for tree, values, at in zip(trees, before, leaves.T, strict=True):
         weights, after = tree.array("weight"), tree.array("value")
         assert 0 < np.mean(after[at] != values[at]) < 1
-        assert_allclose(after, plain_refine(values, weights, at, errors, bounds, classifying))
+        wider = bounds + np.array([[0], [0], [tree.smoothing]])
+        assert_allclose(after, plain_refine(values, weights, at, errors, wider, classifying))
 
 
 def test_a_forest_with_no_leaves_left_still_improves(monkeypatch):
     (X, y), (X_new, y_new) = additive(30_000), additive(2000, seed=1)
     refined = streamed(RandomForestRegressor(**SMALL), X, y)
-    monkeypatch.setattr(Refinement, "learn", lambda *_: None)
+    monkeypatch.setattr(Refinement, "prepare", lambda self, *_: (self, lambda: None))
     plain = streamed(RandomForestRegressor(**SMALL), X, y)
     assert 1 - refined.score(X_new, y_new) < 0.85 * (1 - plain.score(X_new, y_new))
 

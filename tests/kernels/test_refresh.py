@@ -4,8 +4,9 @@ from numpy.testing import assert_allclose
 from support.boosting import PLAIN, classes_of, small_table
 
 from skforest import BoostedTreesClassifier
+from skforest._boosting.refresh import decay
 from skforest._kernels.boosting.leaves import settle
-from skforest._kernels.boosting.refresh import Refresher, reweigh
+from skforest._kernels.boosting.refresh import Refresher
 
 X, SIGNAL = small_table()
 
@@ -19,30 +20,33 @@ def fitted(request):
 @pytest.mark.parametrize("n_new", [1, 100])
 def test_a_step_moves_each_leaf_by_its_gradients_over_its_weight(fitted, n_new):
     trees, leaves = fitted._model.trees, np.ascontiguousarray(fitted.apply(X).T)
-    rows, ridge = np.arange(len(X), dtype=np.int32), 2.0
+    n_old, ridge = len(X) - n_new, 2.0
     g, h = np.random.default_rng(0).normal(size=(n_new, 3)), np.array([0.1, 0.2, 0.3])
     expected = np.zeros((len(X), 3))
     for tree, reached in zip(trees, leaves, strict=True):
         outputs = slice(tree.first_output, tree.first_output + tree.n_values)
         sums = np.zeros((tree.n_nodes, 3))
-        np.add.at(sums, reached[:n_new], g)
-        weight = tree.array("weight") + np.bincount(reached[:n_new], minlength=tree.n_nodes)
+        np.add.at(sums, reached[n_old:], g)
+        weight = tree.array("weight") + np.bincount(reached[n_old:], minlength=tree.n_nodes)
         expected[:, outputs] -= (sums / (weight[:, None] * h + ridge))[reached, outputs]
 
-    before, refresher = fitted.decision_function(X), Refresher(trees, leaves, 3)
-    refresher.weigh(rows[:n_new], np.ones(n_new))
-    assert_allclose(refresher.try_step(rows, g, h, ridge), expected, atol=1e-12)
-    refresher.step(rows[:n_new], g, h, ridge)
+    before, new_first = fitted.decision_function(X), np.roll(np.arange(len(X)), n_new)
+    refresher = Refresher(trees, np.ascontiguousarray(leaves.T), 3, n_old)
+    refresher.weigh(n_old, np.ones(n_new))
+    assert_allclose(refresher.try_step(n_old, g, h, ridge), expected[new_first], atol=1e-12)
+    refresher.step(n_old, g, h, ridge)
     raw = np.tile(fitted._model.baseline, (len(X), 1))
-    refresher.add_values(rows, raw)
-    assert_allclose(raw, before + expected, atol=1e-12)
-    assert_allclose(fitted.decision_function(X), raw, atol=1e-12)
+    refresher.add_values(n_old, len(X), raw)
+    assert_allclose(raw, (before + expected)[new_first], atol=1e-12)
+    assert_allclose(fitted.decision_function(X), before, atol=0)
+    refresher.commit(1.0)
+    assert_allclose(fitted.decision_function(X), before + expected, atol=1e-12)
 
 
 def test_inner_nodes_become_the_sum_and_the_mean_of_their_leaves(fitted):
     tree = fitted._model.trees[0]
     is_leaf, weight = tree.array("left") == 0, tree.array("weight")
-    reweigh([tree], 0.5)
+    decay(fitted._model, 0.5)
     settle(tree, None)
     assert_allclose(tree.array("weight"), weight / 2)
     value = tree.array("value")

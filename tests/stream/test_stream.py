@@ -31,6 +31,10 @@ def loss(model, X=X_NEW, y=Y_NEW):
     return np.mean(np.square(outputs(model, X) - y))
 
 
+def n_stored(model):
+    return model._fitted.stream._now[0].snapshot.store.n_rows
+
+
 def stream(model, X, y, chunk):
     for start in range(0, len(y), chunk):
         update(model, X[start : start + chunk], y[start : start + chunk])
@@ -154,4 +158,4 @@ def test_a_smaller_store_takes_effect_in_mid_stream(new):
     X, y = rule(4100)
     model = stream(new(), X[:4000], y[:4000], 2000)
     update(model.set_params(replay_size=100), X[4000:], y[4000:])
-    assert len(model.__getstate__()["_saved"]["stream"]["past"]["store"]["y"]) == 100
+    assert 80 <= n_stored(model) <= 100

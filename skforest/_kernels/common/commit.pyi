@@ -1,0 +1,4 @@
+from collections.abc import Iterable
+from typing import Any
+
+def commit(lock: Any, steps: Iterable[tuple[Any, ...]]) -> None: ...

@@ -1,0 +1,9 @@
+import numpy as np
+
+def sum_upwards(left: np.ndarray, sums: np.ndarray) -> None: ...
+def shrink_downwards(
+    left: np.ndarray, weight: np.ndarray, prior: float, sums: np.ndarray
+) -> None: ...
+def worthwhile_splits(
+    left: np.ndarray, gain: np.ndarray, cost: float, worth: np.ndarray, is_kept: np.ndarray
+) -> int: ...

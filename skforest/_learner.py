@@ -1,0 +1,167 @@
+"""What a stream and a family's learner ask of each other."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from skforest._data.rows import Rows
+from skforest._data.tasks import Task
+from skforest._model.ensemble import Ensemble
+
+T = TypeVar("T")
+
+# A compiled function and its arguments, for `_kernels.common.commit`. Of the steps of a commit
+# only the first may fail, and then it must have changed nothing.
+Step = tuple[Any, ...]
+# What a node takes beside its values: its arrays with their room to spare, and its packed form.
+NODE_BYTES = 44
+
+
+class Regrowth(NamedTuple):
+    """What a learner makes of the regrowth that is owed."""
+
+    share: float  # of the model
+    is_challenger: bool = False  # a whole model from the store, and not some trees in their turn
+    is_on_trial: bool = False  # whether the model in service has learnt rows that it will lack
+    is_gradual: bool = False  # whether `regrow` pauses, so that its work can be spread over calls
+
+
+class StreamView(Protocol):
+    """A stream at one moment, as a learner sees it. It never changes."""
+
+    @property
+    def n_rows(self) -> int:
+        """Rows streamed so far, without those of `fit`."""
+
+    @property
+    def n_fit_rows(self) -> int:
+        """Rows that `fit` learnt before the stream began."""
+
+    @property
+    def mass(self) -> float:
+        """The streamed rows, each counted by what forgetting has left of it."""
+
+    @property
+    def age(self) -> float:
+        """The half-lives that have passed: of a weight noted at age a, 2 ** (a - age) is left."""
+
+    @property
+    def owed(self) -> float:
+        """The share of the model that is due to be regrown, from 0 to 1."""
+
+    @property
+    def n_regrowths(self) -> int:
+        """How often a whole model has been regrown."""
+
+    @property
+    def has_store(self) -> bool:
+        """Whether rows are kept from one call to the next."""
+
+    @property
+    def can_regrow(self) -> bool:
+        """Whether trees grown on `replay` are better than those that have learnt every row."""
+
+    @property
+    def fit_has_faded(self) -> bool:
+        """Whether forgetting has left the rows of `fit` next to no weight."""
+
+    @property
+    def tree_bytes(self) -> float:
+        """What the trees and their growth state may take, those being regrown included."""
+
+    def replay(self) -> Rows:
+        """Stored rows, oldest first, weighted to stand for all the rows streamed.
+
+        Class weights and forgetting are applied.
+        """
+
+    def sample(self, size: int) -> Rows | None:
+        """About `size` stored rows, weighted as `replay` is; None if there are none."""
+
+
+class Learner(Protocol):
+    """A family's way to learn from a stream.
+
+    No method changes the learner or its model. Each returns another learner, or the steps that
+    will make the change once the stream commits them.
+    """
+
+    model: Ensemble
+    task: Task
+    settings: Any
+    # The working memory that a regrowth takes for each row, beside the row's cells.
+    row_bytes: int
+
+    @property
+    def block_rows(self) -> int:
+        """The rows to learn at a time. More are faster, and keep `predict` waiting for longer."""
+
+    @property
+    def predicts_targets(self) -> bool:
+        """Whether squared error can judge the model, as it cannot judge a quantile or a rank."""
+
+    def with_settings(self, settings: Any) -> Self:
+        """It shares this one's model. A change that a stream cannot follow is a ValueError."""
+
+    def with_task(self, task: Task, codes: np.ndarray) -> Self:
+        """With a model for more classes. `codes` holds the new code of each present class."""
+
+    def least_tree_bytes(self, rows: Rows) -> float:
+        """The smallest `tree_bytes` with which the settings still make sense for such rows."""
+
+    def losses(self, model: Ensemble, rows: Rows) -> np.ndarray:
+        """The loss of one of the family's models on each row."""
+
+    def learn(self, block: Rows, stream: StreamView) -> list[Step]:
+        """Prepare to learn new rows in the trees as they are. The store does not hold them yet."""
+
+    def plan(self, stream: StreamView) -> Regrowth | None:
+        """The next piece of regrowth, if enough is owed for one. A model without trees is due."""
+
+    def regrow(
+        self, share: float, stream: StreamView, rival: Ensemble | None
+    ) -> Generator[int, None, Self]:
+        """A learner whose model has this share regrown. It may share this one's other trees.
+
+        At each pause it yields an estimate of the pauses to come. On trial, `rival` is a copy of
+        the model at the moment of `stream`. The result depends on the arguments alone.
+        """
+
+    def state(self) -> dict[str, Any]:
+        """What it holds beside its model, as arrays and builtins."""
+
+    def restored(self, state: Any, model: Ensemble, n_levels: np.ndarray) -> Self:
+        """A learner with these settings, from its saved state and its model."""
+
+
+def pieces(rows: Rows, size: int, task: Task) -> list[slice]:
+    """Runs of about `size` rows. Groups that must stay whole, and so lie together, are not cut."""
+    starts = np.arange(0, len(rows), size)
+    if task.whole_groups and rows.group is not None:
+        firsts = np.append(0, np.flatnonzero(np.diff(rows.group)) + 1)
+        starts = np.unique(firsts[np.searchsorted(firsts, starts, "right") - 1])
+    return [slice(*bounds) for bounds in pairwise([*starts.tolist(), len(rows)])]
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """A copy of the rows of several calls. Those that came without an offset get one of 0."""
+    widths = {0 if part.offset is None else part.offset.shape[1] for part in parts}
+    if len(widths) > 1:
+        zeros = np.zeros(max(widths))
+        offsets = (np.zeros((len(p), 1)) if p.offset is None else p.offset for p in parts)
+        parts = [
+            replace(p, offset=offset + zeros) for p, offset in zip(parts, offsets, strict=True)
+        ]
+    return Rows.concatenate(parts)
+
+
+def finished(work: Generator[Any, None, T]) -> T:
+    """The result of a generator that is run to its end."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            return end.value

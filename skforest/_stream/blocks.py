@@ -1,0 +1,150 @@
+"""A run of stored rows, as they came or packed."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from skforest._data.rows import COLUMNS, Rows
+from skforest._data.table import Table
+from skforest._data.tasks import Task
+from skforest._learner import joined
+from skforest._limits import MAX_MAGNITUDE
+from skforest._saved import checked_array, require, shared_array
+from skforest._stream.packing import Packed, any_array
+
+ALL = slice(None)
+TABLE_ARRAYS = ("values", "indices", "indptr")
+
+
+class Block:
+    """`arrays` are the table's, the columns of `Rows`, and "arrival". They are never written to.
+
+    A row's arrival is the number of rows that were streamed before it. Its weight includes those
+    of the dropped rows that it stands for.
+    """
+
+    def __init__(self, arrays: dict[str, Any], plain_bytes: int) -> None:
+        self.arrays = arrays
+        self.n_rows = len(arrays["arrival"])
+        self.is_packed = isinstance(arrays["values"], Packed)
+        self.nbytes = sum(array.nbytes for array in arrays.values())
+        self.plain_bytes = plain_bytes  # that the rows take once they are read
+
+    @classmethod
+    def of(cls, rows: Rows, arrival: np.ndarray) -> Self:
+        """It keeps the rows' own arrays."""
+        arrays = {name: getattr(rows.table, name) for name in TABLE_ARRAYS}
+        arrays = {name: array for name, array in arrays.items() if array is not None}
+        arrays |= rows.columns() | {"arrival": arrival}
+        return cls(arrays, sum(array.nbytes for array in arrays.values()))
+
+    def column(self, name: str, rows: np.ndarray | slice = ALL) -> np.ndarray:
+        return self.arrays[name][rows]
+
+    @cached_property
+    def last_arrival(self) -> int:
+        return int(self.column("arrival", slice(-1, None))[0])
+
+    @cached_property
+    def latest_time(self) -> float:
+        return float(self.column("time").max()) if "time" in self.arrays else -np.inf
+
+    def read(self, n_levels: np.ndarray, rows: np.ndarray | slice = ALL) -> Rows:
+        columns = {name: self.column(name, rows) for name in COLUMNS if name in self.arrays}
+        if "indptr" not in self.arrays:
+            return Rows(Table(self.column("values", rows), n_levels), **columns)
+        cells, indptr = self._cells(rows)
+        table = Table(self.column("values", cells), n_levels, self.column("indices", cells), indptr)
+        return Rows(table, **columns)
+
+    def take(self, rows: np.ndarray, factors: np.ndarray) -> "Block":
+        """Some rows, with their weights multiplied. Packed cells keep their values."""
+        arrays, cells = {}, rows
+        if "indptr" in self.arrays:
+            cells, arrays["indptr"] = self._cells(rows)
+        for name, array in self.arrays.items():
+            if name != "indptr":
+                arrays[name] = array.take(cells if name in TABLE_ARRAYS else rows, axis=0)
+        arrays["weight"] = arrays["weight"][ALL] * factors
+        return Block(arrays, _plain_bytes(arrays))
+
+    def with_column(self, name: str, column: np.ndarray) -> "Block":
+        packed = Packed.of(column) if self.is_packed else column
+        return Block(self.arrays | {name: packed}, self.plain_bytes)
+
+    def packed(self, n_levels: np.ndarray) -> "Block":
+        """Only the numeric cells of the table may be rounded."""
+        is_exact = n_levels.any() if "indptr" in self.arrays else n_levels > 0
+        arrays = {
+            name: array if name == "indptr" else Packed.of(array, name != "values" or is_exact)
+            for name, array in self.arrays.items()
+        }
+        return Block(arrays, self.plain_bytes)
+
+    def _cells(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """The places of some sparse rows' entries, and the `indptr` of those rows alone."""
+        starts, ends = self.arrays["indptr"][:-1][rows], self.arrays["indptr"][1:][rows]
+        indptr = np.append(0, np.cumsum(ends - starts))
+        return np.repeat(starts - indptr[:-1], ends - starts) + np.arange(indptr[-1]), indptr
+
+    def state(self) -> dict[str, Any]:
+        return {
+            name: array.state() if isinstance(array, Packed) else shared_array(array)
+            for name, array in self.arrays.items()
+        }
+
+    @classmethod
+    def restore(cls, state: Any, task: Task, n_levels: np.ndarray) -> Self:
+        require(set(state) <= {*TABLE_ARRAYS, *COLUMNS, "arrival"}, "a stored column is unknown")
+        arrays = {
+            name: Packed.restore(found) if isinstance(found, dict) else any_array(state, name)
+            for name, found in state.items()
+        }
+        _check({name: array[ALL] for name, array in arrays.items()}, task, n_levels)
+        return cls(arrays, _plain_bytes(arrays))
+
+
+def copied(rows: Rows) -> Rows:
+    """Rows that no caller can change. For a single row this is far quicker than `joined`."""
+    table = rows.table
+    if table.indptr is not None:
+        return joined([rows])
+    columns = [None if (c := getattr(rows, name)) is None else c.copy() for name in COLUMNS]
+    return Rows(Table(table.values.copy(), table.n_levels), *columns)  # type: ignore[arg-type]
+
+
+def _plain_bytes(arrays: dict[str, Any]) -> int:
+    return sum(
+        len(a) * len(a.columns) * a.dtype.itemsize if isinstance(a, Packed) else a.nbytes
+        for a in arrays.values()
+    )
+
+
+def _check(arrays: dict[str, np.ndarray], task: Task, n_levels: np.ndarray) -> None:
+    """Kernels read stored rows without bounds checks."""
+    arrival = checked_array(arrays, "arrival", np.int64, (None,), 0)
+    n_rows = len(arrival)
+    require(n_rows and (np.diff(arrival) > 0).all(), "the stored rows are out of order")
+    limits = (0, task.n_values - 1) if task.is_one_hot else (-MAX_MAGNITUDE, MAX_MAGNITUDE)
+    checked_array(arrays, "y", float, (n_rows, task.n_targets), *limits)
+    weight = checked_array(arrays, "weight", float, (n_rows,), finite=True)
+    require((weight > 0).all(), "a stored row has no weight")
+    optional = {"offset": (float, (n_rows, None)), "group": (np.int64, (n_rows,))}
+    for name in set(arrays) & set(COLUMNS[2:]):
+        checked_array(arrays, name, *optional.get(name, (float, (n_rows,))), finite=True)
+
+    dtype = np.float32 if arrays["values"].itemsize == 4 else np.float64
+    if "indptr" not in arrays:
+        values = checked_array(arrays, "values", dtype, (n_rows, len(n_levels)))
+        codes, ends = values[:, n_levels > 0], n_levels[n_levels > 0]
+    else:
+        values = checked_array(arrays, "values", dtype, (None,))
+        indices = checked_array(arrays, "indices", np.int32, values.shape, 0, len(n_levels) - 1)
+        indptr = checked_array(arrays, "indptr", np.int64, (n_rows + 1,), 0, len(values))
+        spans = indptr[0] == 0 and indptr[-1] == len(values) and (np.diff(indptr) >= 0).all()
+        table = Table(values, n_levels, indices, indptr)
+        require(spans and table.to_csr().has_canonical_format, "a stored row is out of order")
+        ends = n_levels[indices]
+        codes, ends = values[ends > 0], ends[ends > 0]
+    require(not ((codes < 0) | (codes >= ends)).any(), "a stored row has an unknown level")

@@ -1,0 +1,116 @@
+"""How fast a stream forgets, and how much regrowth it owes: functions of its counts alone."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skforest._saved import checked, checked_float, checked_int
+from skforest._stream.blocks import ALL, Block
+
+# The whole model is owed each time the stream's weight grows by this factor. Without forgetting,
+# the regrowths cost GROWTH / (GROWTH - 1) fits in all. A smaller factor keeps trees fresher.
+GROWTH = 1.5
+# The factor while the stream is sorted by its target, so that its new rows alone would mislead.
+SORTED_GROWTH = 1.04
+# A weight fades by at most this many half-lives, since it must stay positive.
+MOST_HALF_LIVES = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    half_life: float = math.inf  # in seconds if `is_timed`, and otherwise in rows
+    is_timed: bool = False
+    n_rows: int = 0
+    now: float = -math.inf  # the latest time stamp so far
+    mass: float = 0.0  # the rows, each counted by what is left of it
+    age: float = 0.0  # the half-lives that have passed
+    owed: float = 0.0  # the share of the model that is due to be regrown
+    n_regrowths: int = 0
+    is_sorted: bool = False
+
+    @property
+    def clock(self) -> float:
+        """The present, in the unit of the half-life."""
+        return self.now if self.is_timed else self.n_rows - 1
+
+    @property
+    def growth(self) -> float:
+        return SORTED_GROWTH if self.is_sorted else GROWTH
+
+    def left(self, moments: np.ndarray) -> np.ndarray:
+        """What is left of the weights of rows with these time stamps, or these arrivals."""
+        return np.exp2(np.clip((moments - self.clock) / self.half_life, -MOST_HALF_LIVES, 0))
+
+    def left_of(self, block: Block, rows: np.ndarray | slice = ALL) -> np.ndarray:
+        """Rows that came without a time stamp count as the oldest, if age goes by time."""
+        if not self.is_timed:
+            return self.left(block.column("arrival", rows))
+        if "time" in block.arrays:
+            return self.left(block.column("time", rows))
+        return np.full(len(block.column("arrival", rows)), 2.0**-self.age).clip(
+            2.0**-MOST_HALF_LIVES
+        )
+
+    def after(self, n_rows: int, times: np.ndarray | None, head_start: float = 0) -> "Schedule":
+        """Once so many more rows have come. A row that is late does not turn the clock back.
+
+        Regrowth falls due as if the stream had begun with `head_start` rows.
+        """
+        now = self.now if times is None else max(self.now, float(times.max()))
+        if self.is_timed and times is not None:
+            passed = (now - self.now) / self.half_life if self.now > -math.inf else 0.0
+            new = float(replace(self, now=now).left(times).sum())
+        else:
+            passed, new = n_rows / self.half_life, _mass(n_rows, self.half_life)
+        passed = min(passed, MOST_HALF_LIVES)
+        old = self.mass * 2**-passed
+        known = old + head_start * 2**-self.age
+        owed = (
+            min(1.0, self.owed + math.log1p(new / known) / math.log(self.growth)) if known else 1.0
+        )
+        counts = self.n_rows + n_rows, now, old + new, self.age + passed, owed
+        return Schedule(self.half_life, self.is_timed, *counts, self.n_regrowths, self.is_sorted)
+
+    def paid(self, share: float) -> "Schedule":
+        n_regrowths = self.n_regrowths + (share == 1)
+        return replace(self, owed=max(0.0, self.owed - share), n_regrowths=n_regrowths)
+
+    def with_half_life(self, half_life: float, is_timed: bool = False) -> "Schedule":
+        """A shorter one takes at once the weight that earlier rows would have lost under it."""
+        if (half_life, is_timed) == (self.half_life, self.is_timed):
+            return self
+        changed = replace(self, half_life=half_life, is_timed=is_timed)
+        if not self.n_rows:
+            return changed
+        if is_timed:  # how much is left is known only to the store
+            return replace(changed, owed=1.0)
+        mass = _mass(self.n_rows, half_life)
+        age = self.age + max(0.0, math.log2(self.mass / mass))
+        owed = min(1.0, self.owed + abs(math.log(mass / self.mass, GROWTH)))
+        return replace(changed, mass=mass, age=age, owed=owed)
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: Any) -> Self:
+        n_rows = checked_int(state, "n_rows", 0, 2**62)
+        return cls(
+            checked_float(state, "half_life", 1e-9),
+            checked(state, "is_timed", bool),
+            n_rows,
+            checked_float(state, "now", high=1e300),
+            checked_float(state, "mass", 1e-300 if n_rows else 0, 2**63),
+            checked_float(state, "age", 0, 2**63),
+            checked_float(state, "owed", 0, 1),
+            checked_int(state, "n_regrowths"),
+            checked(state, "is_sorted", bool),
+        )
+
+
+def _mass(n_rows: int, half_life: float) -> float:
+    """What is left of so many rows in a row."""
+    rate = math.log(2) / half_life
+    return math.expm1(-rate * n_rows) / math.expm1(-rate) if rate else float(n_rows)

@@ -1,0 +1,69 @@
+"""The parameters of a stream, and what `max_memory` leaves for each of its parts."""
+
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+
+DEFAULT_MEMORY = 10**9
+# The shares of `max_memory`: the trees with their growth state, the store, and the rows that a
+# regrowth works on. A checkpoint takes less than the last, and never at the same time.
+TREE_SHARE, STORE_SHARE, WORKING_SHARE = 0.55, 0.15, 0.3
+# A regrowth holds the cells of its rows twice: as they are, and transposed or binned.
+COPIES = 2
+# `max_memory` is too low if a regrowth cannot have this many rows.
+FEWEST_ROWS = 100
+
+
+@dataclass(frozen=True)
+class StreamSettings:
+    max_memory: int = DEFAULT_MEMORY
+    replay_size: int | None = None  # None for "auto"
+    half_life: float | timedelta | str | None = None
+    label_delay: int | timedelta = 0
+    class_weight: tuple[float, ...] | str | None = None
+    verbose: int = 0
+
+    @property
+    def tree_bytes(self) -> float:
+        return TREE_SHARE * self.max_memory
+
+    @property
+    def store_bytes(self) -> float:
+        return STORE_SHARE * self.max_memory
+
+    @property
+    def store_limits(self) -> tuple[float, float]:
+        """In rows and in bytes."""
+        if self.replay_size is None:
+            return math.inf, self.store_bytes
+        return self.replay_size, math.inf
+
+    @property
+    def timed_parameter(self) -> str | None:
+        """The name of one that is a length of time, so that every row needs a time stamp."""
+        if isinstance(self.half_life, timedelta):
+            return "half_life"
+        return "label_delay" if isinstance(self.label_delay, timedelta) else None
+
+    def working_rows(self, row_bytes: float, learner_bytes: int) -> float:
+        """The most rows that a regrowth works on, given what a row takes and what it adds."""
+        allowed = WORKING_SHARE * self.max_memory / (COPIES * row_bytes + learner_bytes)
+        return max(allowed, self.replay_size or 0)
+
+    def check_memory(self, least_tree_bytes: float, row_bytes: float, learner_bytes: int) -> None:
+        """Refuse a ceiling that is too low for the other parameters.
+
+        A number of rows in `replay_size` overrules the default ceiling, but no other.
+        """
+        n_rows = FEWEST_ROWS
+        if self.replay_size is not None and self.max_memory != DEFAULT_MEMORY:
+            n_rows = self.replay_size
+        for_rows = n_rows * (COPIES * row_bytes + learner_bytes) / WORKING_SHARE
+        for_trees = least_tree_bytes / TREE_SHARE
+        if (needed := max(for_rows, for_trees)) > self.max_memory:
+            what = "n_estimators" if for_trees > for_rows else "replay_size"
+            raise ValueError(
+                f"max_memory is {self.max_memory:,} bytes, but a stream of these rows with these "
+                f"parameters needs at least {math.ceil(needed):,}. Raise max_memory, or lower "
+                f"{what}."
+            )

@@ -1,0 +1,389 @@
+"""The order of a stream's work: each block is scored, learnt and stored, and trees are regrown.
+
+An update is prepare, then commit. All that can fail or take long builds a new `State` aside, and
+one short commit then changes the trees in service and swaps the state in.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skforest._data.rows import Rows
+from skforest._kernels.common.commit import commit
+from skforest._learner import Learner, Regrowth, Step, finished, joined, pieces
+from skforest._model.ensemble import Ensemble
+from skforest._progress import Progress
+from skforest._saved import checked, checked_array, checked_int, saved_array
+from skforest._stream.blocks import Block, copied
+from skforest._stream.challenger import Challenger, Work
+from skforest._stream.half_lives import HalfLifeSearch
+from skforest._stream.history import LossHistory
+from skforest._stream.schedule import Schedule
+from skforest._stream.settings import StreamSettings
+from skforest._stream.snapshot import Snapshot
+from skforest._stream.store import ReplayStore
+
+# Calls of fewer rows than this are learnt at once, but wait to be counted and stored together:
+# until they are MOST_WAITING, or WAITING_SHARE of the stream's weight or of its store.
+FEW_ROWS, MOST_WAITING, WAITING_SHARE = 32, 256, 1 / 16
+# A block is scored on every row up to this many, and beyond them on at least one in 8.
+SCORED_ROWS = 256
+# A challenger on trial needs so many rows. If the store has fewer than the block in hand, the
+# challenger learns this share of the block, and is judged on the rest.
+FEWEST_ROWS, LEARNT_SHARE = 20, 0.8
+# A stream that could try no challenger in so many rows says so.
+STARVED_AFTER = 1000
+
+# It sees the model and each block before that is learnt, and returns steps for the block's commit.
+Observer = Callable[[Ensemble, Rows], Sequence[Step]]
+
+
+@dataclass(frozen=True)
+class State:
+    learner: Learner
+    snapshot: Snapshot
+    history: LossHistory
+    challenger: Challenger | None = None
+    search: HalfLifeSearch | None = None
+
+    @cached_property
+    def most_waiting(self) -> float:
+        most_stored = self.snapshot.settings.store_limits[0]
+        most = FEW_ROWS if self.search else MOST_WAITING
+        return min(most, WAITING_SHARE * min(self.snapshot.mass, most_stored))
+
+
+class Waiting(NamedTuple):
+    """Rows that the trees have learnt and the state does not yet count, with their losses."""
+
+    n_rows: int = 0
+    blocks: tuple[Rows, ...] = ()
+    losses: tuple[np.ndarray, ...] = ()
+
+
+class Stream:
+    """One thread at a time may update it, while any may read `model` under its lock."""
+
+    def __init__(self, state: State, waiting: Waiting, probe: Learner | None) -> None:
+        self.model, self.probe = state.learner.model, probe
+        self._now = state, waiting  # one object, so that a reader never counts a row twice
+        self._work: Work | None = None
+        self._progress: Progress | None = None
+
+    @classmethod
+    def begin(
+        cls,
+        learner: Learner,
+        settings: StreamSettings,
+        seed: int,
+        probe: Learner | None = None,
+        n_fit_rows: int = 0,
+        class_totals: np.ndarray | None = None,
+    ) -> "Stream":
+        """`probe` is a small learner that has learnt nothing, for `half_life="auto"`."""
+        if class_totals is None and learner.task.is_one_hot:
+            class_totals = np.zeros(learner.task.n_values)
+        store = ReplayStore(learner.task, np.zeros(0, np.int32))
+        past = n_fit_rows, learner.row_bytes, Schedule(), store, class_totals
+        state = State(learner, Snapshot(settings, seed, *past), LossHistory())
+        return cls(state, Waiting(), probe).with_settings(learner, settings)
+
+    def with_settings(self, learner: Learner, settings: StreamSettings) -> "Stream":
+        """A stream that goes on from this one, which must then be given no more rows."""
+        (state, waiting), half_life, search = self._now, settings.half_life, None
+        schedule, challenger = state.snapshot.schedule, state.challenger
+        if isinstance(half_life, str):
+            assert self.probe is not None
+            search = state.search or HalfLifeSearch.begin(self.probe)
+            half_life = None if schedule.is_timed else schedule.half_life
+        if isinstance(half_life, timedelta):
+            schedule = schedule.with_half_life(half_life.total_seconds(), is_timed=True)
+        else:
+            schedule = schedule.with_half_life(half_life or math.inf)
+        is_same = _apart_from_threads(learner.settings, settings) == _apart_from_threads(
+            self.learner.settings, self.settings
+        )
+        if challenger and not is_same:
+            challenger, schedule = None, replace(schedule, owed=1.0)
+        snapshot = replace(state.snapshot, settings=settings, schedule=schedule)
+        return Stream(
+            State(learner, snapshot, state.history, challenger, search), waiting, self.probe
+        )
+
+    def with_classes(self, learner: Learner, codes: np.ndarray, probe: Learner) -> "Stream":
+        """For a learner with more classes. `codes` holds the new code of each present class."""
+        (state, waiting), task = self._now, learner.task
+        snapshot, totals = state.snapshot, np.zeros(task.n_values)
+        totals[codes] = snapshot.class_totals
+        snapshot = replace(
+            snapshot,
+            learner_bytes=learner.row_bytes,
+            schedule=replace(snapshot.schedule, owed=1.0),
+            store=snapshot.store.with_task(task, codes),
+            class_totals=totals,
+        )
+        blocks = (replace(b, y=codes[b.y.astype(np.intp)].astype(float)) for b in waiting.blocks)
+        search = state.search and HalfLifeSearch.begin(probe)
+        state = State(learner, snapshot, state.history, None, search)
+        return Stream(state, waiting._replace(blocks=tuple(blocks)), probe)
+
+    @property
+    def learner(self) -> Learner:
+        return self._now[0].learner
+
+    @property
+    def settings(self) -> StreamSettings:
+        return self._now[0].snapshot.settings
+
+    @property
+    def n_rows(self) -> int:
+        state, waiting = self._now
+        return state.snapshot.n_rows + waiting.n_rows
+
+    @property
+    def class_totals(self) -> np.ndarray | None:
+        state, waiting = self._now
+        snapshot = state.snapshot
+        return (
+            snapshot.counting(joined(waiting.blocks)) if waiting.n_rows else snapshot
+        ).class_totals
+
+    @property
+    def half_life(self) -> float | timedelta:
+        schedule = self._now[0].snapshot.schedule
+        return timedelta(seconds=schedule.half_life) if schedule.is_timed else schedule.half_life
+
+    @property
+    def history(self) -> LossHistory:
+        return _history(*self._now)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the stored rows."""
+        return self._now[0].snapshot.store.nbytes
+
+    def check(self, rows: Rows) -> None:
+        """Refuse a `max_memory` that is too low for these settings and for rows like these."""
+        row_bytes = Block.of(rows, rows.weight).nbytes / len(rows)
+        learner = self.learner
+        self.settings.check_memory(learner.least_tree_bytes(rows), row_bytes, learner.row_bytes)
+
+    def update(
+        self, rows: Rows, first_steps: Sequence[Step] = (), observer: Observer | None = None
+    ) -> None:
+        """Learn the rows, a block at a time. `first_steps` are committed with the first block."""
+        n_rows, (state, waiting) = len(rows.y), self._now
+        settings = state.snapshot.settings
+        if rows.time is None and (name := settings.timed_parameter):
+            raise ValueError(f"{name} is a length of time, so partial_fit needs timestamps=.")
+        if settings.verbose and self._progress is None:
+            self._progress = Progress(settings.verbose, None, "stream", "row")
+        may_wait = 0 < n_rows < FEW_ROWS and waiting.n_rows + n_rows < state.most_waiting
+        for block in (rows,) if may_wait else self._blocks(rows, observer is None):
+            steps = [*first_steps, *observer(self.model, block)] if observer else first_steps
+            if may_wait:
+                self._learn_waiting(block, steps)
+            else:
+                self._learn(block, steps)
+                self._regrow_parts()
+            first_steps = ()
+            if self._progress and settings.verbose:
+                self._progress.advance(len(block), loss=self.history.latest)
+        if first_steps:
+            commit(self.model.lock, first_steps)
+
+    def _blocks(self, rows: Rows, may_skip: bool) -> Iterator[Rows]:
+        if self.learner.task.whole_groups and rows.group is not None:
+            _, firsts, group = np.unique(rows.group, return_index=True, return_inverse=True)
+            rows = rows.take(np.argsort(firsts[group], kind="stable"))
+        start, n_rows = 0, len(rows)
+        while start < n_rows:
+            size = self.learner.block_rows
+            if not may_skip:  # an observer learns from the errors of a model, so that needs rows
+                size = min(size, max(SCORED_ROWS, self._now[0].snapshot.n_fit_rows + self.n_rows))
+            elif n_rows - start > size:
+                size = max(size, self._skipped(rows, start))
+            end = start + size
+            while rows.group is not None and self.learner.task.whole_groups and end < n_rows:
+                if rows.group[end] != rows.group[end - 1]:
+                    break
+                end += 1
+            yield rows if end - start >= n_rows else rows.take(slice(start, end))
+            start = end
+
+    def _skipped(self, rows: Rows, start: int) -> int:
+        """How many rows can go straight to the store, as they make the whole model due."""
+        state = self._now[0]
+        snapshot, settings = state.snapshot, state.snapshot.settings
+        row_bytes = Block.of(rows, rows.weight).nbytes / len(rows)
+        most = min(
+            settings.store_limits[0], settings.working_rows(row_bytes, snapshot.learner_bytes)
+        )
+        size = int(min(len(rows) - start, most - snapshot.store.n_rows))
+        if size <= max(0, (snapshot.schedule.growth - 1) * snapshot.mass):
+            return 0
+        if state.search and snapshot.n_rows + snapshot.n_fit_rows:  # the probes need small blocks
+            return 0
+        block = rows.take(slice(start, start + size))
+        store = snapshot.store.with_rows(block, snapshot.n_rows)
+        plan = state.learner.plan(replace(snapshot.counting(block), store=store))
+        return size if plan and plan.is_challenger and not plan.is_on_trial else 0
+
+    def _learn_waiting(self, block: Rows, steps: Sequence[Step]) -> None:
+        """`_learn`, with all but the work of the trees in service left for a later block."""
+        state, (n_rows, blocks, losses) = self._now
+        learner, snapshot, block = state.learner, state.snapshot, copied(block)
+        loss = learner.losses(self.model, block)
+        now = state, Waiting(n_rows + len(loss), (*blocks, block), (*losses, loss))
+        learning = learner.learn(snapshot.weighted(block), snapshot)
+        commit(self.model.lock, (*learning, (setattr, self, "_now", now), *steps))
+
+    def _learn(self, block: Rows, steps: Sequence[Step]) -> None:
+        (state, waiting), work, self._work = self._now, self._work, None
+        learner, before = state.learner, state.snapshot
+        rows = joined([*waiting.blocks, block]) if waiting.n_rows else block
+        history = self._scored(block)
+
+        if search := state.search:
+            is_judged = before.holds_fit and learner.predicts_targets and rows.offset is None
+            search = search.scored(rows, self.model if is_judged else None, before)
+            before = replace(
+                before, schedule=before.schedule.with_half_life(search.half_life(before))
+            )
+        counted = before.counting(rows)
+        stored = counted.storing(rows)
+
+        challenger, plan = state.challenger, learner.plan(stored)
+        is_outdated = len(block) > max(learner.block_rows, before.mass / 2)
+        if plan and plan.is_challenger and (challenger is None or is_outdated):
+            challenger, work = self._challenger(plan, before, stored, rows), None
+            stored = stored.paid(1) if challenger else stored
+        elif challenger:
+            challenger = challenger.after(counted.weighted(rows))
+        work = challenger and challenger.advance(learner, work)
+
+        if work and work.learner and challenger and challenger.is_due and not work.has_lost:
+            learner, changes = work.learner, self._taking_over(work.learner)
+        else:
+            changes = learner.learn(counted.weighted(block), counted)
+        if challenger and challenger.is_due:
+            challenger = work = None
+        state = State(
+            learner, stored.thinned(), history, challenger, search and search.following(stored)
+        )
+        now = (setattr, self, "_now", (state, Waiting())), (setattr, self, "_work", work)
+        commit(self.model.lock, (*changes, *now, *steps))
+
+    def _scored(self, block: Rows) -> LossHistory:
+        """The history with the loss on a block that nothing has learnt."""
+        state, n_rows = self._now[0], len(block)
+        if not (n_before := state.snapshot.n_fit_rows + self.n_rows):
+            return state.history
+        if n_rows >= 2 * SCORED_ROWS:
+            step, task = min(8, n_rows // SCORED_ROWS), state.learner.task
+            whole = task.whole_groups and pieces(block, n_rows // step, task)[0]
+            block = block.take(whole or slice(None, None, step))
+        losses = state.learner.losses(self.model, block)
+        return self.history.after(n_before, n_rows, losses, block.weight)
+
+    def _challenger(
+        self, plan: Regrowth, before: Snapshot, stored: Snapshot, rows: Rows
+    ) -> Challenger | None:
+        """A trial needs rows that the challenger has not learnt, so it begins before `rows`."""
+        if not plan.is_on_trial:
+            return Challenger.begin(plan, stored, self.model, len(rows))
+        if before.store.n_rows < len(rows) and (n_learnt := int(LEARNT_SHARE * len(rows))):
+            cut = pieces(rows, n_learnt, self.learner.task)[0].stop
+            if cut < len(rows):
+                learnt, rows = rows.take(slice(cut)), rows.take(slice(cut, None))
+                before = before.counting(learnt).storing(learnt)
+        if before.store.n_rows >= FEWEST_ROWS:
+            return Challenger.begin(plan, before, self.model, len(rows)).after(
+                stored.weighted(rows)
+            )
+        if self.n_rows < STARVED_AFTER <= stored.n_rows:
+            warnings.warn(
+                "Boosting grows trees from the replay store or from one call's rows, and needs "
+                f"over {FEWEST_ROWS} in either. Raise replay_size, or pass larger chunks.",
+                UserWarning,
+                stacklevel=7,
+            )
+        return None
+
+    def _regrow_parts(self) -> None:
+        """A forest pays what it owes a few trees at a time, each time with a commit of its own."""
+        while True:
+            state, waiting = self._now
+            plan = state.learner.plan(state.snapshot)
+            if plan is None or plan.is_challenger:
+                return
+            grown = finished(state.learner.regrow(plan.share, state.snapshot, None))
+            changes = self._taking_over(grown)
+            state = replace(state, learner=grown, snapshot=state.snapshot.paid(plan.share))
+            commit(self.model.lock, (*changes, (setattr, self, "_now", (state, waiting))))
+
+    def _taking_over(self, grown: Learner) -> list[Step]:
+        """The steps that put its trees into service."""
+        new, model = grown.model, self.model
+        parts = {name: getattr(new, name) for name in ("trees", "baseline", "extent")}
+        steps = [(setattr, model, *part) for part in (parts | {"stamp": model.stamp + 1}).items()]
+        return [*steps, (setattr, grown, "model", model)]
+
+    def state(self) -> dict[str, Any]:
+        """It shares the arrays that never change. No update may be under way."""
+        state, waiting = self._now
+        rows = joined(waiting.blocks) if waiting.n_rows else None
+        return {
+            "seed": state.snapshot.seed,
+            "n_fit_rows": state.snapshot.n_fit_rows,
+            "snapshot": state.snapshot.state(),
+            "history": state.history.state(),
+            "challenger": state.challenger and state.challenger.state(),
+            "search": state.search and state.search.state(),
+            "waiting": rows and Block.of(rows, np.arange(len(rows), dtype=np.int64)).state(),
+            "waiting_losses": saved_array(np.concatenate([[], *waiting.losses]), float),
+        }
+
+    @classmethod
+    def restore(
+        cls,
+        saved: Any,
+        learner: Learner,
+        settings: StreamSettings,
+        n_levels: np.ndarray,
+        probe: Learner | None = None,
+    ) -> "Stream":
+        seed, n_fit_rows = checked_int(saved, "seed"), checked_int(saved, "n_fit_rows")
+        blank = cls.begin(learner, settings, seed, probe, n_fit_rows)._now[0]
+        snapshot = replace(blank.snapshot, store=ReplayStore(learner.task, n_levels))
+        snapshot = snapshot.restored(checked(saved, "snapshot", dict))
+        challenger, search, waiting = None, blank.search, Waiting()
+        if saved["challenger"] is not None:
+            challenger = Challenger.restore(saved["challenger"], snapshot, learner.model)
+        if search and saved["search"] is not None:
+            search = search.restored(saved["search"], n_levels)
+        if saved["waiting"] is not None:
+            rows = Block.restore(saved["waiting"], learner.task, n_levels).read(n_levels)
+            losses = checked_array(saved, "waiting_losses", float, (len(rows),))
+            waiting = Waiting(len(rows), (rows,), (losses,))
+        history = LossHistory.restore(saved["history"])
+        return cls(State(learner, snapshot, history, challenger, search), waiting, probe)
+
+
+def _history(state: State, waiting: Waiting) -> LossHistory:
+    if not waiting.n_rows:
+        return state.history
+    n_before = state.snapshot.n_fit_rows + state.snapshot.n_rows
+    weight = np.concatenate([block.weight for block in waiting.blocks])
+    return state.history.after(n_before, waiting.n_rows, np.concatenate(waiting.losses), weight)
+
+
+def _apart_from_threads(*settings: Any) -> list[Any]:
+    """What decides the model that a stream grows."""
+    return [{**vars(given), "n_jobs": 0, "verbose": 0, "cv": 0}.items() for given in settings]
