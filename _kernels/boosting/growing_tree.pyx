@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
-from ..data.binning cimport Features
+from ..data.binning cimport Features, n_ranked_levels
 from ..common.blocks cimport optional
 from .newton cimport Leaf, Newton, solve
 from ..common.rng cimport keyed
@@ -49,6 +49,7 @@ cdef class GrowingTree:
     cdef Py_ssize_t width, n_values, max_depth, max_leaves
     cdef bint by_layer
     cdef double learning_rate, max_step, step_unit, gain_unit
+    cdef const double[::1] step_scales  # [value]
     cdef uint64_t key
 
     cdef Node* nodes
@@ -71,6 +72,7 @@ cdef class GrowingTree:
         self.max_depth, self.max_leaves = rules.max_depth, rules.max_leaves
         self.by_layer = rules.by_layer
         self.learning_rate, self.max_step = rules.learning_rate, rules.max_step
+        self.step_scales = rules.step_scales
         free_slots = np.empty(len(pool), np.int32)
         self.pool, self.free_slots = <int64_t*>address(pool), <int32_t*>address(free_slots)
         self.n_slots, self.max_kept, self.slot_size = len(pool), max_kept, pool[0].size
@@ -181,6 +183,7 @@ cdef class GrowingTree:
         own.count = count_of(&self.newton.layout, self.sums_of(node))
         solve(self.newton, &leaf, self.sums_of(node), value, self.finder.scratch(0).work)
         for k in range(self.n_values):
+            value[k] *= self.step_scales[k]
             value[k] = min(max(value[k] * self.step_unit, -self.max_step), self.max_step)
             value[k] = min(max(value[k] + self.applied(node)[k], own.lower), own.upper)
 
@@ -384,6 +387,26 @@ cdef class GrowingTree:
             raise MemoryError
         return start
 
+    cdef Py_ssize_t frequent_set(self, Nodes* tree, const Node* node) except -1:
+        """A cut in a frequency feature is stored as the set of the levels that are so frequent."""
+        cdef const Features* features = &self.finder.search.features
+        cdef const uint8_t* bins = features.level_bins + features.level_starts[node.cut.feature]
+        cdef Py_ssize_t code, start, n = 0, n_levels = n_ranked_levels(features, node.cut.feature)
+        cdef uint64_t* blocks = NULL
+        cdef uint64_t bits
+        grow_buffer(&blocks, 16 * (n_levels // 64 + 1))
+        for start in range(0, n_levels, 64):
+            bits = 0
+            for code in range(start, min(start + 64, n_levels)):
+                bits |= <uint64_t>(bins[code] <= node.cut.last) << (code - start)
+            blocks[2 * n], blocks[2 * n + 1] = start >> 6, bits
+            n += bits != 0
+        start = add_level_set(tree, blocks, n)
+        free(blocks)
+        if start < 0:
+            raise MemoryError
+        return start
+
     cdef Py_ssize_t copy_split(self, Nodes* tree, const Node* node) except -1:
         cdef const Features* features = &self.finder.search.features
         cdef Py_ssize_t feature = node.cut.feature
@@ -391,6 +414,8 @@ cdef class GrowingTree:
         cdef double threshold = features.edges[features.offsets[feature] + node.cut.last]
         if features.categorical[feature]:
             threshold, flags = self.level_set(tree, node), flags | CATEGORICAL
+        elif n_ranked_levels(features, feature):
+            threshold, flags = self.frequent_set(tree, node), CATEGORICAL
         return split_leaf(
             tree, node.number, features.columns[feature], threshold, flags,
             min(max(node.cut.gain, -FLT_MAX), FLT_MAX),

@@ -125,6 +125,37 @@ cdef class Tabulated(Objective):
             g[i], h[i] = w[i] * self.gradients[k, first + i], w[i] * self.hessians[k, first + i]
 
 
+cdef class Balanced(Objective):
+    """Another loss, with each output's gradient, Hessian and value multiplied by a factor."""
+
+    cdef Objective inner
+    cdef const double[:, ::1] factors  # [output]: those three
+
+    def __init__(self, Objective inner, const double[:, ::1] factors):
+        super().__init__(inner.y, inner.raw)
+        self.inner, self.factors = inner, factors
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef double g_factor = self.factors[k, 0], h_factor = self.factors[k, 1]
+        cdef Py_ssize_t i
+        self.inner.derive(k, first, n, w, g, h)
+        for i in range(n):
+            g[i], h[i] = g_factor * g[i], h_factor * h[i]
+
+    cdef void add_losses(
+        self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
+    ) noexcept nogil:
+        cdef double[BLOCK] own
+        cdef Py_ssize_t i
+        for i in range(n):
+            own[i] = 0
+        self.inner.add_losses(k, y, r, n, own)
+        for i in range(n):
+            loss[i] += self.factors[k, 2] * own[i]
+
+
 cdef class SquaredError(Objective):
     """(r - y)² / 2, with g = r - y and h = 1."""
 

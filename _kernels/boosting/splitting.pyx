@@ -217,12 +217,13 @@ cdef Py_ssize_t order_levels(
     cdef Point* levels = scratch.levels
     cdef double* g = scratch.scores
     cdef double* h = scratch.gains
-    cdef double mean, prior = 0
+    cdef double mean, prior = 0, prior_rows = search.features.prior_rows[feature]
+    cdef double min_rows = max(1.0, min(<double>search.min_level_rows, prior_rows))
     cdef const int64_t* bins
     cdef const int64_t* sums
     for b in range(n_bins):
         count = count_in(search, leaves, n_leaves, at + b)
-        scratch.rare[b] = (count < search.min_level_rows) | (b == 0)
+        scratch.rare[b] = (count < min_rows) | (b == 0)
         n_rare += count * scratch.rare[b]
         levels[n].weight = b
         n += 1 - scratch.rare[b]
@@ -240,7 +241,7 @@ cdef Py_ssize_t order_levels(
             sums = bins + b * layout.width if b else scratch.gathered
             g[j] += sums[2 * k] - hessian_of(layout, sums, k) * mean
             h[j] += hessian_of(layout, sums, k)
-    prior *= search.level_smoothing / count_in(search, leaves, n_leaves, 0)
+    prior *= min(search.level_smoothing, prior_rows) / count_in(search, leaves, n_leaves, 0)
     for j in range(n):
         levels[j].key = key_of(g[j] / (h[j] + prior)) >> 32  # six digits, in half the passes
     order[0] = sort_points(levels, levels + n, n)

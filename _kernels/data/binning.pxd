@@ -12,6 +12,14 @@ cdef struct Features:
     const uint8_t* pooled
     const uint8_t* listed
     const int32_t* zeros
+    const double* prior_rows
+    const int64_t* level_starts
+    const uint8_t* level_bins
+
+
+cdef inline Py_ssize_t n_ranked_levels(const Features* features, Py_ssize_t feature) noexcept nogil:
+    """0 unless this is a frequency feature."""
+    return features.level_starts[feature + 1] - features.level_starts[feature]
 
 
 cdef int read_bins(object bins, Features* features) except -1

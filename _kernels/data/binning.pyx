@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from ..common.blocks cimport parts
-from ..common.table cimport TableView, address, read_table, stored
+from ..common.table cimport TableView, address, cell, read_table, stored
 
 import numpy as np
 
@@ -24,6 +24,9 @@ cdef int read_bins(object bins, Features* features) except -1:
     features.pooled = <const uint8_t*>address(bins.pooled)
     features.listed = <const uint8_t*>address(bins.listed)
     features.zeros = <const int32_t*>address(bins.zeros)
+    features.prior_rows = <const double*>address(bins.prior_rows)
+    features.level_starts = <const int64_t*>address(bins.level_starts)
+    features.level_bins = <const uint8_t*>address(bins.level_bins)
     return 0
 
 
@@ -52,6 +55,15 @@ cdef inline Py_ssize_t bin_of(
     return found
 
 
+cdef inline uint8_t frequency_bin(
+    const Features* features, Py_ssize_t feature, double code
+) noexcept nogil:
+    """Missing values and unknown levels go with the rarest."""
+    if code < n_ranked_levels(features, feature):
+        return features.level_bins[features.level_starts[feature] + <Py_ssize_t>code]
+    return <uint8_t>(features.offsets[feature + 1] - features.offsets[feature] - 1)
+
+
 def zero_bins(edges, offsets, categorical):
     """The bin of the value 0 within each feature."""
     cdef Features features
@@ -76,7 +88,7 @@ cdef class BinnedTable:
         read_bins(bins, &self.features)
         dense = ~bins.listed
         feature_of = np.full(bins.n_columns, -1, np.int32)
-        feature_of[bins.columns] = np.arange(bins.n_features)
+        feature_of[bins.columns[:bins.n_plain]] = np.arange(bins.n_plain)
         self.owners = [bins]
         self.n_rows, self.n_dense = n_rows, dense.sum()
         self.feature_of = <int32_t*>self.keep(feature_of)
@@ -131,7 +143,7 @@ cdef class BinnedTable:
         cdef uint8_t* by_row = self.by_row + first * n_dense
         memset(x, 0, sizeof(x))
         for feature in range(features.n_features if n_dense and not rows.indptr else 0):
-            if features.listed[feature]:
+            if features.listed[feature] or n_ranked_levels(features, feature):
                 continue
             for i in range(n):
                 x[i] = stored(rows, (first + i) * rows.n_columns + features.columns[feature])
@@ -154,6 +166,13 @@ cdef class BinnedTable:
                     self.by_feature[self.place[feature] * self.n_rows + row] = <uint8_t>bin_of(
                         features, feature, stored(rows, at)
                     )
+        feature = features.n_features - 1
+        while feature >= 0 and n_ranked_levels(features, feature):
+            for i in range(n):
+                by_feature[self.place[feature] * self.n_rows + i] = frequency_bin(
+                    features, feature, cell(rows, first + i, features.columns[feature])
+                )
+            feature -= 1
         for place in range(n_dense):
             for i in range(n):
                 by_row[i * n_dense + place] = by_feature[place * self.n_rows + i]

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from skforest._boosting import defaults, pilot
+from skforest._boosting import defaults, levels, pilot
 from skforest._boosting.baseline import best_baseline
 from skforest._boosting.grower import Grower
 from skforest._boosting.pilot import Attempt
@@ -139,7 +139,8 @@ def _attempt(
 
 def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
     sketch = shard.sketch(settings.max_bins)
-    bins = Bins.of(sketch, settings.max_bins, settings.min_samples_leaf)
+    prior_rows = levels.prior_rows(shard, sketch, settings.max_bins)
+    bins = Bins.of(sketch, settings.max_bins, settings.min_samples_leaf, prior_rows)
     shard.bin(bins)
     return bins, Extent.of(sketch, min(settings.min_samples_leaf, sketch.n_rows))
 

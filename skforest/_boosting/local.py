@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skforest import _holdout
+from skforest._boosting import levels
 from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
@@ -106,6 +107,12 @@ class LocalShard:
         weight = self._given.weight if self._is_weighted else None
         return Sketch.of(self._given.table, weight, max_bins, self._n_jobs)
 
+    def level_sums(self, column: int, n_levels: int, means: np.ndarray) -> np.ndarray:
+        rows, strata = self._given, self._strata
+        y = rows.y - means if strata is None else levels.class_numbers(strata)
+        counts = rows.weight if self._has_counts else None
+        return levels.level_sums(rows.table, column, n_levels, y, counts)
+
     def bin(self, bins: Bins) -> None:
         self._partition = Partition(bins.apply(self._batch.table, self._n_jobs), self._n_threads)
 
@@ -154,7 +161,8 @@ class LocalShard:
             self._raw = model.baseline[:, None].repeat(table.n_rows, axis=1)
         if self._batch.offset is not None:
             self._raw += self._batch.offset.T
-        self._objective = self.loss.objective(self._batch, self._raw)
+        objective = self.loss.objective(self._batch, self._raw)
+        self._objective = self.loss.balanced(objective, layout.n_values)
         self._layout, self._sums = layout, aligned_empty((table.n_rows, layout.width))
         if layout.width > 2:
             self._sums[:] = 0

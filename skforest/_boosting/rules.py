@@ -32,6 +32,7 @@ class Rules:
     n_drawn_cuts: int  # that it tries in each numeric one; 0 for all
     learning_rate: float
     max_step: float
+    step_scales: np.ndarray  # by a leaf's value, what Newton's step is multiplied by
     by_layer: bool  # or else the best leaf first
     oblivious: bool
     any_gain: bool
@@ -51,6 +52,8 @@ class Rules:
         possible = max(1, min(2 ** min(max_depth, 30), n_rows // settings.min_samples_leaf))
         max_leaves = min(settings.max_leaf_nodes or possible, possible)
         oblivious = settings.tree_shape == "oblivious"
+        is_per_class = settings.multiclass_strategy == "tree_per_class"
+        n_drawn = _n_drawn(settings.max_features, bins.n_plain)
         directions = np.zeros(bins.n_features, np.int8)
         if settings.is_monotonic:
             directions[:] = np.array(settings.monotonic_cst)[bins.columns]
@@ -58,10 +61,11 @@ class Rules:
             max_depth=max_depth,
             max_leaves=max_leaves,
             min_rows=settings.min_samples_leaf,
-            n_drawn=_n_drawn(settings.max_features, bins.n_features),
+            n_drawn=n_drawn * bins.n_features // max(bins.n_plain, 1),
             n_drawn_cuts=settings.n_candidates or 0,
             learning_rate=settings.learning_rate,
             max_step=loss.max_step,
+            step_scales=loss.step_scales(1 if is_per_class else loss.n_outputs),
             by_layer=max_leaves == possible or oblivious or settings.growing == "layer_by_layer",
             oblivious=oblivious,
             any_gain=settings.pruning == "post",

@@ -75,6 +75,9 @@ class Shard(Protocol):
     def sketch(self, max_bins: int) -> Sketch:
         """Merged by `Sketch.merge`."""
 
+    def level_sums(self, column: int, n_levels: int, means: np.ndarray) -> np.ndarray:
+        """`levels.level_sums`, which add, of the rows that are sketched. `means` is `Summary`'s."""
+
     def bin(self, bins: Bins) -> None:
         """Bin the rows."""
 

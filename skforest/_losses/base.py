@@ -7,7 +7,7 @@ import numpy as np
 
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
-from skforest._kernels.boosting.losses import Objective
+from skforest._kernels.boosting.losses import Balanced, Objective
 
 # The most that one tree moves a raw score. Newton's step has no bound where the Hessian vanishes,
 # and an overshoot through an exponential takes many rounds to undo.
@@ -29,6 +29,9 @@ class Loss:
     has_cross_terms = False
     # Whether `best_constant` is exact for rows without offsets, or only where a search starts.
     has_closed_form = True
+    # Where targets differ in scale: by output, what its gradient, Hessian and loss are multiplied
+    # by while trees grow, so that each has an equal say in the splits and in when to stop.
+    balance: np.ndarray | None = None
 
     def __init__(self, task: Task, given: Any = None) -> None:
         """`given` has the estimator's checked parameters, for a loss that takes any."""
@@ -39,7 +42,7 @@ class Loss:
         return MAX_STEPS.get(self.link, math.inf)
 
     def resolved(self, rows: Rows) -> Self:
-        """The loss with a value for each of its parameters that is "auto"."""
+        """The loss with a value for each "auto", and with the scales of these rows' targets."""
         return self
 
     def automatic_values(self) -> dict[str, Any]:
@@ -66,6 +69,21 @@ class Loss:
     def objective(self, rows: Rows, raw: np.ndarray) -> Objective:
         """The formula on these rows. `raw` is (n_outputs, n_rows), C-ordered, offsets included."""
         return self.formula(by_output(rows.y), raw, *self._formula_arguments())
+
+    def balanced(self, objective: Objective, n_values: int) -> Objective:
+        """What trees grow on whose leaves hold `n_values`. Trees for one output share no gains."""
+        if self.balance is None:
+            return objective
+        factors = self.balance.copy()
+        if n_values == 1:
+            factors[:, :2] = 1
+        return Balanced(objective, factors)
+
+    def step_scales(self, n_values: int) -> np.ndarray:
+        """What turns Newton's steps on `balanced` into steps of the raw scores."""
+        if self.balance is None or n_values == 1:
+            return np.ones(n_values)
+        return self.balance[:, 1] / self.balance[:, 0]
 
     def _formula_arguments(self) -> tuple[Any, ...]:
         return ()

@@ -12,13 +12,46 @@ from skforest._losses.base import Loss, log_means
 
 # Rows that the scale of the targets is read from.
 SCALE_ROWS = 100_000
+# No target is magnified more than this, lest its square overflow.
+MOST_MAGNIFIED = 1e40
+# The share of the positive counts that are "small". Regularisation must not drown those.
+SMALL_SHARE = 0.1
 
 
-class SquaredError(Loss):
+class _ForNumbers(Loss):
+    """Several targets are learnt as if each were magnified to the scale of the largest."""
+
+    # The powers of that magnification by which a gradient, a Hessian and the loss grow.
+    degrees: tuple[float, float, float] = (1, 0, 2)
+
+    def resolved(self, rows: Rows) -> Self:
+        loss = copy.copy(self)
+        sample = slice(None, None, 1 + len(rows) // SCALE_ROWS)
+        y = rows.y[sample]
+        loss._measure(
+            y if rows.offset is None or self.link != "identity" else y - rows.offset[sample]
+        )
+        return loss
+
+    def _measure(self, y: np.ndarray) -> None:
+        """Set what depends on the targets, from a sample of them."""
+        if y.shape[1] > 1:
+            self.balance = self._magnifications(y)[:, None] ** np.array(self.degrees)
+
+    def _magnifications(self, y: np.ndarray) -> np.ndarray:
+        scales = self._scales(y)
+        largest = scales.max() or 1.0
+        return largest / np.where(scales > 0, scales, largest).clip(largest / MOST_MAGNIFIED)
+
+    def _scales(self, y: np.ndarray) -> np.ndarray:
+        return (y - y[0]).std(axis=0)  # exactly 0 for a constant
+
+
+class SquaredError(_ForNumbers):
     formula = formulas.SquaredError
 
 
-class Huber(Loss):
+class Huber(_ForNumbers):
     formula = formulas.Huber
     has_closed_form = False
 
@@ -31,16 +64,15 @@ class Huber(Loss):
             )
         self.deltas = np.full(self.n_outputs, 1.0 if self.is_automatic else given.huber_delta)
 
-    def resolved(self, rows: Rows) -> Self:
+    def _measure(self, y: np.ndarray) -> None:
         """δ is the typical distance of a target from the median, which outliers do not sway."""
-        if not self.is_automatic:
-            return self
-        y = rows.y if rows.offset is None else rows.y - rows.offset
-        y = y[:: 1 + len(y) // SCALE_ROWS]
-        distances = np.abs(y - np.median(y, axis=0)).T
-        loss = copy.copy(self)
-        loss.deltas = np.array([np.median(d[d > 0]) if d.any() else 1.0 for d in distances])
-        return loss
+        if self.is_automatic:
+            distances = np.abs(y - np.median(y, axis=0)).T
+            self.deltas = np.array([np.median(d[d > 0]) if d.any() else 1.0 for d in distances])
+        super()._measure(y)
+
+    def _scales(self, y: np.ndarray) -> np.ndarray:
+        return np.minimum(super()._scales(y), self.deltas)
 
     def automatic_values(self) -> dict[str, Any]:
         deltas = self.deltas.tolist()
@@ -50,14 +82,18 @@ class Huber(Loss):
         return (self.deltas,)
 
 
-class _Pinball(Loss):
+class _Pinball(_ForNumbers):
     formula = formulas.Pinball
+    degrees = (0, 0, 1)
     leaf_quantiles: np.ndarray
     factor = 1.0
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
         """Means say nothing of quantiles. The grower moves the start to them, as it does a leaf."""
         return np.zeros(self.n_outputs)
+
+    def _scales(self, y: np.ndarray) -> np.ndarray:
+        return np.abs(y - np.median(y, axis=0)).mean(axis=0)
 
     def curvature(self, mean_loss: float) -> float:
         """The residuals' density at 0, if they are Laplace."""
@@ -90,11 +126,26 @@ class Quantile(_Pinball):
         self.leaf_quantiles = np.full(self.n_outputs, given.quantile)
 
 
-class _LogLink(Loss):
+class _LogLink(_ForNumbers):
     """For counts and amounts, whose mean is exp(raw)."""
 
     link = "log"
     takes_zeros = True
+    power: float  # the variance grows as the mean to this power
+    _small = np.inf
+
+    def _measure(self, y: np.ndarray) -> None:
+        self.degrees = (2 - self.power,) * 3
+        super()._measure(y)
+        if len(positive := (y * self._magnifications(y))[y > 0]):
+            self._small = float(np.quantile(positive, SMALL_SHARE))
+
+    def _scales(self, y: np.ndarray) -> np.ndarray:
+        return y.mean(axis=0)
+
+    def typical_hessian(self, means: np.ndarray) -> float:
+        """That of the small counts. The large ones have Hessians enough to need no damping."""
+        return float(min(means.max(), self._small) ** (2 - self.power))
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
         return log_means(means, n_rows)
@@ -109,13 +160,12 @@ class _LogLink(Loss):
 
 class Poisson(_LogLink):
     formula = formulas.Poisson
-
-    def typical_hessian(self, means: np.ndarray) -> float:
-        return float(means.mean())
+    power = 1.0
 
 
 class Gamma(_LogLink):
     formula = formulas.Gamma
+    power = 2.0
     takes_zeros = False
 
 
@@ -125,9 +175,6 @@ class Tweedie(_LogLink):
     def __init__(self, task: Task, given: Any) -> None:
         super().__init__(task)
         self.power = given.tweedie_power
-
-    def typical_hessian(self, means: np.ndarray) -> float:
-        return float(means.mean() ** (2 - self.power))
 
     def _formula_arguments(self) -> tuple[Any, ...]:
         return (self.power,)

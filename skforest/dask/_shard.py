@@ -62,6 +62,10 @@ class ClusterShard:
         learnt = [place for place in self._batches if not place.is_held_out]
         return self._on_raw_rows("sketch", (max_bins,), learnt, Sketch.merge)
 
+    def level_sums(self, column: int, n_levels: int, means: np.ndarray) -> np.ndarray:
+        learnt = [place for place in self._batches if not place.is_held_out]
+        return self._on_raw_rows("level_sums", (column, n_levels, means), learnt, sum)
+
     def bin(self, bins: Bins) -> None:
         self._check_memory(bins)
         self._change("bin", bins)

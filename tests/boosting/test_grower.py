@@ -92,6 +92,7 @@ def test_multiclass_strategies_agree_with_brute_force(strategy, shape):
 @pytest.mark.parametrize("strategy", ["tree_per_class", "diagonal_hessian"])
 def test_several_targets_agree_with_brute_force(strategy, loss):
     y = np.column_stack([SIGNAL, np.cos(SIGNAL), SIGNAL * X[:, 3], -SIGNAL, SIGNAL**2])
+    y /= y.std(axis=0)  # as the gains of targets on other scales would be
     parameters = {"multiclass_strategy": strategy, "loss": loss, "l1_regularization": 0.5}
     assert_brute_force(BoostedTreesRegressor, y, n_estimators=1, max_depth=2, **parameters)
 

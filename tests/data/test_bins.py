@@ -62,5 +62,15 @@ def test_a_sparse_table_has_the_sketch_of_its_dense_copy():
 def test_rare_levels_of_a_column_with_many_share_the_bin_of_missing_values():
     codes = np.r_[np.repeat([0, 1], 50), np.arange(2, 1000)]
     bins = Bins.of(sketch(codes, n_levels=1000), 255)
-    assert bins.pooled.all()
-    assert_array_equal(bins.edges[2:], [0, 1])
+    assert bins.pooled[0]
+    assert_array_equal(bins.edges[2 : bins.offsets[1]], [0, 1])
+    telling = Bins.of(sketch(codes, n_levels=1000), 255, prior_rows=np.array([0.5]))
+    assert_array_equal(telling.edges[2 : telling.offsets[1]], np.arange(1000))
+
+
+def test_a_frequency_feature_orders_levels_from_the_commonest():
+    codes = np.repeat(np.arange(60.0), np.arange(60) % 3 + 1)
+    bins = Bins.of(sketch(codes, n_levels=61), 255)
+    assert (bins.n_plain, bins.columns.tolist()) == (1, [0, 0])
+    table = Table(np.array([[0], [1], [2], [60], [np.nan]]), np.array([61], np.int32))
+    assert_array_equal(bins.apply(table, 1).feature(1), [3, 2, 1, 3, 3])

@@ -14,6 +14,9 @@ class Tabulated(Objective):
     gradients: Any
     hessians: Any
 
+class Balanced(Objective):
+    def __init__(self, inner: Objective, factors: np.ndarray) -> None: ...
+
 class SquaredError(Objective): ...
 
 class Huber(Objective):

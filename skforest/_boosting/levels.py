@@ -1,0 +1,64 @@
+"""How much the levels of a column really differ, by a one-way analysis of variance.
+
+If targets vary by s² within a level, and the levels' true means by t², then the mean of a level
+with s² / t² rows is half signal and half noise. That number is the column's *prior rows*: a level's
+mean is shrunk as if it had so many more rows of the common mean, and a level with fewer is rare.
+"""
+
+import math
+
+import numpy as np
+
+from skforest._boosting.shard import Shard
+from skforest._data.sketch import Sketch
+from skforest._data.table import Table
+
+# Standard errors taken from the variance between levels, so that an identifier's comes out as none.
+CAUTION = 3.0
+FEWEST_PRIOR_ROWS = 0.01
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+
+def prior_rows(shard: Shard, sketch: Sketch, max_bins: int) -> np.ndarray:
+    """By column. It is inf where the levels do not differ, or are few enough to get a bin each."""
+    found = np.full(len(sketch.n_levels), np.inf)
+    columns = np.flatnonzero((sketch.n_levels > 0) & (sketch.sizes > max_bins))
+    if len(columns):
+        means = shard.summary().means
+        found[columns] = [
+            _prior_rows(shard.level_sums(column, sketch.n_levels[column], means))
+            for column in columns
+        ]
+    return found
+
+
+def level_sums(
+    table: Table, column: int, n_levels: int, y: np.ndarray, counts: np.ndarray | None
+) -> np.ndarray:
+    """For each target and level, the observations, Σ y and Σ y²: (3, n_targets, n_levels)."""
+    cells = table.to_csr()[:, [column]].toarray() if table.is_sparse else table.values[:, [column]]
+    codes = np.where(cells < n_levels, cells, n_levels).astype(np.intp).ravel()
+    weight = np.ones(len(codes)) if counts is None else counts
+    sums = [[np.bincount(codes, weight * t**k, n_levels + 1) for t in y.T] for k in range(3)]
+    return np.array(sums)[:, :, :n_levels]
+
+
+def class_numbers(classes: np.ndarray) -> np.ndarray:
+    """One target that stands for many classes, with a scattered value for each."""
+    return (classes * GOLDEN_RATIO % 1)[:, None]
+
+
+def _prior_rows(sums: np.ndarray) -> float:
+    """Of the target in which the levels differ most."""
+    counts, totals, squares = sums[:, :, sums[0, 0] > 0]
+    n, n_levels = counts[0].sum(), counts.shape[1]
+    if n <= n_levels:
+        return math.inf
+    explained = (totals**2 / counts).sum(axis=1)
+    within = np.maximum(squares.sum(axis=1) - explained, 0) / (n - n_levels)
+    between = (explained - totals.sum(axis=1) ** 2 / n) / (n_levels - 1)
+    chance = 1 + CAUTION * math.sqrt(2 / (n_levels - 1) + 2 / (n - n_levels))
+    typical_rows = (n - (counts[0] ** 2).sum() / n) / (n_levels - 1)
+    signal = (between - chance * within) / typical_rows
+    ratios = within[signal > 0] / signal[signal > 0]
+    return max(FEWEST_PRIOR_ROWS, ratios.min(initial=math.inf))
