@@ -70,6 +70,11 @@ class Intervals:
             errors.append(_errors(fit(rows.take(learnt)), rows.take(held_out[::step]), n_jobs))
         return cls(seed)._calibrated(Rows.concatenate(errors), n_jobs) if errors else cls(seed)
 
+    @classmethod
+    def held_out(cls, model: Ensemble, rows: Rows, seed: int, n_jobs: int | None) -> Self:
+        """From the errors of one model on rows that it has not learnt."""
+        return cls(seed)._calibrated(_errors(model, rows, n_jobs), n_jobs)
+
     def bounds(
         self, table: Table, predictions: np.ndarray, coverage: float, n_jobs: int | None
     ) -> np.ndarray:

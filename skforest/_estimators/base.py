@@ -208,14 +208,19 @@ class Fitter(CallbackSupportMixin, Predictor):
         self, rows: Rows, fitting: Fitting, attributes: dict[str, Any]
     ) -> Intervals | None:
         """If `coverage` asks for intervals, fit the same kind of model on folds of the rows."""
-        settings = fitting.settings
         if self._coverage(fitting.task) is None:
             return None
+        refit = partial(self._refit, fitting=self._plain_fitting(fitting, attributes))
+        settings = fitting.settings
+        return Intervals.cross_validated(rows, refit, settings.cv, fitting.seed, settings.n_jobs)
+
+    def _plain_fitting(self, fitting: Fitting, attributes: dict[str, Any]) -> Fitting:
+        """For the same kind of model on other rows, with the choices that the fit has made."""
+        settings = fitting.settings
         chosen = {k: v for k, v in attributes.get("params_", {}).items() if hasattr(settings, k)}
         alike = replace(settings, **chosen | {"cv": "auto", "verbose": 0})
         plain = Fitting(alike, fitting.schema, fitting.task, fitting.seed)
-        refit = partial(self._refit, fitting=replace(plain, tree_bytes=fitting.tree_bytes))
-        return Intervals.cross_validated(rows, refit, settings.cv, fitting.seed, settings.n_jobs)
+        return replace(plain, tree_bytes=fitting.tree_bytes)
 
     def _coverage(self, task: Task) -> float | None:
         """The parameter, checked. Only regressors have it."""

@@ -125,7 +125,7 @@ class BoostedTrees(TreeEnsemble):
         loss = loss_for(fitting.task, settings).resolved(rows)
         shard = LocalShard(rows, loss, settings.n_jobs, validation=fitting.validation)
         scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
-        on_round = fitting.on_step and partial(_report, fitting.on_step)
+        on_round = fitting.on_step and partial(report_round, fitting.on_step)
         boosted = boosting.fit(shard, settings, fitting.seed, warm, scorer, on_round=on_round)
         if warm is not None and boosting.count_rounds(boosted.model) == n_earlier:
             warnings.warn(
@@ -218,7 +218,7 @@ class BoostedTrees(TreeEnsemble):
         return map(self._model.inverse_link, self._staged_raw(X, offset))
 
 
-def _report(on_step: Any, latest: Round) -> bool:
+def report_round(on_step: Any, latest: Round) -> bool:
     """Callbacks hear of the rounds that will be kept, and not of the pilot's."""
     so_far = partial(boosting.first_rounds, latest.model, latest.number)
     return not latest.is_pilot and on_step("round", so_far)

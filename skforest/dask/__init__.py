@@ -1,4 +1,4 @@
-"""The four estimators for Dask arrays and DataFrames, fitted on a `distributed` cluster."""
+"""The estimators for Dask arrays and DataFrames, fitted on a `distributed` cluster."""
 
 from skforest._extras import import_extra
 
@@ -6,6 +6,7 @@ import_extra("distributed", "dask")
 
 from skforest.dask._estimators import (  # noqa: E402
     BoostedTreesClassifier,
+    BoostedTreesRanker,
     BoostedTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -13,6 +14,7 @@ from skforest.dask._estimators import (  # noqa: E402
 
 __all__ = [
     "BoostedTreesClassifier",
+    "BoostedTreesRanker",
     "BoostedTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -1,87 +1,147 @@
 """The plain estimators, with a fit that runs on a cluster and predictions that are lazy."""
 
-from dataclasses import replace
-from itertools import accumulate
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, wraps
 from typing import Any, ClassVar, NoReturn, Self
 
 import dask
-from dask.delayed import Delayed, delayed
+import numpy as np
+from dask.delayed import delayed
 from distributed import Client, get_client
+from sklearn.base import is_classifier
 
 import skforest
 from skforest import _parameters
 from skforest._boosting import fitting as boosting
-from skforest._boosting.settings import Settings
 from skforest._data.rows import Rows
-from skforest._estimators.base import Given
-from skforest._estimators.boosting_base import BoostedTrees
+from skforest._data.tasks import Task
+from skforest._estimators.base import Fitting, Given
+from skforest._estimators.boosting_base import BoostedTrees, report_round
 from skforest._estimators.boosting_parameters import with_columns
+from skforest._estimators.callbacks import Report
 from skforest._estimators.forest import check_fit
 from skforest._estimators.streaming import TreeEnsemble
-from skforest._losses.base import Loss
+from skforest._forest import pilot
+from skforest._intervals import Intervals
 from skforest._losses.choice import loss_for
 from skforest._model.ensemble import Ensemble
 from skforest._stream.settings import StreamSettings
 from skforest.dask import _forest, _predictions
-from skforest.dask._partitions import Part, Reader, Survey, aligned, learn_targets, merged
+from skforest.dask._batches import Batches, HoldOut
+from skforest.dask._partitions import (
+    Reader,
+    Survey,
+    aligned,
+    merged,
+    require_whole_queries,
+    telling_targets,
+)
 from skforest.dask._shard import ClusterShard
-from skforest.dask._worker import Place
 
-# The partitions that hold any rows, as batches, each with its number of rows.
-Batches = list[tuple[Delayed, int]]
+# The share of the rows that the model for `coverage` does not learn.
+CALIBRATION_SHARE = 0.2
+NO_BATCHES = Batches([], [], 0)
 
 
-def _lazy(method: str) -> Any:
-    def predict(self: "_OnCluster", X: Any) -> Any:
+@dataclass(frozen=True)
+class ClusterRows:
+    """The rows of a fit."""
+
+    client: Client
+    learnt: Batches
+    validation: Batches
+    sample: Rows  # of the learnt ones, here on the client
+    hold_out: HoldOut
+
+    @classmethod
+    def of(
+        cls, client: Client, learnt: Batches, validation: Batches, task: Task, seed: int
+    ) -> Self:
+        sample = learnt.sample(seed)
+        return cls(client, learnt, validation, sample, HoldOut.of(sample, task, seed))
+
+
+def _lazy(plain: Callable[..., Any]) -> Any:
+    """The method of a plain estimator, which for a Dask collection gives a Dask array."""
+
+    @wraps(plain)
+    def predict(self: "_OnCluster", X: Any, **metadata: Any) -> Any:
         if not dask.is_dask_collection(X):
-            return getattr(self._local_type, method)(self, X)
-        return _predictions.lazily(self._for_tasks(), method, X)
+            return plain(self, X, **metadata)
+        return _predictions.lazily(self._for_tasks(), plain.__name__, X, metadata)
 
-    predict.__name__ = predict.__qualname__ = method
-    predict.__doc__ = f"What the plain estimator's `{method}` gives; a Dask array if X is lazy."
     return predict
+
+
+def _spread(plain: Callable[..., float]) -> Any:
+    """The `score` of a plain estimator, computed where the rows are."""
+
+    @wraps(plain)
+    def score(
+        self: "_OnCluster", X: Any, y: Any, sample_weight: Any = None, **others: Any
+    ) -> float:
+        # The score of several quantiles needs those of all the targets, so these are gathered.
+        if not dask.is_dask_collection(X) or self._model.link == "sorted":
+            return plain(self, X, y, sample_weight, **others)
+        return _predictions.score(
+            self._for_tasks(), X, y, others | {"sample_weight": sample_weight}
+        )
+
+    return score
 
 
 class _OnCluster(TreeEnsemble):
     _local_type: ClassVar[Any]
     # Parameters that a cluster supports at one value only.
-    _only: ClassVar[dict[str, Any]]
+    _only: ClassVar[dict[str, Any]] = {"warm_start": False, "cv": "auto"}
 
-    def _fit_on(
-        self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
-    ) -> tuple[Ensemble, dict[str, Any]]:
+    def _fit_on(self, rows: ClusterRows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         """The model, and further fitted attributes."""
         raise NotImplementedError
 
-    def _fit(self, given: Given, validation: Given | None = None) -> Self:
-        X, y, sample_weight = given.X, given.y, given.metadata["sample_weight"]
+    def _fit_reporting(self, given: Given, validation: Given | None, report: Report | None) -> Self:
         for name, value in self._only.items():
-            if getattr(self, name) != value:
-                _parameters.refuse(name, getattr(self, name), f"{value!r} on a cluster")
-        parts, client = aligned(X, y, sample_weight), _client()
+            if not np.isscalar(found := getattr(self, name, value)) or found != value:
+                _parameters.refuse(name, found, f"{value!r} on a cluster")
+        parts, client = aligned(given.X, given.y, given.metadata), _client()
+        task = self._learn_task(telling_targets(given.y, is_classifier(self)))
+        settings, stream_settings = self._checked_settings_of_stream(self, task)
+        class_weight, coverage = stream_settings.class_weight, self._coverage(task)
 
-        targets = learn_targets(y, self._tasks[0])
-        class_weight = self._checked_settings_of_stream(self, targets)[1].class_weight
-        options = [delayed(v, traverse=False) for v in (self.categorical_features, class_weight)]
-        surveys = [delayed(Survey.of)(part, targets, *options) for part in parts]
-        survey = merged(surveys, Survey.merge).compute(scheduler=client)
-        reader = survey.reader(targets, class_weight)
-        shared = delayed(reader, traverse=False)
-
-        held_out = []
+        blank = self._local_type(**self.get_params(deep=False))
+        shared = [delayed(v, traverse=False) for v in (task, blank._blank_schema, class_weight)]
+        survey = merged([delayed(Survey.of)(p, *shared) for p in parts], Survey.merge).compute()
+        reader, seed = survey.reader(task, class_weight), _parameters.seed(self.random_state)
+        check = partial(blank._check_rows, settings=settings, task=task)
+        learnt, held_out = _batches(reader, parts, check), NO_BATCHES
         if validation is not None:
-            others = aligned(validation.X, validation.y, validation.metadata["sample_weight"])
-            counts = [shared.count(part) for part in others]
-            held_out = _batches(shared, others, dask.compute(*counts, scheduler=client))
-            if not held_out:
+            others = aligned(validation.X, validation.y, validation.metadata)
+            if not (held_out := _batches(reader, others, check)).parts:
                 raise ValueError("X_val has no rows, or all their weights are zero.")
+        rows = ClusterRows.of(client, learnt, held_out, task, seed)
 
-        seed, learnt = _parameters.seed(self.random_state), _batches(shared, parts, survey.sizes)
-        model, attributes = self._fit_on(client, reader, learnt, held_out, seed)
-        totals = survey.class_totals if targets.is_one_hot else None
-        fitted = self._as_fitted(reader.schema, targets, seed, sum(survey.sizes), totals, model)
-        self._assign(fitted, attributes)
+        totals = survey.class_totals if task.is_one_hot else None
+        fitted = partial(self._as_fitted, reader.schema, task, seed, learnt.n_rows, totals)
+        fitting = Fitting(settings, reader.schema, task, seed)
+        if report is not None:
+            fitting.on_step = lambda name, model: report(name, lambda: fitted(model()))
+        model, attributes = self._fit_on(rows, fitting)
+        intervals = self._calibrate_on(rows, fitting, attributes) if coverage else None
+        self._assign(replace(fitted(model), intervals=intervals), attributes)
         return self
+
+    def _calibrate_on(
+        self, rows: ClusterRows, fitting: Fitting, attributes: dict[str, Any]
+    ) -> Intervals:
+        """From the errors of a second model, on a sample of the rows that it has not learnt."""
+        seed, plain = fitting.seed + 1, self._plain_fitting(fitting, attributes)
+        learnt, held_out = rows.learnt.parted(rows.hold_out, CALIBRATION_SHARE, seed)
+        if not held_out.parts:
+            return Intervals(seed)
+        fewer = ClusterRows.of(rows.client, learnt, NO_BATCHES, fitting.task, seed)
+        model = self._fit_on(fewer, plain)[0]
+        return Intervals.held_out(model, held_out.sample(seed), seed, self.n_jobs)
 
     def _partial_fit(self, given: Given, classes: Any = None) -> NoReturn:
         raise NotImplementedError(
@@ -100,51 +160,43 @@ class _OnCluster(TreeEnsemble):
 
     def _for_tasks(self) -> Any:
         """A plain estimator with the same model. A task takes one thread unless told otherwise."""
-        return self._twin(self._require_fitted(), self._local_type).set_params(
-            n_jobs=self.n_jobs or 1
-        )
+        twin = self._twin(self._require_fitted(), self._local_type)
+        return twin.set_params(n_jobs=self.n_jobs or 1)
 
-    predict = _lazy("predict")
-    predict_contributions = _lazy("predict_contributions")
-    apply = _lazy("apply")
+    def _to_score(self, X: Any, offset: Any = None, **columns: Any) -> list[Any]:
+        return list(dask.compute(*super()._to_score(X, offset, **columns), traverse=False))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:
-        """The accuracy of a classifier or the R² of a regressor, computed where the rows are."""
-        if not dask.is_dask_collection(X):
-            return self._local_type.score(self, X, y, sample_weight, **metadata)
-        return _predictions.score(self._for_tasks(), X, y, sample_weight)
+    apply = _lazy(TreeEnsemble.apply)
+    predict_contributions = _lazy(TreeEnsemble.predict_contributions)
 
 
 class _Forest(_OnCluster):
-    _only: ClassVar = {"warm_start": False, "oob_score": False}
+    _only: ClassVar = _OnCluster._only | {"oob_score": False}
 
-    def _fit_on(
-        self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
-    ) -> tuple[Ensemble, dict[str, Any]]:
-        settings, targets, n_rows = self._settings(self), reader.targets, sum(n for _, n in learnt)
+    def _fit_on(self, rows: ClusterRows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+        settings, task, n_rows = fitting.settings, fitting.task, rows.learnt.n_rows
         check_fit(settings, n_rows, 0)
-        settings = replace(settings.for_stream_of(n_rows), n_jobs=settings.n_jobs or 1)
-        given = self._checked_settings_of_stream(self, targets)[1]
+        settings = settings.for_stream_of(n_rows)
+        shape = settings.shape(rows.sample, task.n_values * task.is_one_hot)
+        settings = pilot.resolve(settings, pilot.choose(rows.sample, settings, shape, fitting.seed))
+        n_jobs, given = settings.n_jobs or 1, self._checked_settings_of_stream(self, task)[1]
         stream_settings = StreamSettings(given.max_memory, given.replay_size)
-        plan = _forest.Plan(settings, stream_settings, targets, reader.schema.n_levels, seed)
-        return _forest.fit_forest(client, [batch for batch, _ in learnt], n_rows, plan), {}
+        n_levels, settings = fitting.schema.n_levels, replace(settings, n_jobs=n_jobs)
+        plan = _forest.Plan(settings, stream_settings, task, n_levels, fitting.seed)
+        on_tree = fitting.on_step and partial(fitting.on_step, "tree")
+        return _forest.fit_forest(rows.client, rows.learnt, plan, on_tree), {}
 
 
 class _Boosting(_OnCluster, BoostedTrees):
-    _only: ClassVar = {"warm_start": False, "scoring": "loss"}
+    _only: ClassVar = _OnCluster._only | {"scoring": "loss"}
 
-    def _fit_on(
-        self, client: Client, reader: Reader, learnt: Batches, held_out: Batches, seed: int
-    ) -> tuple[Ensemble, dict[str, Any]]:
-        settings: Settings = with_columns(self._settings(self), reader.schema)
-        loss, parts = loss_for(reader.targets, settings), learnt + held_out
-        first_rows = list(accumulate((n for _, n in parts), initial=0))
-        batches = {}
-        for index, (batch, n_rows) in enumerate(parts):
-            place = Place(index, first_rows[index], n_rows, is_held_out=index >= len(learnt))
-            batches[place] = delayed(_checked)(batch, loss)
-        with ClusterShard(client, batches, loss, settings.n_jobs) as shard:
-            boosted = boosting.fit(shard, settings, seed)
+    def _fit_on(self, rows: ClusterRows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+        settings = with_columns(fitting.settings, fitting.schema)
+        loss = loss_for(fitting.task, settings).resolved(rows.sample)
+        on_round = fitting.on_step and partial(report_round, fitting.on_step)
+        batches = rows.learnt, rows.validation, rows.hold_out
+        with ClusterShard(rows.client, *batches, loss, settings.n_jobs) as shard:
+            boosted = boosting.fit(shard, settings, fitting.seed, on_round=on_round)
         return boosted.model, self._fit_attributes(boosted, loss, is_warm=False)
 
 
@@ -158,39 +210,66 @@ def _client() -> Client:
         ) from error
 
 
-def _batches(reader: Delayed, parts: list[Part], sizes: Any) -> Batches:
-    return [(reader.batch(part), size) for part, size in zip(parts, sizes, strict=True) if size]
+def _batches(reader: Reader, parts: list[Any], check: Callable[[Rows], None]) -> Batches:
+    """The partitions as batches, once all have passed `check`."""
+    shared, checker = delayed(reader, traverse=False), delayed(check, traverse=False)
+    found = dask.compute(*[delayed(_checked)(shared, part, checker) for part in parts])
+    sizes, queries = zip(*found, strict=True)
+    require_whole_queries(queries)
+    return Batches.of([shared.batch(part) for part in parts], sizes, reader.schema.n_columns)
 
 
-def _checked(batch: Rows, loss: Loss) -> Rows:
-    loss.check_rows(batch)
-    return batch
+def _checked(reader: Reader, part: Any, check: Callable[[Rows], None]) -> tuple[int, np.ndarray]:
+    """The number of rows that have weight, and their queries."""
+    queries = np.empty(0, np.int64)
+    if part.is_void or not len(rows := reader.batch(part)):
+        return 0, queries
+    check(rows)
+    return len(rows), np.unique(rows.group) if reader.task.whole_groups else queries
 
 
 class RandomForestClassifier(_Forest, skforest.RandomForestClassifier):
     """`skforest.RandomForestClassifier`, with its trees shared out among the workers."""
 
     _local_type = skforest.RandomForestClassifier
-    predict_proba = _lazy("predict_proba")
-    predict_log_proba = _lazy("predict_log_proba")
+    predict = _lazy(_local_type.predict)
+    predict_proba = _lazy(_local_type.predict_proba)
+    predict_log_proba = _lazy(_local_type.predict_log_proba)
+    score = _spread(_local_type.score)
 
 
 class RandomForestRegressor(_Forest, skforest.RandomForestRegressor):
     """`skforest.RandomForestRegressor`, with its trees shared out among the workers."""
 
     _local_type = skforest.RandomForestRegressor
+    predict = _lazy(_local_type.predict)
+    predict_interval = _lazy(_local_type.predict_interval)
+    score = _spread(_local_type.score)
 
 
 class BoostedTreesClassifier(_Boosting, skforest.BoostedTreesClassifier):
     """`skforest.BoostedTreesClassifier`, with the rows shared out among the workers."""
 
     _local_type = skforest.BoostedTreesClassifier
-    predict_proba = _lazy("predict_proba")
-    predict_log_proba = _lazy("predict_log_proba")
-    decision_function = _lazy("decision_function")
+    predict = _lazy(_local_type.predict)
+    predict_proba = _lazy(_local_type.predict_proba)
+    predict_log_proba = _lazy(_local_type.predict_log_proba)
+    decision_function = _lazy(_local_type.decision_function)
+    score = _spread(_local_type.score)
 
 
 class BoostedTreesRegressor(_Boosting, skforest.BoostedTreesRegressor):
     """`skforest.BoostedTreesRegressor`, with the rows shared out among the workers."""
 
     _local_type = skforest.BoostedTreesRegressor
+    predict = _lazy(_local_type.predict)
+    predict_interval = _lazy(_local_type.predict_interval)
+    score = _spread(_local_type.score)
+
+
+class BoostedTreesRanker(_Boosting, skforest.BoostedTreesRanker):
+    """`skforest.BoostedTreesRanker`, for rows of which each query lies in one partition."""
+
+    _local_type = skforest.BoostedTreesRanker
+    predict = _lazy(_local_type.predict)
+    score = _spread(_local_type.score)

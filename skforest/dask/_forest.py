@@ -5,13 +5,14 @@ rows are sorted. Each group starts at another round, and so stores other rows.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed, delayed
-from distributed import Client, as_completed
+from dask.sizeof import sizeof
+from distributed import Client
 
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
@@ -23,12 +24,12 @@ from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._stream.settings import StreamSettings
 from skforest._stream.stream import Stream
+from skforest.dask._batches import Batches
 
 # It is fixed, so that workers do not change the model. Smaller groups move the rows more often.
 TREES_PER_GROUP = 5
-# The cells of a round, which one task holds. Columns past so many are taken to be sparse.
+# The cells of a round, which one task holds.
 CELLS_PER_ROUND = 2**23
-DENSE_COLUMNS = 1024
 # A node's bytes in memory, beside its values.
 NODE_BYTES = 60
 
@@ -44,69 +45,66 @@ class Plan:
     seed: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Group:
-    """Some trees in mid-stream. A task hands them on in place, since a copy would be large."""
+    """Some trees in mid-stream, in their saved form.
+
+    A task makes the next from it and changes nothing, as Dask may run the task again.
+    """
 
     plan: Plan
-    stream: Stream
-    n_rounds: int = 0
+    model: Ensemble | None = None
+    growth: Any = None
+    state: Any = None
 
-    @classmethod
-    def new(cls, plan: Plan) -> Self:
+    def after(self, rows: Rows, turn: int) -> "Group":
+        plan = self.plan
         learner = ForestLearner(plan.settings, plan.task, plan.seed)
-        return cls(plan, Stream.begin(learner, plan.stream_settings, plan.seed))
-
-    def learn(self, rows: Rows, turn: int) -> Self:
-        if turn != self.n_rounds:
-            raise RuntimeError(f"Round {turn} reached trees that have learnt {self.n_rounds}.")
-        self.n_rounds += 1
-        order = np.random.default_rng([self.plan.seed, turn]).permutation(len(rows))
-        self.stream.update(rows.take(order))
-        return self
+        if self.model is None:
+            stream = Stream.begin(learner, plan.stream_settings, plan.seed)
+            stream.check(rows)
+        else:
+            learner = learner.restored(self.growth, self.model.copy(), plan.n_levels)
+            stream = Stream.restore(self.state, learner, plan.stream_settings, plan.n_levels)
+        stream.update(rows.take(np.random.default_rng([plan.seed, turn]).permutation(len(rows))))
+        return Group(plan, stream.model, stream.learner.state(), stream.state())
 
     def trees(self) -> list[Tree]:
-        return self.stream.learner.model.trees
+        return self.model.trees if self.model else []
 
     def __sizeof__(self) -> int:
-        return sum(tree.n_nodes * (NODE_BYTES + 8 * tree.n_values) for tree in self.trees())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        learner = self.stream.learner
-        states = learner.model, learner.state(), self.stream.state()
-        return _restored, (self.plan, self.n_rounds, *states)
+        in_trees = sum(tree.n_nodes * (NODE_BYTES + 8 * tree.n_values) for tree in self.trees())
+        return in_trees + sizeof(self.growth) + sizeof(self.state)
 
 
-def _restored(plan: Plan, n_rounds: int, model: Ensemble, growth: Any, state: Any) -> Group:
-    blank = ForestLearner(plan.settings, plan.task, plan.seed)
-    learner = blank.restored(growth, model, plan.n_levels)
-    stream = Stream.restore(state, learner, plan.stream_settings, plan.n_levels)
-    return Group(plan, stream, n_rounds)
-
-
-def fit_forest(client: Client, batches: list[Delayed], n_rows: int, plan: Plan) -> Ensemble:
-    """`plan` is for the whole forest."""
-    n_cells = n_rows * min(len(plan.n_levels), DENSE_COLUMNS)
-    rounds = _rounds(batches, math.ceil(n_cells / CELLS_PER_ROUND), plan.seed)
+def fit_forest(
+    client: Client,
+    batches: Batches,
+    plan: Plan,
+    on_tree: Callable[[Callable[[], Ensemble]], bool] | None = None,
+) -> Ensemble:
+    """`plan` is for the whole forest. `on_tree` is as on one machine."""
+    rounds = _rounds(batches.parts, math.ceil(batches.n_cells / CELLS_PER_ROUND), plan.seed)
     n_trees = plan.settings.n_estimators
     firsts = range(0, n_trees, TREES_PER_GROUP)
     seeds = np.random.SeedSequence(plan.seed).generate_state(len(firsts)).tolist()
     grown = []
     for number, (first, seed) in enumerate(zip(firsts, seeds, strict=True)):
         settings = replace(plan.settings, n_estimators=min(TREES_PER_GROUP, n_trees - first))
-        own_plan = delayed(replace(plan, settings=settings, seed=seed), traverse=False)
-        group = delayed(Group.new)(own_plan)
+        group = delayed(Group(replace(plan, settings=settings, seed=seed)), traverse=False)
         for turn in range(len(rounds)):
-            group = delayed(Group.learn)(group, rounds[(number + turn) % len(rounds)], turn)
+            group = delayed(Group.after)(group, rounds[(number + turn) % len(rounds)], turn)
         grown.append(delayed(Group.trees)(group))
 
-    futures = client.compute(grown)
+    futures, trees = client.compute(grown), []
     with Progress(plan.settings.verbose, n_trees, "forest", "tree") as progress:
-        arrived = {}
-        for future, trees in as_completed(futures, with_results=True):
-            arrived[future.key] = trees
-            progress.advance(len(trees), train_loss=trees[-1].impurity)
-    return averaged([tree for future in futures for tree in arrived[future.key]])
+        for tree in (tree for future in futures for tree in future.result()):
+            trees.append(tree)
+            progress.advance(1, train_loss=tree.impurity)
+            if on_tree and on_tree(lambda: averaged([tree.copy() for tree in trees])):
+                break
+    client.cancel(futures)
+    return averaged(trees)
 
 
 def _rounds(batches: list[Delayed], n_rounds: int, seed: int) -> list[Delayed]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.array as da
@@ -10,16 +10,28 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 
-from skforest._data.inputs import Inputs
+from skforest._data.inputs import Inputs, Metadata
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
-from skforest._data.tasks import Classes, Regression, Task, balanced_weights
+from skforest._data.tasks import Classes, Task, balanced_weights
 
 # Results merged by one task. It is fixed, so that the number of workers changes no sum.
 FAN_IN = 16
 
-Part = tuple[Any, Any, Any]  # of X, y and sample_weight
+
+class Part(NamedTuple):
+    """One partition of X, and the same rows of the collections beside it."""
+
+    X: Any
+    y: Any
+    metadata: dict[str, Any]  # only what was given
+
+    @property
+    def is_void(self) -> bool:
+        """Whether it has no rows, or none with weight."""
+        weight = self.metadata.get("sample_weight", 1)
+        return self.X.shape[0] == len(self.y) and not (len(self.y) and np.any(np.asarray(weight)))
 
 
 def partitions(collection: Any, name: str, like: Any = None) -> list[Delayed]:
@@ -38,19 +50,25 @@ def partitions(collection: Any, name: str, like: Any = None) -> list[Delayed]:
     return collection.rechunk(chunks).to_delayed(optimize_graph=False).ravel().tolist()
 
 
-def aligned(X: Any, y: Any, sample_weight: Any) -> list[Part]:
-    parts = {"X": partitions(X, "X"), "y": partitions(y, "y", X)}
-    n_parts = len(parts["X"])
-    weights: list[Any] = [None] * n_parts
-    if sample_weight is not None:
-        weights = parts["sample_weight"] = partitions(sample_weight, "sample_weight", X)
-    for name, found in parts.items():
-        if len(found) != n_parts:
+def aligned(X: Any, y: Any, metadata: Metadata) -> list[Delayed]:
+    """A `Part` for each partition of X. `y` may be None."""
+    given = {name: column for name, column in {"y": y, **metadata}.items() if column is not None}
+    parts = partitions(X, "X")
+    beside = {name: partitions(column, name, X) for name, column in given.items()}
+    for name, found in beside.items():
+        if len(found) != len(parts):
             raise ValueError(
-                f"X has {n_parts} partitions and {name} has {len(found)}. Take both from one "
+                f"X has {len(parts)} partitions and {name} has {len(found)}. Take both from one "
                 "collection, or partition them alike."
             )
-    return list(zip(parts["X"], parts["y"], weights, strict=True))
+    return [
+        delayed(_part)(part, **{name: found[i] for name, found in beside.items()})
+        for i, part in enumerate(parts)
+    ]
+
+
+def _part(X: Any, y: Any = None, **metadata: Any) -> Part:
+    return Part(X, y, metadata)
 
 
 def merged(results: list[Delayed], merge: Callable[[Sequence[Any]], Any]) -> Delayed:
@@ -67,23 +85,13 @@ class Reader:
     """Turns a partition into the batch that learners get. Every task carries one."""
 
     schema: Schema
-    targets: Task
+    task: Task
     class_weights: Any  # by code, or None
 
     def batch(self, part: Part) -> Rows:
-        return self._weighted(part, self.class_weights).held_out(self.schema)
-
-    def count(self, part: Part) -> int:
-        """The rows that have weight."""
-        if _is_void(part):
-            return 0
-        return int(np.count_nonzero(self._weighted(part, self.class_weights).weight))
-
-    def _weighted(self, part: Part, class_weights: Any) -> Inputs:
-        rows = Inputs.read(
-            self.schema.open(part[0]), part[1], {"sample_weight": part[2]}, self.targets
-        )
-        return rows if class_weights is None else rows.weighted(class_weights)
+        rows = Inputs.read(self.schema.open(part.X), part.y, part.metadata, self.task)
+        rows = rows if self.class_weights is None else rows.weighted(self.class_weights)
+        return rows.held_out(self.schema)
 
 
 @dataclass(frozen=True)
@@ -91,60 +99,66 @@ class Survey:
     """Of some partitions, in order. `schema` is None if no row has weight."""
 
     schema: Schema | None
-    sizes: list[int]  # each partition's rows that have weight
     class_totals: Any
 
     @classmethod
-    def of(cls, part: Part, targets: Task, categorical_features: Any, class_weight: Any) -> Self:
-        if _is_void(part):
-            return cls(None, [0], 0)
-        source = open_source(part[0])
-        rows = Inputs.read(source, part[1], {"sample_weight": part[2]}, targets)
+    def of(cls, part: Part, task: Task, blank: Callable[[Any], Schema], class_weight: Any) -> Self:
+        if part.is_void:
+            return cls(None, 0)
+        source = open_source(part.X)
+        rows = Inputs.read(source, part.y, part.metadata, task)
         totals = rows.class_totals()
         if isinstance(class_weight, tuple):
             rows = rows.weighted(class_weight)
         if not rows.weight.any():
-            return cls(None, [0], totals)
-        schema, batch = rows.learnt(Schema.blank(source, categorical_features))
-        return cls(schema, [len(batch)], 0 if totals is None else totals)
+            return cls(None, totals)
+        return cls(rows.learnt(blank(source))[0], 0 if totals is None else totals)
 
     @classmethod
     def merge(cls, surveys: Sequence["Survey"]) -> Self:
         schemas = [survey.schema for survey in surveys if survey.schema is not None]
         return cls(
             Schema.merge(schemas) if schemas else None,
-            [size for survey in surveys for size in survey.sizes],
             sum(survey.class_totals for survey in surveys),
         )
 
-    def reader(self, targets: Task, class_weight: Any) -> Reader:
+    def reader(self, task: Task, class_weight: Any) -> Reader:
         if self.schema is None:
             raise ValueError("There is nothing to learn: X has no rows, or all weights are zero.")
         if class_weight == "balanced":
             class_weight = balanced_weights(self.class_totals)
-        return Reader(self.schema, targets, class_weight)
+        return Reader(self.schema, task, class_weight)
 
 
-def learn_targets(y: Any, kind: type[Task]) -> Task:
-    if kind is Regression:
-        return Regression(y.shape[1] if y.ndim == 2 else 1)
-    found = dask.compute(*[delayed(_classes)(part) for part in partitions(y, "y")])
-    labels = [classes for classes in found if len(classes)]
-    return Classes.learn(np.concatenate(labels) if labels else [])
+def telling_targets(y: Any, has_classes: bool) -> np.ndarray:
+    """A few targets that make the same task as all of `y`: its classes, or just its shape."""
+    parts = partitions(y, "y")
+    if not has_classes or (y.ndim == 2 and y.shape[1] > 1):
+        return np.zeros((1, *y.shape[1:]))
+    labels = [found for found in dask.compute(*map(delayed(_classes), parts)) if len(found)]
+    return np.concatenate(labels) if labels else np.empty(0)
 
 
 def _classes(y: Any) -> np.ndarray:
     return Classes.learn(y).classes if len(y) else np.empty(0)
 
 
-def _is_void(part: Part) -> bool:
-    X, y, sample_weight = part
-    is_weightless = sample_weight is not None and not np.asarray(sample_weight).any()
-    return X.shape[0] == len(y) and (not len(y) or is_weightless)
+def require_whole_queries(queries: Sequence[np.ndarray]) -> None:
+    """Given each partition's distinct queries."""
+    if len(np.unique(every := np.concatenate(queries))) < len(every):
+        raise ValueError(
+            "A query has rows in several partitions. Give each row's query as groups=, and bring "
+            "its rows together first, as DataFrame.shuffle(on='query') does."
+        )
 
 
 @sizeof.register(Rows)
 def _bytes_of_batch(batch: Rows) -> int:
     """Dask spills by this."""
     table = batch.table
-    return sizeof([table.values, table.indices, table.indptr, batch.y, batch.weight])
+    return sizeof([table.values, table.indices, table.indptr, *batch.columns().values()])
+
+
+@sizeof.register(Part)
+def _bytes_of_part(part: Part) -> int:
+    return sizeof(list(part))

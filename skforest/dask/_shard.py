@@ -8,11 +8,12 @@ as when its worker has died, is read again and brought up to date from the log.
 import pickle
 import uuid
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from typing import Any, Self
 
 import dask
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import delayed
 from distributed import Client
 
 from skforest._boosting.shard import QUANTILE_GRID, Summary, merge_quantiles
@@ -23,6 +24,7 @@ from skforest._data.sketch import Sketch
 from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest.dask import _worker
+from skforest.dask._batches import Batches, HoldOut
 from skforest.dask._partitions import merged
 from skforest.dask._worker import Call, Place, Reply
 
@@ -36,10 +38,22 @@ class ClusterShard:
     """A `Shard`, to be used in a `with` block, at whose end the workers let go of the rows."""
 
     def __init__(
-        self, client: Client, batches: Mapping[Place, Delayed], loss: Loss, n_jobs: int | None
+        self,
+        client: Client,
+        learnt: Batches,
+        validation: Batches,
+        rule: HoldOut,
+        loss: Loss,
+        n_jobs: int | None,
     ) -> None:
         self.loss = loss
-        self._client, self._batches, self._n_jobs = client, batches, n_jobs
+        self._client, self._rule, self._n_jobs = client, rule, n_jobs
+        self._n_rows, sizes = learnt.n_rows, learnt.sizes + validation.sizes
+        firsts = list(accumulate(sizes, initial=0))
+        self._batches = {
+            Place(i, firsts[i], sizes[i], is_held_out=i >= len(learnt.parts)): part
+            for i, part in enumerate(learnt.parts + validation.parts)
+        }
         self._fit = uuid.uuid4().hex
         self._log: list[bytes] = []
         self._n_sent = 0
@@ -72,7 +86,7 @@ class ClusterShard:
         self._load(self._batches)
 
     def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
-        self._change("make_folds", share, enough, cv, seed)
+        self._change("make_own_folds", self._rule, share, enough / self._n_rows, seed)
 
     def hold_out(self, fold: int | None) -> None:
         self._change("hold_out", fold)

@@ -15,6 +15,7 @@ from skforest._boosting.local import LocalShard
 from skforest._data.rows import Rows
 from skforest._kernels.boosting.histogram import aligned_empty
 from skforest._losses.base import Loss
+from skforest.dask._batches import HoldOut
 
 Call = tuple[str, tuple[Any, ...]]  # a method of `Shard`, and its arguments
 
@@ -29,9 +30,18 @@ class Place:
     is_held_out: bool
 
 
+class PartitionShard(LocalShard):
+    def make_own_folds(self, rule: HoldOut, share: float, enough: float, seed: int) -> None:
+        """Its part of the cluster's folds. `enough` is a share of the rows here."""
+        if rule.column:
+            self._folds = [rule.fold(self._given, share)]
+        else:
+            self.make_folds(share, math.ceil(enough * len(self._given)), "auto", seed)
+
+
 @dataclass
 class Held:
-    shard: LocalShard
+    shard: PartitionShard
     stamp: int = 0  # the number of changes applied
     result: Any = None  # of the last
 
@@ -54,10 +64,10 @@ class Reply:
 _HELD: dict[tuple[str, str], dict[int, Held]] = {}
 
 
-def open_shard(batch: Rows, place: Place, loss: Loss, n_jobs: int | None) -> LocalShard:
+def open_shard(batch: Rows, place: Place, loss: Loss, n_jobs: int | None) -> PartitionShard:
     if place.is_held_out:
-        return LocalShard(batch.take(slice(0)), loss, n_jobs, place.first_row, validation=batch)
-    return LocalShard(batch, loss, n_jobs, place.first_row)
+        return PartitionShard(batch.take(slice(0)), loss, n_jobs, place.first_row, validation=batch)
+    return PartitionShard(batch, loss, n_jobs, place.first_row)
 
 
 def keep(
@@ -108,7 +118,7 @@ def _reply(held: dict[int, Held], first: int, changes: list[bytes], question: Ca
 
 
 def _nonzero_sums(
-    shards: list[LocalShard], stamp: int, nodes: np.ndarray, shape: tuple[int, int], lane: int
+    shards: list[PartitionShard], stamp: int, nodes: np.ndarray, shape: tuple[int, int], lane: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A mask of the bins that hold rows, whose count is in `lane`, and those bins' sums."""
     slots = np.arange(len(nodes), dtype=np.int32)

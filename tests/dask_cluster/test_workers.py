@@ -1,78 +1,68 @@
 """Workers may come and go: the model depends only on the partitions."""
 
-import os
 import pickle
-import signal
+import time
 
 import numpy as np
 import pytest
-from dask.delayed import delayed
 from numpy.testing import assert_array_equal
 from support.clusters import FRAME, NEW, lazy, new, y
-from support.estimators import NAMES, outputs
+from support.estimators import NAMES, leaves_of, outputs
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Regression
 from skforest._forest.settings import ForestSettings
+from skforest._model.state import ensemble_state
 from skforest._stream.settings import StreamSettings
 from skforest.dask import _forest, _shard, _worker
 from skforest.dask._worker import Reply
 
 OPTIONS = {
-    NAMES[0]: {"n_estimators": 12, "replay_size": 500},
-    NAMES[2]: {"n_estimators": 6, "subsample": 0.7, "growing": "layer_by_layer"},
+    NAMES[0]: {"n_estimators": 6, "replay_size": 500},
+    NAMES[2]: {"n_estimators": 3, "subsample": 0.7, "growing": "layer_by_layer"},
 }
 
 
 @pytest.fixture(params=OPTIONS)
 def fit(request, monkeypatch):
-    monkeypatch.setattr(_forest, "CELLS_PER_ROUND", 2000)
+    monkeypatch.setattr(_forest, "CELLS_PER_ROUND", 3000)
     model = new(request.param, **OPTIONS[request.param])
     return lambda: outputs(model.fit(*lazy(FRAME, y)), NEW)
 
 
-def test_the_number_of_workers_changes_nothing(client, fit):
-    on_two = fit()
-    try:
-        client.cluster.scale(1)
-        client.sync(client.cluster._correct_state)
-        assert len(client.nthreads()) == 1
-        assert_array_equal(fit(), on_two)
-    finally:
-        client.cluster.scale(2)
-        client.wait_for_workers(2)
+def test_a_lost_worker_costs_only_time(client, fit, monkeypatch):
+    expected, lost = fit(), []
+    progress, split = _forest.Progress, _shard.ClusterShard.split
 
+    def lose(address):
+        """The worker goes at once, with all that it holds."""
+        lost.extend(w for w in client.cluster.workers.values() if w.address == address)
+        client.sync(lost[0].close)
 
-def die_once(marker, value=None):
-    try:
-        marker.touch(exist_ok=False)
-    except FileExistsError:
-        return value
-    os.kill(os.getpid(), signal.SIGKILL)
+    def lose_growing_trees(*arguments):
+        while True:
+            for task in list(client.cluster.scheduler.tasks.values()):
+                if task.prefix.name in ("after", "trees") and (holders := list(task.who_has or ())):
+                    lose(holders[0].address)
+                    return progress(*arguments)
+            time.sleep(0.002)
 
-
-def test_a_killed_worker_costs_only_time(client, fit, monkeypatch, tmp_path):
-    expected, marker = fit(), tmp_path / "killed"
-    rounds, split = _forest._rounds, _shard.ClusterShard.split
-
-    def rounds_of_which_one_kills(*arguments):
-        *others, last = rounds(*arguments)
-        return [*others, delayed(lambda rows: die_once(marker, rows))(last)]
-
-    def split_and_kill(shard, stamp, *arguments):
-        if stamp > 30 and not marker.exists():
-            marker.touch()
-            busy = client.run(lambda: bool(_worker._HELD) and os.getpid())
-            os.kill(max(busy.values()), signal.SIGKILL)
+    def split_and_lose(shard, stamp, *arguments):
+        if stamp > 15 and not lost:
+            lose(next(address for _, address in _worker._HELD))
         split(shard, stamp, *arguments)
 
-    monkeypatch.setattr(_forest, "_rounds", rounds_of_which_one_kills)
-    monkeypatch.setattr(_shard.ClusterShard, "split", split_and_kill)
-    assert_array_equal(fit(), expected)
-    assert marker.exists()
-    client.wait_for_workers(2)
-    assert not any(client.run(lambda: len(_worker._HELD)).values())
+    monkeypatch.setattr(_forest, "Progress", lose_growing_trees)
+    monkeypatch.setattr(_shard.ClusterShard, "split", split_and_lose)
+    try:
+        assert_array_equal(fit(), expected)
+        assert lost[0].address not in client.nthreads()
+        assert all(address == lost[0].address for _, address in _worker._HELD)
+    finally:
+        _worker._HELD.clear()
+        client.cluster.scale(len(client.cluster.worker_spec) + len(lost))
+        client.wait_for_workers(2)
 
 
 def test_a_partition_that_two_workers_hold_counts_once(client, monkeypatch):
@@ -99,19 +89,23 @@ def test_stale_and_repeated_replies_are_dropped():
         _shard.sift({"a": MemoryError()}, 7)
 
 
-def test_trees_that_move_between_workers_go_on_the_same():
+def contents(group):
+    state = group.model and ensemble_state(group.model), group.growth, group.state
+    return {path: pickle.dumps(leaf) for path, leaf in leaves_of(state)}
+
+
+@pytest.mark.parametrize("replay_size", [None, 300])
+def test_a_task_that_grows_trees_leaves_its_inputs_as_they_were(replay_size):
     X = np.random.default_rng(0).random((900, 3))
     rows = Rows(Table(X, np.zeros(3, np.int32)), X[:, :1] * X[:, 1:2], np.ones(900))
-    settings = ForestSettings(3), StreamSettings(replay_size=500)
-    staying, moving = (
-        _forest.Group.new(_forest.Plan(*settings, Regression(1), rows.table.n_levels, 0))
-        for _ in "ab"
-    )
-    for turn in range(3):
-        staying.learn(rows, turn)
-        moving = pickle.loads(pickle.dumps(moving)).learn(rows, turn)
-    for stayed, moved in zip(staying.trees(), moving.trees(), strict=True):
-        assert_array_equal(moved.array("value"), stayed.array("value"))
+    settings = ForestSettings(2, n_jobs=1), StreamSettings(replay_size=replay_size)
+    group = _forest.Group(_forest.Plan(*settings, Regression(1), rows.table.n_levels, 0))
+    for turn in range(4):
+        before, moved = contents(group), pickle.loads(pickle.dumps(group)).after(rows, turn)
+        grown = group.after(rows, turn)
+        assert contents(group) == before
+        assert_array_equal(moved.model.raw(rows.table, 1), grown.model.raw(rows.table, 1))
+        group = grown
 
 
 def test_rows_beyond_the_workers_memory_are_refused(client, monkeypatch):

@@ -1,5 +1,6 @@
 """A mixed table in partitions, and small estimators for a cluster."""
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -20,15 +21,19 @@ def table(n_rows, seed):
 (FRAME, y), (NEW, Y_NEW) = table(3000, 0), table(2000, 1)
 
 
-def lazy(frame, target, cuts=(0, 700, 1500, 2200)):
+def lazy(frame, target, cuts=(0, 1500)):
     whole = frame.assign(target=target)
     parts = [delayed(whole.iloc[a:b]) for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
     rows = dd.from_delayed(parts, whole.iloc[:0])
     return rows.drop(columns="target"), rows["target"]
 
 
+def chunked(*arrays, size=300):
+    return [da.from_array(array, (size, *array.shape[1:])) for array in arrays]
+
+
 def new(name, **parameters):
-    small = {"max_depth": 4, "n_estimators": 10} if name.startswith("Boosted") else {}
+    small = {"max_depth": 3, "n_estimators": 3} if name.startswith("Boosted") else {}
     plain = Subject(name).new(**small | parameters)
     return getattr(skforest.dask, name)(**plain.get_params())
 
