@@ -1,66 +1,75 @@
 """Measure skforest beside its peers, and fill in a copy of docs/performance.md."""
 
 import argparse
+import multiprocessing
 import time
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
+from benchmarks import accuracy, cluster, memory, report, speed, streams
+from benchmarks.plan import Plan
+from benchmarks.sections import Section, measure
 
-from benchmarks import accuracy, cluster, report, resources, speed, streams
-from benchmarks.plan import FULL, SMOKE, USUAL, Plan
-from benchmarks.tasks import read_folder
-
-SECTIONS = {
-    "accuracy": accuracy.at_defaults,
-    "speed": speed.fit_and_predict,
-    "contributions": speed.contributions,
-    "scaling": resources.scaling,
-    "memory": resources.peak_memory,
-    "size": resources.pickle_size,
-    "one-pass": streams.one_pass,
-    "update": streams.update,
-    "drift": streams.drift,
-    "rate": streams.rate,
-    "cluster-accuracy": cluster.accuracy,
-    "cluster-speed": cluster.speed,
-    "cluster-memory": cluster.larger_than_memory,
+# By name, with about the seconds that each takes on two cores.
+SECTIONS: dict[str, tuple[Section, int]] = {
+    "forest-speed": (speed.forests, 60),
+    "boosting-speed": (speed.boosting, 85),
+    "accuracy": (accuracy.at_defaults, 90),
+    "classes": (speed.many_classes, 30),
+    "threads": (speed.threads, 30),
+    "contributions": (speed.contributions, 8),
+    "one-pass": (streams.one_pass, 40),
+    "late-labels": (streams.late_labels, 40),
+    "daily": (streams.daily_updates, 30),
+    "latency": (streams.latency, 15),
+    "river": (streams.beside_river, 20),
+    "memory": (memory.of_fit, 15),
+    "ceiling": (memory.ceiling, 50),
+    "intervals": (accuracy.intervals, 25),
+    "objectives": (accuracy.objectives, 20),
+    "derived": (accuracy.derived_columns, 35),
+    "cluster": (cluster.on_workers, 35),
 }
+# A slow section may eat into the time of those that follow, but leaves them this share of it.
+RESERVED = 0.7
 
 
-def parse() -> tuple[list[str], Plan]:
+def parse() -> tuple[list[str], Plan, float]:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
     add("--tables", type=Path, metavar="FOLDER", help="Parquet tables with a column 'target'")
-    add("--drifting", nargs="+", default=[], metavar="NAME", help="the tables that are streams")
     add("--threads", type=int, default=2, help="for every library (default: 2)")
+    add("--minutes", type=float, default=12, help="the most that the run takes (default: 12)")
     add("--out", type=Path, default=Path("build/benchmarks"), help="(default: %(default)s)")
-    add("--smoke", dest="sizes", action="store_const", const=SMOKE, help="tiny sizes, as a test")
-    add("--full", dest="sizes", action="store_const", const=FULL, help="whole tables; slow")
+    add("--smoke", action="store_true", help="tiny sizes, to see that everything runs")
     given = parser.parse_args()
-
     if unknown := set(given.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)!r}")
-    tables = read_folder(given.tables) if given.tables else {}
-    if given.tables and not tables:
+    if given.tables and not any(given.tables.glob("*.parquet")):
         parser.error(f"{given.tables} holds no Parquet table")
-    if unknown := set(given.drifting) - set(tables):
-        parser.error(f"--tables has no table {min(unknown)!r}")
-    drifting = [tables.pop(name) for name in given.drifting]
-    plan = Plan(given.sizes or USUAL, list(tables.values()), drifting, given.threads, given.out)
-    return given.sections or list(SECTIONS), plan
+    plan = Plan(given.tables, given.threads, given.out, given.smoke)
+    return given.sections or list(SECTIONS), plan, 60 * given.minutes
 
 
 def main() -> None:
-    sections, plan = parse()
-    threadpool_limits(plan.threads)  # HistGradientBoosting has no n_jobs
-    page = report.Page(plan.out)
-    page.fill("machine", [report.machine(plan.threads)])
-    for name in sections:
-        start = time.perf_counter()
-        page.fill(name, SECTIONS[name](plan))
-        print(f"({name} took {time.perf_counter() - start:.0f} s)\n", flush=True)
+    names, plan, seconds = parse()
+    end, page, incomplete = time.monotonic() + 0.98 * seconds, report.Page(plan.out), []
+    # A server that has made the imports starts a section at once. Windows can only spawn.
+    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
+    multiprocessing.set_start_method("forkserver" if can_fork else "spawn")
+    multiprocessing.set_forkserver_preload([SECTIONS[name][0].__module__ for name in names])
+    page.fill("machine", report.machine(plan.threads))
+    for place, name in enumerate(names):
+        start, usual = time.monotonic(), [SECTIONS[later][1] for later in names[place:]]
+        reserved = RESERVED * (end - start) * sum(usual[1:]) / sum(usual)
+        rows, problem = measure(SECTIONS[name][0], plan, end - reserved)
+        note = [f"This section is incomplete, as {problem}."] if problem else []
+        page.fill(name, "\n\n".join(report.tables(rows) + note))
+        print(f"({name} took {time.monotonic() - start:.0f} s)\n", flush=True)
+        incomplete += [name] * len(note)
     print(f"Wrote {page.path}")
+    if incomplete:
+        raise SystemExit(f"Incomplete, and to be run again by name: {' '.join(incomplete)}")
 
 
 if __name__ == "__main__":

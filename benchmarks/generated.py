@@ -62,3 +62,12 @@ def drifting(n_rows: int) -> Task:
     angle = np.linspace(0, 2 * np.pi, n_rows) + np.pi * (np.arange(n_rows) > n_rows // 2)
     log_odds = 4 * (np.cos(angle) * X[:, 0] + np.sin(angle) * X[:, 1]) + X[:, 2] * X[:, 3]
     return Task("turning", X, _drawn(log_odds, rng), 2)
+
+
+def seasons(n_rows: int) -> Task:
+    """Hourly demand with its time stamp: a daily and a weekly rhythm on a rising trend."""
+    rng, hour = np.random.default_rng(0), np.arange(n_rows)
+    warmth = np.sin(hour / 1400) + rng.normal(0, 0.3, n_rows)
+    X = pd.DataFrame({"time": hour, "hour": hour % 24, "day": hour // 24 % 7, "warmth": warmth})
+    rhythm = 2 + np.sin(hour * np.pi / 12) * (X["day"].to_numpy() < 5) + np.square(warmth)
+    return Task("seasons", X, rhythm * (1 + hour / n_rows) + rng.normal(0, 0.3, n_rows))

@@ -1,54 +1,77 @@
-"""What one run measures on: its tables, and how much of them."""
+"""What one run measures on, and its clock."""
 
-import sys
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks import generated
-from benchmarks.tasks import Task
+from benchmarks.tasks import Task, read
 
-
-@dataclass(frozen=True)
-class Sizes:
-    table_rows: int  # taken from a table for accuracy, one pass and update
-    table_cells: int  # the same, which shortens very wide tables
-    forest_rows: int  # in the forests' speed contest
-    boosting_rows: int  # in boosting's, and for scaling and memory
-    stream_rows: int  # taken from the start of a drifting stream
-    catboost_width: int  # columns times outputs, past which its defaults take many minutes
-    tree_share: float = 1.0  # of the stated numbers of trees
-    seconds: float = 1.0  # for which a timing is repeated
-
-
-ALL = sys.maxsize
-USUAL = Sizes(20_000, 2_000_000, 100_000, 1_000_000, 12_000, 2000)
-FULL = replace(USUAL, table_rows=ALL, table_cells=ALL, stream_rows=ALL, catboost_width=ALL)
-SMOKE = Sizes(1500, 300_000, 1500, 3000, 300, 100, tree_share=0.05, seconds=0.0)
+# The public tables by their use. A table of any other name is an everyday one.
+GROUPS = {
+    "everyday": "adult amazon_access ames bank_marketing california_housing concrete diamonds "
+    "higgs_7k hitters house_sales magic oj pima polish_bankruptcy sacramento vehicle_fraud",
+    "long": "flights covertype_93k diamonds",
+    "classes": "letter covertype_93k mnist_5k",
+    "drifting": "electricity noaa_weather insects_gradual",
+    "dated": "metro_traffic bike_sharing",
+    "unused": "motor_claims rialto sms_spam vic_elec",
+}
+# What stands in for a group of which the folder has no table.
+GENERATED = {
+    "everyday": [generated.dense, generated.mixed],
+    "long": [generated.mixed, generated.clusters],
+    "classes": [generated.clusters],
+    "drifting": [generated.drifting],
+    "dated": [generated.seasons],
+}
+MOST_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
 class Plan:
-    sizes: Sizes
-    given_tables: list[Task]
-    given_streams: list[Task]
+    folder: Path | None
     threads: int
     out: Path
+    is_smoke: bool
+
+    def rows(self, stated: int) -> int:
+        return min(stated, 600) if self.is_smoke else stated
 
     def trees(self, stated: int) -> int:
-        return max(2, round(stated * self.sizes.tree_share))
+        return 2 if self.is_smoke else stated
 
-    def samples(self, tables: list[Task]) -> list[Task]:
-        """A random sample of each table or, if there is none, generated ones."""
-        rows, cells = self.sizes.table_rows, self.sizes.table_cells
-        if not tables:
-            n_rows = min(rows, 100_000)
-            return [generated.dense(n_rows), generated.mixed(n_rows), generated.clusters(n_rows)]
-        return [table.shuffled()[: min(rows, cells // table.X.shape[1])] for table in tables]
+    @property
+    def defaults(self) -> dict[str, int]:
+        """The parameters of a model that is said to be at its defaults."""
+        return {"n_estimators": 2} if self.is_smoke else {}
 
-    def longest(self, count: int) -> list[Task]:
-        return sorted(self.given_tables, key=len, reverse=True)[:count]
+    def tables(self, group: str, n_rows: int) -> Iterator[Task]:
+        """At most so many rows of each: a random sample or, of a stream, the first."""
+        n_rows, names = self.rows(n_rows), GROUPS[group].split()
+        paths = {path.stem: path for path in self.folder.glob("*.parquet")} if self.folder else {}
+        if group == "everyday":
+            names += sorted(set(paths) - set(" ".join(GROUPS.values()).split()))
+        if not (names := [name for name in names if name in paths]):
+            yield from (make(min(n_rows, 20_000)) for make in GENERATED[group])
+        for name in names[: 1 if self.is_smoke else None]:
+            table = read(paths[name])
+            table = table if group in ("drifting", "dated") else table.shuffled()
+            yield table[: min(n_rows, MOST_CELLS // table.X.shape[1])]
 
-    def streams(self) -> list[Task]:
-        rows = self.sizes.stream_rows
-        streams = self.given_streams or [generated.drifting(min(rows, 50_000))]
-        return [stream[:rows] for stream in streams]
+    def fastest(self, budget: float, call: Callable[..., Any], *arguments: Any) -> float:
+        """The seconds of the quickest call, of as many as begin within `budget` seconds."""
+        end = time.perf_counter() + budget * (not self.is_smoke)
+        best = timed(call, *arguments)[1]
+        while time.perf_counter() < end:
+            best = min(best, timed(call, *arguments)[1])
+        return best
+
+
+def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result of one call, and its seconds."""
+    start = time.perf_counter()
+    result = call(*arguments)
+    return result, time.perf_counter() - start

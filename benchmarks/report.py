@@ -1,99 +1,77 @@
-"""Results as Markdown tables and a chart, and the page that they are written into."""
+"""Results as Markdown tables, and the page that they are written into."""
 
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
+from statistics import geometric_mean, median
+from typing import NamedTuple
 
-import numpy as np
-from matplotlib.figure import Figure
-from scipy.stats import gmean
-
-from benchmarks.models import OURS
-
-TEMPLATE = Path(__file__).parents[1] / "docs" / "performance.md"
-LIBRARIES = [OURS, "scikit-learn", "scikit-learn-intelex", "ydf", "lightgbm", "xgboost"]
-LIBRARIES += ["xgboost-cpu", "catboost", "river", "dask", "numpy"]
+OURS = "skforest"
+DOCS = Path(__file__).parents[1] / "docs"
+LIBRARIES = "scikit-learn scikit-learn-intelex ydf lightgbm xgboost xgboost-cpu catboost"
+LIBRARIES += " chimeraboost hessboost river dask numpy"
 
 
-@dataclass
-class Table:
-    """Figures by row and column. With `mean`, a last row gives that of the first column."""
-
-    caption: str
-    mean: bool = False
-    rows: dict[str, dict[str, float]] = field(default_factory=dict)
-
-    def add(self, label: str, figures: dict[str, float]) -> None:
-        self.rows[label] = figures
-        print(".", end="", flush=True)
-
-    def first_column(self) -> dict[str, float]:
-        return {label: next(iter(row.values())) for label, row in self.rows.items()}
-
-    def __str__(self) -> str:
-        columns = list(dict.fromkeys(name for row in self.rows.values() for name in row))
-        rows = dict(self.rows)
-        if self.mean and len(rows) > 1:
-            rows["Geometric mean"] = {columns[0]: gmean(list(self.first_column().values()))}
-        lines = [["", *columns], ["---", *["---:"] * len(columns)]]
-        for label, row in rows.items():
-            lines.append([label, *(_rounded(row[name]) if name in row else "" for name in columns)])
-        return f"{self.caption}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+class Ratio(float):
+    """A column of these ends with its geometric mean and its median."""
 
 
-def _rounded(figure: float) -> str:
-    return f"{figure:,.0f}" if 100 <= abs(figure) < 1e7 else f"{figure:#.3g}"
+class Row(NamedTuple):
+    caption: str  # of the table that it goes into
+    label: str
+    cells: Mapping[str, float | str]
 
 
-def _compared(
-    name: str, figures: dict[str, float], ratio: Callable[..., float]
-) -> dict[str, float]:
-    peers = [figure for library, figure in figures.items() if library != OURS]
-    return {name: ratio(figures[OURS], peers) if peers else np.nan} | figures
+def best_peer(figures: Mapping[str, float]) -> tuple[str, float]:
+    """The name and figure of the lowest that is not ours."""
+    name = min(set(figures) - {OURS}, key=figures.__getitem__)
+    return name, figures[name]
 
 
-def with_speed_up(times: dict[str, float]) -> dict[str, float]:
-    """The times, led by the fastest peer's over ours."""
-    return _compared("Speed-up", times, lambda ours, peers: min(peers) / ours)
+def speed_up(times: Mapping[str, float]) -> dict[str, float]:
+    return {"Speed-up": Ratio(best_peer(times)[1] / times[OURS])}
 
 
-def with_ratio(costs: dict[str, float]) -> dict[str, float]:
-    """The costs, led by ours over the best peer's."""
-    return _compared("Ratio to best", costs, lambda ours, peers: ours / min(peers))
+def tables(rows: list[Row]) -> list[str]:
+    captions = dict.fromkeys(row.caption for row in rows)
+    return [_table([row for row in rows if row.caption == caption]) for caption in captions]
+
+
+def _table(rows: list[Row]) -> str:
+    cells = {row.label: row.cells for row in rows}
+    names = list(dict.fromkeys(name for row in rows for name in row.cells))
+    columns = {name: [row.cells[name] for row in rows if name in row.cells] for name in names}
+    ratios = {name: found for name, found in columns.items() if isinstance(found[0], Ratio)}
+    if ratios and len(rows) > 2:
+        for label, middle in [("**Geometric mean**", geometric_mean), ("**Median**", median)]:
+            cells[label] = {name: middle(found) for name, found in ratios.items()}
+    lines = [["", *names], ["---", *["---:"] * len(names)]]
+    lines += [[label, *(_text(row.get(n, "")) for n in names)] for label, row in cells.items()]
+    return f"{rows[0].caption}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _text(cell: float | str) -> str:
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:,.0f}" if 99.95 <= abs(cell) < 1e7 else f"{cell:#.3g}"
+
+
+def versions() -> dict[str, str]:
+    installed = {p.name.lower().replace("_", "-"): p.version for p in metadata.distributions()}
+    return {name: installed[name] for name in LIBRARIES.split() if name in installed}
 
 
 def machine(threads: int) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    installed = {package.name.replace("_", "-"): package for package in metadata.distributions()}
-    versions = [f"{name} {installed[name].version}" for name in LIBRARIES if name in installed]
+    libraries = ", ".join(f"{name} {version}" for name, version in versions().items())
     return (
         f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, {threads} threads. "
-        f"{platform.system()}, Python {platform.python_version()}, {', '.join(versions)}."
+        f"{platform.system()}, Python {platform.python_version()}, {libraries}."
     )
-
-
-def chart(panels: dict[str, dict[str, float]], out: Path) -> str:
-    """Draw a bar for each speed-up, and return the Markdown that shows them."""
-    n_bars = max(map(len, panels.values()))
-    figure = Figure((10, 1.3 + 0.3 * n_bars), layout="constrained")
-    all_axes = figure.subplots(1, len(panels), sharey=True)
-    for axes, (title, speed_ups) in zip(all_axes, panels.items(), strict=True):
-        values = np.nan_to_num(list(speed_ups.values()))
-        colours = np.where(values >= 1, "tab:green", "tab:red")
-        bars = axes.barh(list(speed_ups), values, color=colours)
-        axes.bar_label(bars, fmt="%.1fx", padding=2)
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=title, xlim=(0, 1.25 * max(1, *values)), ylim=(n_bars - 0.5, -0.5))
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("Speed-up over the fastest peer on each table", fontsize="medium")
-    (out / "images").mkdir(exist_ok=True)
-    figure.savefig(out / "images" / "speed.png", dpi=110)
-    return "![Speed-up over the fastest peer](images/speed.png)"
 
 
 class Page:
@@ -103,14 +81,13 @@ class Page:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / TEMPLATE.name
+        self.path = folder / "performance.md"
         if not self.path.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            self._write(TEMPLATE, r"[\w-]+", "Not measured.")
+            self._write(DOCS / self.path.name, r"[\w-]+", "Not measured.")
 
-    def fill(self, section: str, results: Iterable[object]) -> None:
-        text = "\n\n".join(map(str, results))
-        print(f"\n{text}\n")
+    def fill(self, section: str, text: str) -> None:
+        print(f"{text}\n")
         self._write(self.path, section, text)
 
     def _write(self, source: Path, section: str, text: str) -> None:

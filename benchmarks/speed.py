@@ -1,80 +1,109 @@
-"""The time to fit, to predict and to explain, with every library given the same work."""
+"""The time to fit, to predict and to explain, and what weights, classes and threads do to it."""
 
+import multiprocessing
+import time
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 from typing import Any
 
+import numpy as np
+
 from benchmarks import generated, models
-from benchmarks.plan import Plan
-from benchmarks.report import Table, chart, with_ratio, with_speed_up
+from benchmarks.plan import Plan, timed
+from benchmarks.report import OURS, Ratio, Row, best_peer, speed_up
 from benchmarks.tasks import Task
-from benchmarks.timing import fastest
 
 FOREST_TREES = 30
-ROUNDS = 100
-BATCH_ROWS = 50_000
-EXPLAINED_ROWS = 2000
+MANY_CORES = 32
 
 
-def _tasks(plan: Plan, n_rows: int, n_sparse_rows: int) -> list[Task]:
-    tables = [table.shuffled()[:n_rows] for table in plan.longest(3)]
-    tables = tables or [generated.mixed(n_rows // 5), generated.clusters(n_rows // 10)]
-    return [generated.dense(n_rows), *tables, generated.words(n_sparse_rows)]
+def _tasks(plan: Plan, n_dense: int, n_rows: int, n_sparse: int) -> Iterator[Task]:
+    yield generated.dense(plan.rows(n_dense))
+    yield from plan.tables("long", n_rows)
+    yield generated.words(plan.rows(n_sparse))
 
 
-def _contests(plan: Plan, family: str) -> Iterator[tuple[Task, dict[str, Any]]]:
-    if family == "forest":
-        for task in _tasks(plan, plan.sizes.forest_rows, plan.sizes.forest_rows // 5):
-            yield task.as_numbers(), models.forests(task, plan.threads, plan.trees(FOREST_TREES))
-    else:
-        for task in _tasks(plan, plan.sizes.boosting_rows, plan.sizes.boosting_rows // 10):
-            yield task, models.equal_boosters(task, plan.threads, plan.trees(ROUNDS))
+def forests(plan: Plan) -> Iterator[Row]:
+    for task in map(Task.as_numbers, _tasks(plan, 100_000, 50_000, 10_000)):
+        yield from _contest(plan, task, models.forests(task, plan, FOREST_TREES))
 
 
-def _measure(model: Any, task: Task, budget: float) -> tuple[float, float, float, float]:
+def boosting(plan: Plan) -> Iterator[Row]:
+    for task in _tasks(plan, 500_000, 200_000, 30_000):
+        yield from _contest(plan, task, models.equal_boosters(task, plan))
+
+
+def _contest(plan: Plan, task: Task, entrants: dict[str, Any]) -> Iterator[Row]:
     train, test = task.split()
-    batch = test[:BATCH_ROWS]
-    return (
-        fastest(budget, train.fit, model),
-        fastest(budget / 2, batch.predict, model) * 1e6 / len(batch),
-        fastest(budget / 5, test[:1].predict, model) * 1e6,
-        test.loss(model),
-    )
+    times = {name: plan.fastest(0.5, train.fit, model) for name, model in entrants.items()}
+    losses = {name: test.loss(model) for name, model in entrants.items()}
+    loss = Ratio(losses.pop(OURS) / median(losses.values()))
+    yield Row("Seconds to fit.", task.label, speed_up(times) | {"Loss": loss} | times)
+
+    if "LightGBM" in entrants and isinstance(task.X, np.ndarray):
+        entrants = entrants | models.in_onedal(entrants["LightGBM"])
+    cells: dict[str, float | str] = {}
+    for kind, rows, budget in [("Batch", test[:20_000], 0.1), ("One row", test[:1], 0.05)]:
+        times = {name: plan.fastest(budget, rows.predict, m) for name, m in entrants.items()}
+        peer, seconds = best_peer(times)
+        cells[f"{kind}: µs"] = 1e6 * times[OURS] / len(rows)
+        cells |= {f"{kind}: speed-up": Ratio(seconds / times[OURS]), f"{kind}: over": peer}
+    yield Row("Predicting: µs a row, and the speed-up over the fastest peer.", task.label, cells)
 
 
-def fit_and_predict(plan: Plan) -> list[object]:
-    results: list[object] = []
-    panels: dict[str, dict[str, float]] = {"fit": {}, "predict, batch": {}, "predict, one row": {}}
-    for family in models.FAMILIES:
-        captions = ["seconds to fit", "µs a row to predict a batch", "µs to predict one row"]
-        *times, losses = tables = [
-            Table(f"{family.capitalize()}: {caption}.", mean=True)
-            for caption in [*captions, "held-out loss of those models"]
-        ]
-        for task, entrants in _contests(plan, family):
-            measured = [_measure(model, task, plan.sizes.seconds) for model in entrants.values()]
-            for table, figures in zip(tables, zip(*measured, strict=True), strict=True):
-                compared = with_ratio if table is losses else with_speed_up
-                table.add(task.label, compared(dict(zip(entrants, figures, strict=True))))
-        for panel, table in zip(panels.values(), times, strict=True):
-            panel |= {f"{family}: {label}": x for label, x in table.first_column().items()}
-        results += tables
-    return [chart(panels, plan.out), *results]
-
-
-def contributions(plan: Plan) -> list[Table]:
-    table = Table("µs a row for exact TreeSHAP.", mean=True)
-    for task in plan.samples(plan.longest(3)):
+def many_classes(plan: Plan) -> Iterator[Row]:
+    for task in plan.tables("classes", 20_000):
         train, test = task.split()
-        rows = test[:EXPLAINED_ROWS]
-        boosters = models.equal_boosters(task, plan.threads, plan.trees(ROUNDS))
-        explainers = {models.OURS: train.fit(boosters[models.OURS]).predict_contributions}
-        if "LightGBM" in boosters:
-            lightgbm = train.fit(boosters["LightGBM"])
-            explainers["LightGBM"] = partial(lightgbm.predict, pred_contrib=True)
-        times = {
-            name: fastest(plan.sizes.seconds, explain, rows.X) * 1e6 / len(rows)
-            for name, explain in explainers.items()
+        pair = models.ours("Boosting", task, plan), models.lightgbm(task, plan)
+        ours, theirs = (timed(train.fit, model)[1] for model in pair)
+        cells = {"Classes": str(task.n_classes), "Seconds": ours, "Time": Ratio(ours / theirs)}
+        cells["Loss"] = Ratio(test.loss(pair[0]) / test.loss(pair[1]))
+        yield Row("Boosting at the defaults: time and loss over LightGBM's.", task.label, cells)
+
+
+def _keep_busy(seconds: float) -> None:
+    while time.process_time() < seconds:
+        pass
+
+
+def threads(plan: Plan) -> Iterator[Row]:
+    large, small = generated.dense(plan.rows(400_000)), generated.mixed(plan.rows(50_000))
+    weights = np.random.default_rng(0).random(len(large))
+    entrants = {
+        "Forest": models.ours("Forest", large, plan, n_estimators=8),
+        "Boosting": models.equal_boosters(large, plan)[OURS],
+    }
+    for family, model in entrants.items():
+        together = plan.fastest(2, large.fit, model)
+        weighted = plan.fastest(2, model.fit, large.X, large.y, weights)
+        alone = plan.fastest(2, large.fit, model.set_params(n_jobs=1))
+        # Amdahl's law, solved for the share. All that keeps threads from scaling counts as serial.
+        serial = max(0, plan.threads * together / alone - 1) / max(1, plan.threads - 1)
+        cells = {"1 thread": alone, f"{plan.threads} threads": together, "With weights": weighted}
+        cells["Serial share"] = serial
+        cells[f"Speed-up that it allows on {MANY_CORES}"] = 1 / (serial + (1 - serial) / MANY_CORES)
+        yield Row(f"Seconds to fit {large.label}.", family, cells)
+
+    for _ in range(plan.threads):
+        multiprocessing.Process(target=_keep_busy, args=(60,), daemon=True).start()
+    for family, n_trees in [("Forest", FOREST_TREES), ("Boosting", 200)]:
+        new = partial(models.ours, family, small, plan, n_estimators=n_trees)
+        alone, together = (
+            sum(timed(small.fit, new(n_jobs=n_jobs))[1] for _ in range(3)) / 3
+            for n_jobs in (1, plan.threads)
+        )
+        cells = {"1 thread": alone, f"{plan.threads} threads": together, "Ratio": together / alone}
+        yield Row(f"Mean seconds to fit {small.label}, on crowded cores.", family, cells)
+
+
+def contributions(plan: Plan) -> Iterator[Row]:
+    for task in plan.tables("long", 20_000):
+        (train, test), boosters = task.split(), models.equal_boosters(task, plan)
+        explainers = {
+            OURS: train.fit(boosters[OURS]).predict_contributions,
+            "LightGBM": partial(train.fit(boosters["LightGBM"]).predict, pred_contrib=True),
         }
-        table.add(task.label, with_speed_up(times))
-    return [table]
+        rows = test[:300]
+        times = {n: 1e6 * plan.fastest(0.2, f, rows.X) / len(rows) for n, f in explainers.items()}
+        yield Row("µs a row for exact TreeSHAP.", task.label, speed_up(times) | times)

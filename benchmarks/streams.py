@@ -1,129 +1,135 @@
-"""partial_fit: what one pass learns, how it follows drift, and how fast it goes."""
+"""partial_fit: what it learns from one pass, late labels and daily rows, and how long it takes."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from benchmarks import models
-from benchmarks.plan import Plan
-from benchmarks.report import Table, with_ratio, with_speed_up
+from benchmarks.plan import Plan, timed
+from benchmarks.report import OURS, Ratio, Row
 from benchmarks.tasks import Task
-from benchmarks.timing import timed
 
-TREES = {"forest": 50, "boosting": 200}
+TREES = {"Forest": 30, "Boosting": 200}
+CHUNK, DELAY, REFIT_EVERY, WINDOW = 100, 1000, 500, 5000
+N_PERIODS, UPDATES_PER_PERIOD = 6, 10
 RIVER_TREES = 10
-ROWS_BETWEEN_PREDICTIONS = 1000
-DRIFT_CHUNK = 50
-RIVER_TIMED_ROWS = 3000
 
 
 def _stream(model: Any, task: Task, chunk: int) -> Any:
-    """One pass. The model is used along the way, so it can put off no work."""
-    for stretch in task.chunks(max(chunk, ROWS_BETWEEN_PREDICTIONS)):
+    """One pass. The model predicts after every thousand rows, so it can put off no work."""
+    for stretch in task.chunks(max(chunk, 1000)):
         for rows in stretch.chunks(chunk):
             rows.partial_fit(model)
         stretch[:1].predict(model)
     return model
 
 
-def _cases(plan: Plan) -> Iterator[tuple[str, Callable[..., Any], Task, Task]]:
-    """A label, a maker of models, and the rows to learn and to score."""
-    for family, n_trees in TREES.items():
-        for task in plan.samples(plan.longest(4)):
-            new = partial(models.ours, family, task, plan.threads, n_estimators=plan.trees(n_trees))
-            yield f"{family}: {task.label}", new, *task.split()
-
-
-def one_pass(plan: Plan) -> list[Table]:
-    whole = Table("The stream fits the store: loss and time, over those of `fit`.", mean=True)
-    sampled = Table("The store holds a tenth of the stream: held-out loss.")
-    for label, new, train, test in _cases(plan):
-        tenth = train[: len(train) // 10]
-        on_tenth = test.loss(tenth.fit(new()))
-        fitted, fit_seconds = timed(train.fit, new())
-        streamed, seconds = timed(_stream, new(replay_size=len(train)), train, 1000)
-        on_all = test.loss(fitted)
-        whole.add(label, {"Loss": test.loss(streamed) / on_all, "Time": seconds / fit_seconds})
-
-        loss = test.loss(_stream(new(replay_size=len(tenth)), train, 500))
-        figures = {"`fit` on a tenth": on_tenth, "Stream": loss, "`fit` on all": on_all}
-        sampled.add(label, _with_share_closed(figures))
-    return [whole, sampled]
-
-
-def update(plan: Plan) -> list[Table]:
-    table = Table("`fit` on half the rows, then the rest in 30 calls: held-out loss.")
-    for label, new, train, test in _cases(plan):
-        half = len(train) // 2
-        model = train[:half].fit(new())
-        figures = {"`fit` on half": test.loss(model)}
-        figures["Updated"] = test.loss(_stream(model, train[half:], half // 30 + 1))
-        figures["`fit` on all"] = test.loss(train.fit(new()))
-        table.add(label, _with_share_closed(figures))
-    return [table]
-
-
-def _with_share_closed(losses: dict[str, float]) -> dict[str, float]:
-    """Three losses, led by how far the second lies on the way from the first to the third."""
-    start, reached, goal = losses.values()
-    return {"Gap closed": (start - reached) / (start - goal) if start > goal else np.nan} | losses
-
-
-class River:
-    """One of river's models behind scikit-learn's methods, for arrays of numbers."""
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-
-    def partial_fit(self, X: np.ndarray, y: np.ndarray, classes: Any = None) -> None:
-        for row, target in zip(X.tolist(), y.tolist(), strict=True):
-            self.model.learn_one(dict(enumerate(row)), target)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return np.array([self.model.predict_one(dict(enumerate(row))) for row in X.tolist()])
-
-
-def drift(plan: Plan) -> list[Table]:
-    table = Table("Share of rows misclassified; for regression, mean squared error.", mean=True)
-    for task in plan.streams():
-        errors = {}
+def _cases(plan: Plan, group: str, n_rows: int) -> Iterator[tuple[str, Task, Callable[..., Any]]]:
+    """A family, a table, and a maker of models."""
+    for task in plan.tables(group, n_rows):
         for family, n_trees in TREES.items():
-            options = {"n_estimators": plan.trees(n_trees), "half_life": "auto"}
-            model = models.ours(family, task, plan.threads, **options)
-            errors[family] = _test_then_train(model, task)
-        figures = {models.OURS: errors["forest"]}
-        if (
-            peer := models.river_forests(task, plan.trees(RIVER_TREES)).get("river ARF")
-        ) is not None:
-            figures["river ARF"] = _test_then_train(River(peer), task.as_numbers())
-        table.add(task.label, with_ratio(figures) | {"skforest boosting": errors["boosting"]})
-    return [table]
+            yield family, task, partial(models.ours, family, task, plan, n_estimators=n_trees)
 
 
-def _test_then_train(model: Any, task: Task) -> float:
-    task[:DRIFT_CHUNK].partial_fit(model)
+def one_pass(plan: Plan) -> Iterator[Row]:
+    for family, task, new in _cases(plan, "long", 20_000):
+        train, test = task.split()
+        half, tenth = len(train) // 2, len(train) // 10
+        fitted, fit_seconds = timed(train.fit, new())
+        streamed, seconds = timed(_stream, new(), train, 1000)
+        others = {
+            "Store of a tenth": _stream(new(replay_size=tenth), train, 500),
+            "`fit` on a tenth": train[:tenth].fit(new()),
+            "`fit` on half": (begun := train[:half].fit(new())),
+            "Then updated": _stream(copy.deepcopy(begun), train[half:], 500),
+        }
+        on_all = test.loss(fitted)
+        cells = {"Stream": test.loss(streamed) / on_all, "Its time": seconds / fit_seconds}
+        cells |= {name: test.loss(model) / on_all for name, model in others.items()}
+        cells = {name: Ratio(figure) for name, figure in cells.items()}
+        yield Row(f"{family}: loss and time, over those of `fit` on all.", task.label, cells)
+
+
+def _served(task: Task, delay: int, learn: Callable[[int], Any]) -> float:
+    """The mean loss on each chunk. `learn(n)` gives the model that knows the first n labels."""
+    losses = []
+    for n in range(CHUNK, len(task) - delay, CHUNK):
+        losses.append(task[n + delay : n + delay + CHUNK].loss(learn(n)))
+    return float(np.mean(losses[len(losses) // 10 :]))
+
+
+def _next_chunk(task: Task, model: Any, n: int) -> Any:
+    return task[n - CHUNK : n].partial_fit(model)
+
+
+def _refitted(task: Task, model: Any, n: int) -> Any:
+    return task[max(0, n - WINDOW) : n].fit(model) if n % REFIT_EVERY == CHUNK else model
+
+
+def late_labels(plan: Plan) -> Iterator[Row]:
+    delay = CHUNK if plan.is_smoke else DELAY
+    for task in plan.tables("drifting", 8000):
+        peer, cells = (
+            _served(task, delay, partial(_refitted, task, models.lightgbm(task, plan))),
+            {},
+        )
+        for family, n_trees in TREES.items():
+            for name, half_life in [(family, None), (f"{family}, forgetting", "auto")]:
+                options = {"n_estimators": n_trees, "half_life": half_life, "label_delay": delay}
+                model = models.ours(family, task, plan, **options)
+                cells[name] = Ratio(_served(task, delay, partial(_next_chunk, task, model)) / peer)
+        yield Row("Loss over that of LightGBM's refits.", task.label, cells)
+
+
+def daily_updates(plan: Plan) -> Iterator[Row]:
+    for family, task, new in _cases(plan, "dated", 18_000):
+        half, losses = len(task) // 2, []
+        stale, size = task[:half].fit(new()), half // N_PERIODS + 1
+        updated = copy.deepcopy(stale)
+        for start in range(half, len(task), size):
+            period, refitted = task[start : start + size], task[:start].fit(new())
+            losses.append([period.loss(model) for model in (refitted, updated, stale)])
+            _stream(updated, period, size // UPDATES_PER_PERIOD + 1)
+        best, *others = np.mean(losses, axis=0)
+        cells = dict(zip(["Updated", "Left as it was"], others / best, strict=True))
+        yield Row("Loss over that of fitting afresh.", f"{family}: {task.label}", cells)
+
+
+def latency(plan: Plan) -> Iterator[Row]:
+    task = next(plan.tables("long", 30_000))
+    for family in models.FAMILIES:
+        model = models.ours(family, task, plan)
+        times = 1000 * np.array([timed(_stream, model, c, CHUNK)[1] for c in task.chunks(CHUNK)])
+        cells = {"Median": np.median(times), "Mean": times.mean(), "Slowest": times.max()}
+        yield Row(f"Milliseconds for a call of {CHUNK} rows of {task.label}.", family, cells)
+
+
+def _error_rate(model: Any, task: Task) -> float:
     errors = []
-    for rows in task[DRIFT_CHUNK:].chunks(DRIFT_CHUNK):
-        predicted = model.predict(rows.X)
-        errors.append(predicted != rows.y if task.n_classes else np.square(predicted - rows.y))
+    for number, rows in enumerate(task.chunks(50)):
+        if number:
+            errors.append(model.predict(rows.X) != rows.y)
         rows.partial_fit(model)
     return float(np.concatenate(errors).mean())
 
 
-def rate(plan: Plan) -> list[Table]:
-    chunked = Table("µs to learn a row, in chunks of 1,000.", mean=True)
-    single = Table("µs to learn a row, one row a call.", mean=True)
+def beside_river(plan: Plan) -> Iterator[Row]:
     n_trees = plan.trees(RIVER_TREES)
-    for task in map(Task.as_numbers, plan.streams()):
-        head = task[:RIVER_TIMED_ROWS]
-        peers = {
-            name: timed(head.partial_fit, River(peer))[1] * 1e6 / len(head)
-            for name, peer in models.river_forests(task, n_trees).items()
+    for task in map(Task.as_numbers, plan.tables("drifting", 8000) if find_spec("river") else ()):
+        new, head = partial(models.ours, "Forest", task, plan, n_estimators=n_trees), task[:2000]
+        errors = {OURS: new(half_life="auto"), "river ARF": models.River("ARF", task, n_trees)}
+        cells = {name: _error_rate(model, task) for name, model in errors.items()}
+        yield Row("The share of rows misclassified.", task.label, cells)
+
+        times = {
+            "Chunks of 1,000": timed(_stream, new(), head, 1000)[1],
+            "One row a call": timed(_stream, new(), head, 1)[1],
         }
-        for table, chunk in [(chunked, 1000), (single, 1)]:
-            model = models.ours("forest", task, plan.threads, n_estimators=n_trees)
-            ours = timed(_stream, model, task, chunk)[1] * 1e6 / len(task)
-            table.add(task.label, with_speed_up({models.OURS: ours} | peers))
-    return [chunked, single]
+        for stem in ("ARF", "AMF"):
+            times[f"river {stem}"] = timed(head.partial_fit, models.River(stem, task, n_trees))[1]
+        cells = {name: 1e6 * seconds / len(head) for name, seconds in times.items()}
+        yield Row("µs to learn a row.", head.label, cells)

@@ -39,6 +39,12 @@ class Task:
         cut = int(len(self) * TRAINING_SHARE)
         return self[:cut], self[cut:]
 
+    def folds(self) -> Iterator[tuple["Task", "Task"]]:
+        """Each holds out every fifth row. A small table needs several for a steady figure."""
+        for first in range(1 + (len(self) < 10_000) + 3 * (len(self) < 2000)):
+            held_out = np.arange(first, len(self), 5)
+            yield self[np.delete(np.arange(len(self)), held_out)], self[held_out]
+
     def chunks(self, size: int) -> Iterator["Task"]:
         return (self[start : start + size] for start in range(0, len(self), size))
 
@@ -71,21 +77,15 @@ class Task:
         """Mean squared error, which for a classifier is the Brier score."""
         if not self.n_classes:
             return float(np.mean(np.square(self.predict(model) - self.y)))
-        errors = -np.eye(self.n_classes)[self.y]
-        errors[:, model.classes_] += self.predict(model)  # it may not have seen every class
+        errors, found = -np.eye(self.n_classes)[self.y], self.predict(model)
+        errors[:, getattr(model, "classes_", slice(None))] += found  # it may lack a class
         return float(np.square(errors).sum(axis=1).mean())
 
 
-def read_folder(folder: Path) -> dict[str, Task]:
-    """The tables that have at least two columns beside the target."""
-    tasks = (_read(path) for path in sorted(folder.glob("*.parquet")))
-    return {task.name: task for task in tasks if task.X.shape[1] > 1}
-
-
-def _read(path: Path) -> Task:
+def read(path: Path) -> Task:
     X = pd.read_parquet(path)
     if "target" not in X:
-        raise SystemExit(f"{path} has no column named 'target'.")
+        raise ValueError(f"{path} has no column named 'target'.")
     X = X.dropna(subset="target")
     target = X.pop("target")
     # The peers take only numbers, and categories of text.
