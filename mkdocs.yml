@@ -32,3 +32,4 @@ plugins:
             show_bases: false
             show_root_heading: true
             show_source: false
+            heading_level: 3
