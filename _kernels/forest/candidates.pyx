@@ -107,7 +107,9 @@ cdef inline Py_ssize_t farthest(
     for _look in range(FAR_LOOKS):
         distance = 0
         for k in range(n):
-            distance += fabs(batch.y[sample.rows[at] * n + k] - target[k])
+            distance += fabs(batch.y[sample.rows[at] * n + k] - target[k]) * (
+                1 if batch.scales == NULL else batch.scales[k]
+            )
         best, most = at if distance > most else best, max(distance, most)
         at = at + 1 if at + 1 < sample.n else 0
     return best
@@ -124,7 +126,8 @@ cdef inline Py_ssize_t unlike(
     for _look in range(LOOKS):
         if not same_target(batch, sample.rows[first], sample.rows[second]):
             break
-        second = second + 1 if second + 1 < sample.n else 0
+        second += 1 + sample.n // (LOOKS + 1)  # neighbours may be of one class
+        second -= sample.n * (second >= sample.n)
     return second
 
 
@@ -221,7 +224,8 @@ cdef uint64_t group_levels_by_target(
     cdef double x, y, first = batch.y[pair.i * n], second = batch.y[pair.j * n]
     cdef bint near
     for _look in range(min(sample.n, <Py_ssize_t>GROUPING_ROWS)):
-        at = at + 1 if at + 1 < sample.n else 0
+        at += max(1, sample.n // GROUPING_ROWS)
+        at -= sample.n * (at >= sample.n)
         x, y = cell(&batch.table, sample.rows[at], split.feature), batch.y[sample.rows[at] * n]
         if x == x:
             place = <uint64_t><int64_t>(x - split.threshold)
@@ -320,7 +324,7 @@ def draw_candidates(record, rows, Rules rules, uint64_t seed):
     cdef Slot slot
     cdef Batch batch
     read_slot(record, &rules, &slot)
-    read_batch(rows, None, &batch)
+    read_batch(rows, &batch)
     cdef const int32_t[::1] every = np.arange(len(rows), dtype=np.int32)
     cdef int32_t[::1] shuffled = np.empty(batch.table.n_columns, np.int32)
     cdef double[::1] pairs = np.empty(slot.n_lanes * sizeof(Pair) // sizeof(double))

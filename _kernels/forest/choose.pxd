@@ -2,7 +2,7 @@ from .types cimport Rules, Slot
 
 
 cdef Py_ssize_t choose(
-    const Slot* slot, const Rules* rules, double least, double* gain
+    const Slot* slot, const Rules* rules, const double* scales, double least, double* gain
 ) noexcept nogil
 cdef bint has_waited(const Rules* rules, double n_rows, long long opened) noexcept nogil
 cdef bint has_clear_lead(

@@ -4,6 +4,7 @@ from libc.math cimport log2, sqrt
 
 from .types cimport COUNT, SUMS, WEIGHT, read_slot
 from ..common.cpu cimport vectorised
+from ..common.views cimport first
 
 cdef extern from "forest/count.h" nogil:
     void skf_gains(
@@ -25,12 +26,12 @@ cdef inline bint is_valid(const Slot* slot, Py_ssize_t lane, double least) noexc
 
 
 cdef void squared_gains(
-    const Slot* slot, const Rules* rules, double least, double* gain
+    const Slot* slot, const Rules* rules, const double* scales, double least, double* gain
 ) noexcept nogil:
     """The fall in weighted variance, which for classes is the fall in weighted Gini impurity.
 
-    gain = sum over k of (left_k - w_left * mean_k)^2 * w / (w_left * w_right). This form takes
-    no difference of squares, so a large common offset in the targets does it no harm.
+    gain = sum over k of (scale_k * (left_k - w_left * mean_k))^2 * w / (w_left * w_right). This
+    form takes no difference of squares, so a large common offset in the targets does it no harm.
     """
     cdef const double* weight = slot.left + slot.n_lanes
     cdef Py_ssize_t lane, k
@@ -43,6 +44,7 @@ cdef void squared_gains(
         mean = slot.total[k] / w
         for lane in range(slot.n_lanes):
             excess = slot.left[k * slot.n_lanes + lane] - mean * weight[lane]
+            excess *= 1 if scales == NULL else scales[k - SUMS]
             gain[lane] += excess * excess
     for lane in range(slot.n_lanes):
         if is_valid(slot, lane, least):
@@ -75,7 +77,7 @@ cdef void entropy_gains(
 
 
 cdef Py_ssize_t choose(
-    const Slot* slot, const Rules* rules, double least, double* gain
+    const Slot* slot, const Rules* rules, const double* scales, double least, double* gain
 ) noexcept nogil:
     """The first lane of highest gain with `least` rows on each side, or -1.
 
@@ -85,12 +87,12 @@ cdef Py_ssize_t choose(
     cdef double highest = -1
     if rules.entropy:
         entropy_gains(slot, rules, least, gain)
-    elif vectorised():
+    elif vectorised() and scales == NULL:
         skf_gains(
             slot.total, slot.left, rules.n_values, slot.n_lanes, rules.classifying, least, gain
         )
     else:
-        squared_gains(slot, rules, least, gain)
+        squared_gains(slot, rules, scales, least, gain)
     for lane in range(slot.n_candidates):
         best += (lane - best) * (gain[lane] > highest)
         highest = gain[lane] if gain[lane] > highest else highest
@@ -130,11 +132,11 @@ cdef bint has_clear_lead(
     return gain[best] - second > gain[best] * LEAD_MARGIN / sqrt(slot.total[COUNT])
 
 
-def choose_split(record, Rules rules, double[::1] gain):
+def choose_split(record, Rules rules, double[::1] gain, const double[::1] scales=None):
     """The best lane of a slot's record and whether it is finished; `gain` is OUT, by lane."""
     cdef Slot slot
     read_slot(record, &rules, &slot)
-    cdef Py_ssize_t best = choose(&slot, &rules, rules.min_samples_leaf, &gain[0])
+    cdef Py_ssize_t best = choose(&slot, &rules, first(scales), rules.min_samples_leaf, &gain[0])
     return best, best >= 0 and (
         has_waited(&rules, slot.total[COUNT], slot.opened[0])
         or has_clear_lead(&slot, &rules, &gain[0], best)

@@ -276,7 +276,7 @@ def count_rows(record, rows, const int32_t[::1] chosen, Rules rules):
     cdef Batch batch
     cdef CountBuffers buffers
     read_slot(record, &rules, &slot)
-    read_batch(rows, None, &batch)
+    read_batch(rows, &batch)
     try:
         if allocate_buffers(&buffers, rules.n_values, slot.n_lanes) < 0:
             raise MemoryError

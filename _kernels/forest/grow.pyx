@@ -3,25 +3,29 @@
 For each tree it sends the rows in hand to their leaves, and splits every leaf that is *finished*:
 one that has seen enough rows to trust its best candidate. The rows go on down into the children,
 which may be finished in turn. Leaves that are not get a slot, to count later rows in.
+
+A tree grows in rounds. Its best finished leaves each become a *task*, which plans the splits below
+the leaf; then the plans are written into the tree, in order. A task has its own random stream, so
+it does not matter which thread runs it: threads take whole trees, or tasks if trees are few.
 """
 
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from .candidates cimport (
-    Pair, Sampler, close_candidates, open_candidates, sample_candidates, start_sampler
-)
-from .choose cimport choose, has_clear_lead, has_waited
-from .count cimport CountBuffers, clear_statistics, free_buffers, count, allocate_buffers
-from .leaves cimport TreeStatistics, inherit_statistics, value_to_sums, update_values
-from .route cimport Order, partition, partition_by_sides, route
-from .sample cimport RowSampler, bag, fetch_rows, is_pure, sample_rows
-from .slots cimport SlotRequest, Growth, Pool, allocate, cover_nodes, release, slot_of
+from .candidates cimport close_candidates, open_candidates, sample_candidates
+from .count cimport allocate_buffers, count, free_buffers
+from .finish cimport InHand, Worker, finish_fertile, finish_in_hand, lay_out_worker, start_worker
+from .leaves cimport TreeStatistics, inherit_statistics, update_values, value_to_sums
+from .levels cimport add_levels_of
+from .packed cimport read_copy
+from .route cimport note_places, route
+from .sample cimport bag, fetch_rows
+from .slots cimport Growth, Pool, SlotRequest, allocate, cover_nodes, release, slot_of
 from .types cimport (
-    BLOCK, COUNT, LANES, SAW_MISSING, STRIDE, WEIGHT, Batch, Rules, Sample, Slot, Split, Visit,
-    candidate, lanes_for, read_batch, record_size, sample_of, set_candidate, slot_in,
+    LEFT_ROWS, Arena, Batch, Finished, Rules, Sample, Slot, Visit,
+    lanes_for, part, read_batch, read_scales, sample_of, slot_in,
 )
 from ..common.rng cimport keyed
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, Nodes, Tree, add_level_set, reserve, split_leaf
@@ -31,20 +35,19 @@ import numpy as np
 cdef enum:
     # A leaf this small is grown to the end while its rows are in cache, if leaves are plenty.
     CACHED_ROWS = 1024
-    TINY_ROWS = 4  # in a leaf that gets `n_candidates_tiny`
-    LARGE_FACTOR = 4  # times `split_after_samples`, in one that gets `n_candidates_large`
+    # The most tasks and splits of a round. More keep more threads busy, and less in cache.
+    MOST_TASKS = 1024
+    MOST_PLANNED = 1 << 16
+    # Where leaves are scarce, a round splits one in BEST_SHARE of the finished ones, and spends at
+    # most one in ROOM_SHARE of the budget. Only the first 1 / FREE_SHARE of it goes to any leaf.
+    BEST_SHARE = 4
+    ROOM_SHARE = 16
+    FREE_SHARE = 128
+    SHARED_ROWS = 20_000  # from which a tree repays the waits of threads that share it
     ROWS_PER_LOOK = 1 << 20  # split between two looks at Ctrl-C
 
 cdef extern from "Python.h":
     int PyErr_CheckSignals()  # declared without `except`, so that the error stays set
-
-
-cdef struct Finished:  # a leaf whose split is chosen and whose rows are partitioned
-    double gain
-    Split split
-    int32_t visit
-    int32_t middle
-    int32_t lane
 
 
 cdef struct Job:  # one tree
@@ -57,136 +60,39 @@ cdef struct Job:  # one tree
     uint64_t seed
 
 
-cdef struct Grower:  # one thread's state
-    Batch batch
-    Rules rules
+cdef struct Task:
+    Finished leaf
+    Finished* plan  # the leaves below it that are finished; `visit` counts from its first child
+    Py_ssize_t n_planned
+    bint to_the_end  # or else only its children are planned, and they wait for their turn
+
+
+cdef struct Grower:  # the state of a tree while it grows
+    const Job* job
+    InHand hand
     TreeStatistics stats
-    Order order
-    Sampler sampler
-    RowSampler row_sampler
-    CountBuffers buffers
-    char* record  # the slot of a leaf that is scored on the rows in hand
-    double* gain  # by lane
+    uint64_t seed
     double* bag_weight
     Visit* visits
     Finished* heap  # best first
-    Finished* stack
-    Py_ssize_t n_visits, n_heap, n_stack, n_heap_rows
-    Py_ssize_t unlooked  # rows split since the last look at Ctrl-C
-    bint* interrupted  # shared by the threads
-    bint is_caller  # the thread that Python knows
+    Task* tasks
+    Finished* plans
+    Py_ssize_t n_visits, n_heap, n_heap_rows, n_tasks
+    bint from_nothing
     bint out_of_memory
 
 
-cdef inline Sample in_hand(const Grower* g, const Visit* visit) noexcept nogil:
-    return sample_of(g.order.rows + visit.start, visit.end - visit.start)
+cdef struct Thread:
+    Worker worker
+    Grower grower  # of the tree that it has taken, or of one that the threads share
+    Py_ssize_t unlooked  # rows split since the last look at Ctrl-C
+    bint* interrupted  # shared by the threads
+    bint is_caller  # the thread that Python knows
+    char[64] padding  # so that two threads share no cache line
 
 
-cdef inline Slot scratch(const Grower* g, Py_ssize_t n_candidates) noexcept nogil:
-    return slot_in(g.record, g.rules.n_values, n_candidates)
-
-
-cdef inline Py_ssize_t candidates_for(const Rules* rules, Py_ssize_t n_rows) noexcept nogil:
-    if n_rows == 2:  # whatever parts them is as good as anything else that does
-        return 1
-    if n_rows <= TINY_ROWS:
-        return rules.n_candidates_tiny
-    if n_rows > LARGE_FACTOR * rules.split_after_samples:
-        return rules.n_candidates_large
-    return rules.n_candidates
-
-
-cdef inline void take_candidate(
-    Finished* leaf, const Slot* slot, Py_ssize_t lane, double gain
-) noexcept nogil:
-    """Take a candidate. If it met no missing value, they go the way most rows went."""
-    leaf.split, leaf.lane, leaf.gain = candidate(slot, lane), lane, gain
-    if not leaf.split.flags & SAW_MISSING:
-        leaf.split.flags &= ~MISSING_LEFT
-        leaf.split.flags |= MISSING_LEFT * (2 * slot.left[lane] > slot.total[COUNT])
-
-
-cdef Py_ssize_t try_missing_both_ways(
-    Grower* g, Slot* slot, Split split, Sample sample, double least
-) noexcept nogil:
-    cdef Py_ssize_t lane
-    slot[0] = scratch(g, 2)
-    for lane in range(LANES):
-        set_candidate(slot, lane, split)
-    slot.flags[1] ^= MISSING_LEFT
-    clear_statistics(slot, &g.rules)
-    count(slot, &g.batch, sample, &g.rules, &g.buffers)
-    return choose(slot, &g.rules, least, g.gain)
-
-
-cdef bint finish_on_sample(
-    Grower* g, const Visit* visit, Sample sample, Finished* leaf
-) noexcept nogil:
-    """Choose among fresh candidates, scored on some or all of the rows in hand."""
-    cdef Py_ssize_t best, n_left, n = visit.end - visit.start
-    cdef Slot slot = scratch(g, candidates_for(&g.rules, n))
-    cdef double least = <double>g.rules.min_samples_leaf * sample.n / n
-    if not sample_candidates(&g.sampler, &slot, &g.batch, sample, &g.rules):
-        return False
-    clear_statistics(&slot, &g.rules)
-    count(&slot, &g.batch, sample, &g.rules, &g.buffers)
-    best = choose(&slot, &g.rules, least, g.gain)
-    if best < 0:
-        return False
-    if not has_waited(&g.rules, n, g.stats.pool.clock):
-        if not has_clear_lead(&slot, &g.rules, g.gain, best):
-            return False
-    if slot.flags[best] & SAW_MISSING:
-        best = try_missing_both_ways(g, &slot, candidate(&slot, best), sample, least)
-    take_candidate(leaf, &slot, best, g.gain[best])
-    if sample.rows == g.order.rows + visit.start and n <= min(
-        <Py_ssize_t>BLOCK, g.rules.split_after_samples
-    ):
-        n_left = partition_by_sides(
-            &g.order, visit, g.buffers.sides + best // LANES * STRIDE, best % LANES
-        )
-    else:
-        n_left = partition(&g.order, visit, &g.batch, &leaf.split)
-        leaf.gain *= n / (sample.n if g.batch.unweighted == 0 else slot.total[WEIGHT])
-    leaf.middle = visit.start + n_left
-    return min(n_left, n - n_left) >= g.rules.min_samples_leaf
-
-
-cdef bint finish_in_hand(Grower* g, const Visit* visit, Finished* leaf) noexcept nogil:
-    """Whether a leaf without a slot can be split on its rows in hand alone."""
-    cdef Sample sample, rows = in_hand(g, visit)
-    if rows.n < g.rules.min_samples_split or is_pure(&g.batch, rows):
-        return False
-    if rows.n > g.rules.split_after_samples:
-        sample = sample_rows(&g.row_sampler, &g.batch, rows, g.rules.split_after_samples)
-        if finish_on_sample(g, visit, sample, leaf):
-            return True
-    return finish_on_sample(g, visit, rows, leaf)
-
-
-cdef bint finish_fertile(Grower* g, const Visit* visit, Finished* leaf) noexcept nogil:
-    """Whether a leaf can be split on what its slot has counted and its rows in hand."""
-    cdef Pool* pool = g.stats.pool
-    cdef Slot kept = slot_of(pool, visit.node), slot = scratch(g, g.rules.n_candidates)
-    cdef Sample rows = in_hand(g, visit)
-    cdef double n = kept.total[COUNT] + rows.n
-    cdef Py_ssize_t best
-    if n < g.rules.min_samples_split:
-        return False
-    # On a copy: the rows in hand go on down, and the children inherit the others.
-    memcpy(g.record, kept.opened, pool.record_size)
-    count(&slot, &g.batch, rows, &g.rules, &g.buffers)
-    best = choose(&slot, &g.rules, g.rules.min_samples_leaf, g.gain)
-    if best < 0 or g.gain[best] <= 1e-12 * pool.leaves[visit.node].impurity:
-        if n < max(g.rules.split_after_samples, 4 * g.rules.min_samples_leaf):
-            return False
-        release(pool, visit.node)  # its candidates are of no use
-        return finish_in_hand(g, visit, leaf)
-    if not (has_waited(&g.rules, n, kept.opened[0]) or has_clear_lead(&slot, &g.rules, g.gain, best)):
-        return False
-    take_candidate(leaf, &slot, best, g.gain[best])
-    leaf.middle = visit.start + partition(&g.order, visit, &g.batch, &leaf.split)
-    return True
+cdef inline Sample in_hand(const Grower* g, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+    return sample_of(g.hand.order.rows + start, end - start)
 
 
 cdef void push(Grower* g, const Finished* leaf) noexcept nogil:
@@ -196,14 +102,14 @@ cdef void push(Grower* g, const Finished* leaf) noexcept nogil:
         at = (at - 1) // 2
     g.heap[at] = leaf[0]
     g.n_heap += 1
-    g.n_heap_rows += in_hand(g, g.visits + leaf.visit).n
+    g.n_heap_rows += leaf.end - leaf.start
 
 
 cdef Finished pop(Grower* g) noexcept nogil:
     cdef Finished best = g.heap[0]
     cdef Py_ssize_t at = 0, child = 1
     g.n_heap -= 1
-    g.n_heap_rows -= in_hand(g, g.visits + best.visit).n
+    g.n_heap_rows -= best.end - best.start
     while child < g.n_heap:
         child += g.heap[child + 1].gain > g.heap[child].gain
         if g.heap[child].gain <= g.heap[g.n_heap].gain:
@@ -216,47 +122,100 @@ cdef Finished pop(Grower* g) noexcept nogil:
 
 cdef inline Py_ssize_t room(const Grower* g) noexcept nogil:
     """How many more leaves the tree may have."""
-    return g.rules.max_leaves - (g.stats.nodes.n_nodes + 1) // 2
+    return g.hand.rules.max_leaves - (g.stats.nodes.n_nodes + 1) // 2
 
 
-cdef void consider(Grower* g, Py_ssize_t index, bint depth_first) noexcept nogil:
-    """Queue a visited leaf for growth if it is finished."""
-    cdef const Visit* visit = g.visits + index
-    cdef Finished leaf
-    if visit.start == visit.end or visit.depth >= g.rules.max_depth or room(g) <= 0:
+cdef void list_tasks(Grower* g) noexcept nogil:
+    """Take the best finished leaves from the heap, for one round."""
+    cdef Py_ssize_t n, n_planned = 0, spare = room(g), wanted = min(g.n_heap, spare)
+    cdef bint is_plenty = spare >= g.n_heap_rows // 2 + g.n_heap, to_the_end
+    if not is_plenty and g.hand.rules.max_leaves - spare > g.hand.rules.max_leaves // FREE_SHARE:
+        wanted = min(wanted, 1 + min(g.n_heap // BEST_SHARE, spare // ROOM_SHARE))
+    g.n_tasks = 0
+    while g.n_tasks < min(wanted, <Py_ssize_t>MOST_TASKS) and spare > 0 and not g.out_of_memory:
+        n = g.heap[0].end - g.heap[0].start
+        to_the_end = n <= CACHED_ROWS and spare >= n + g.n_heap_rows // 2 + g.n_heap
+        if n_planned + CACHED_ROWS > MOST_PLANNED:
+            break
+        if n <= CACHED_ROWS and is_plenty and g.n_tasks and not to_the_end:
+            break  # the next round will have the leaves that this one does not use
+        g.tasks[g.n_tasks] = Task(pop(g), g.plans + n_planned, 0, to_the_end)
+        g.n_tasks += 1
+        n_planned += n if to_the_end else min(n, 2)
+        spare -= n if to_the_end else 1
+
+
+cdef inline void plan_children(
+    Worker* w, Task* task, const Finished* parent, int32_t first_visit
+) noexcept nogil:
+    cdef int32_t[3] edges = [parent.start, parent.middle, parent.end]
+    cdef int32_t side, depth = parent.depth + 1
+    cdef Finished child
+    for side in range(2 if depth < w.hand.rules.max_depth else 0):
+        child.start, child.end = edges[side], edges[side + 1]
+        child.visit, child.depth = first_visit + side, depth
+        if child.end - child.start >= w.hand.rules.min_samples_split and finish_in_hand(w, &child):
+            task.plan[task.n_planned] = child
+            task.n_planned += 1
+
+
+cdef void run_task(Thread* thread, Grower* g, Task* task) noexcept nogil:
+    cdef const Finished* leaf = &task.leaf
+    cdef Py_ssize_t i, n_before, n_waiting = 0, n = leaf.end - leaf.start
+    cdef int32_t[CACHED_ROWS] waiting
+    if is_interrupted(thread, n + 256) or room(g) == 1:
         return
-    leaf.visit = index
-    if g.stats.pool.leaves[visit.node].slot:
-        if not finish_fertile(g, visit, &leaf):
+    start_worker(&thread.worker, &g.hand, keyed(g.seed, 1 + leaf.visit))
+    if n <= 2 * g.hand.rules.split_after_samples or task.to_the_end:  # its rows left the cache
+        fetch_rows(&g.hand.batch, in_hand(g, leaf.start, leaf.end))
+    i = -1
+    while True:  # depth first; the children of plan[i] will be the visits from 2 * (i + 1)
+        n_before = task.n_planned
+        plan_children(&thread.worker, task, leaf, 2 * (i + 1))
+        waiting[n_waiting], waiting[n_waiting + 1] = task.n_planned - 1, n_before
+        n_waiting += task.n_planned - n_before
+        if n_waiting == 0 or not task.to_the_end:
             return
-    elif not finish_in_hand(g, visit, &leaf):
-        return
-    if depth_first:
-        g.stack[g.n_stack] = leaf
-        g.n_stack += 1
-    else:
-        push(g, &leaf)
+        n_waiting -= 1
+        i = waiting[n_waiting]
+        leaf = task.plan + i
 
 
-cdef int split(Grower* g, Finished leaf, bint depth_first) noexcept nogil:
-    """Give a finished leaf its children, and consider them; -1 if memory runs out."""
-    cdef Nodes* nodes = g.stats.nodes
+cdef bint is_interrupted(Thread* thread, Py_ssize_t n_rows) noexcept nogil:
+    thread.unlooked += n_rows
+    if thread.unlooked > ROWS_PER_LOOK and thread.is_caller and not thread.interrupted[0]:
+        thread.unlooked = 0
+        with gil:
+            thread.interrupted[0] = PyErr_CheckSignals() < 0
+    return thread.interrupted[0]
+
+
+cdef Py_ssize_t add_levels(Worker* w, Grower* g, const Finished* leaf) noexcept nogil:
+    """Keep the set of a categorical split in the tree, as `add_level_set` does."""
+    cdef const Batch* batch = &g.hand.batch
+    cdef int64_t first = <int64_t>leaf.split.threshold
+    cdef int64_t n_known = batch.table.n_levels[leaf.split.feature] - first
+    cdef uint64_t[2] block = [first >> 6, leaf.split.bits]
+    if leaf.split.flags & LEFT_ROWS:
+        return add_levels_of(
+            &w.levels, g.stats.nodes, batch, in_hand(g, leaf.start, leaf.middle), leaf.split.feature
+        )
+    if n_known < 64:  # levels still to come go right
+        block[1] &= (<uint64_t>1 << n_known) - 1
+    return add_level_set(g.stats.nodes, block, 1)
+
+
+cdef inline int split(Worker* w, Grower* g, const Finished* leaf) noexcept nogil:
+    """Give a finished leaf its children, and visit them; -1 if memory runs out."""
     cdef const Visit* visit = g.visits + leaf.visit
     cdef double threshold = leaf.split.threshold
-    cdef uint64_t[2] block
-    cdef Py_ssize_t child, first = g.n_visits
-    if cover_nodes(g.stats.pool, nodes.n_nodes + 2) < 0:
-        return -1
+    cdef Py_ssize_t child
     if leaf.split.flags & CATEGORICAL:
-        block[0], block[1] = <int64_t>threshold >> 6, leaf.split.bits
-        child = g.batch.table.n_levels[leaf.split.feature] - <int64_t>threshold
-        if child < 64:  # levels still to come go right
-            block[1] &= (<uint64_t>1 << child) - 1
-        threshold = add_level_set(nodes, block, 1)
+        threshold = add_levels(w, g, leaf)
         if threshold < 0:
             return -1
     child = split_leaf(
-        nodes, visit.node, leaf.split.feature, threshold,
+        g.stats.nodes, visit.node, leaf.split.feature, threshold,
         leaf.split.flags & (MISSING_LEFT | CATEGORICAL), 0,
     )
     if child < 0:
@@ -264,48 +223,43 @@ cdef int split(Grower* g, Finished leaf, bint depth_first) noexcept nogil:
     inherit_statistics(&g.stats, visit, leaf.middle, leaf.lane)
     if g.stats.pool.leaves[visit.node].slot:
         release(g.stats.pool, visit.node)
-    g.visits[first] = Visit(child, visit.node, visit.depth + 1, visit.start, leaf.middle)
-    g.visits[first + 1] = Visit(child + 1, visit.node, visit.depth + 1, leaf.middle, visit.end)
+    g.visits[g.n_visits] = Visit(child, visit.node, leaf.depth + 1, leaf.start, leaf.middle)
+    g.visits[g.n_visits + 1] = Visit(child + 1, visit.node, leaf.depth + 1, leaf.middle, leaf.end)
     g.n_visits += 2
-    consider(g, first + 1, depth_first)
-    consider(g, first, depth_first)
     return 0
 
 
-cdef bint is_interrupted(Grower* g, Py_ssize_t n_rows) noexcept nogil:
-    g.unlooked += n_rows
-    if g.unlooked > ROWS_PER_LOOK and g.is_caller and not g.interrupted[0]:
-        g.unlooked = 0
-        with gil:
-            g.interrupted[0] = PyErr_CheckSignals() < 0
-    return g.interrupted[0]
-
-
-cdef int grow_finished(Grower* g) noexcept nogil:
-    """Split finished leaves, the best first, until there are none or the budget is spent."""
-    cdef Finished leaf
-    cdef Py_ssize_t n
-    cdef bint depth_first
-    while (g.n_stack or g.n_heap) and room(g) > 0:
-        if g.n_stack:
-            g.n_stack -= 1
-            leaf, depth_first = g.stack[g.n_stack], True
-        else:
-            leaf = pop(g)
-            n = in_hand(g, g.visits + leaf.visit).n
-            if is_interrupted(g, n + 256):
-                break
-            depth_first = n <= CACHED_ROWS and room(g) >= n + g.n_heap_rows // 2 + g.n_heap
-            if n <= 2 * g.rules.split_after_samples:  # it has waited, so its rows left the cache
-                fetch_rows(&g.batch, in_hand(g, g.visits + leaf.visit))
-        if split(g, leaf, depth_first) < 0:
+cdef int write_task(Worker* w, Grower* g, Task* task) noexcept nogil:
+    """Split a task's leaf, and split or queue those that it has planned; -1 if memory runs out."""
+    cdef Py_ssize_t i, first_visit = g.n_visits
+    if cover_nodes(g.stats.pool, g.stats.nodes.n_nodes + 2 + 2 * task.n_planned) < 0:
+        return -1
+    if split(w, g, &task.leaf) < 0:
+        return -1
+    for i in range(task.n_planned):
+        task.plan[i].visit += first_visit
+        if not task.to_the_end:
+            push(g, task.plan + i)
+        elif split(w, g, task.plan + i) < 0:
             return -1
     return 0
 
 
-cdef int count_fertile(Grower* g) noexcept nogil:
+cdef void next_round(Thread* thread, Grower* g) noexcept nogil:
+    """Write the plans of a round into the tree, and list the tasks of the next; none at the end."""
+    cdef Py_ssize_t i
+    for i in range(g.n_tasks):
+        g.out_of_memory = g.out_of_memory or write_task(&thread.worker, g, g.tasks + i) < 0
+    g.n_tasks = 0
+    if not thread.interrupted[0]:
+        list_tasks(g)
+
+
+cdef int count_fertile(Worker* w, Grower* g) noexcept nogil:
     """Count the rows in hand in their leaves' slots, and allocate slots to the waiting leaves."""
     cdef Pool* pool = g.stats.pool
+    cdef const Batch* batch = &g.hand.batch
+    cdef const Rules* rules = &g.hand.rules
     cdef SlotRequest* requests = <SlotRequest*>g.heap
     cdef Py_ssize_t i, n_requests = 0
     cdef Visit* visit
@@ -317,42 +271,73 @@ cdef int count_fertile(Grower* g) noexcept nogil:
             continue
         if pool.leaves[visit.node].slot:
             slot = slot_of(pool, visit.node)
-            count(&slot, &g.batch, in_hand(g, visit), &g.rules, &g.buffers)
-        elif pool.leaves[visit.node].impurity > 0 and visit.depth < g.rules.max_depth:
+            count(&slot, batch, in_hand(g, visit.start, visit.end), rules, &w.counts)
+        elif pool.leaves[visit.node].impurity > 0 and visit.depth < rules.max_depth:
             requests[n_requests] = SlotRequest(pool.leaves[visit.node].impurity, visit)
             n_requests += 1
-    n_requests = allocate(pool, requests, n_requests, &g.rules)
+    start_worker(w, &g.hand, keyed(~g.seed, 0))
+    n_requests = allocate(pool, requests, n_requests, rules)
     for i in range(n_requests):
-        slot, rows = slot_of(pool, requests[i].visit.node), in_hand(g, requests[i].visit)
-        if not sample_candidates(&g.sampler, &slot, &g.batch, rows, &g.rules):
-            open_candidates(&g.sampler, &slot, &g.batch, rows.rows[0], &g.rules)
-        count(&slot, &g.batch, rows, &g.rules, &g.buffers)
+        visit = requests[i].visit
+        slot, rows = slot_of(pool, visit.node), in_hand(g, visit.start, visit.end)
+        if not sample_candidates(&w.sampler, &slot, batch, rows, rules):
+            open_candidates(&w.sampler, &slot, batch, rows.rows[0], rules)
+        count(&slot, batch, rows, rules, &w.counts)
     return min(n_requests, 0)
 
 
 cdef Py_ssize_t take_rows(Grower* g, const Job* job, const Batch* batch) noexcept nogil:
     """Point the grower at a tree, and list the tree's share of the rows."""
-    cdef Py_ssize_t i, n = batch.table.n_rows
+    cdef InHand* hand = &g.hand
+    cdef Py_ssize_t n = batch.table.n_rows
     cdef uint64_t seed = job.seed + job.pool.clock
-    g.batch = batch[0]
-    g.rules.clock = job.pool.clock + n
+    hand.batch, hand.columns, hand.n_columns = batch[0], job.columns, job.n_columns
+    hand.clock, hand.rules.clock = job.pool.clock, job.pool.clock + n
+    g.job, g.seed = job, keyed(~seed, 0)
     g.stats = TreeStatistics(
-        job.nodes, job.pool, &g.batch, &g.rules, g.order.rows, job.smoothing,
+        job.nodes, job.pool, &hand.batch, &hand.rules, hand.order.rows, job.smoothing,
         job.impurity[0] * job.pool.weight,
     )
-    g.n_visits = g.n_heap = g.n_stack = g.n_heap_rows = 0
-    g.sampler.allowed, g.sampler.n_allowed = job.columns, job.n_columns
-    start_sampler(&g.sampler, keyed(~seed, 0), batch)
-    n = bag(seed, &g.rules, batch.weight, n, g.order.rows, g.bag_weight)
-    if g.rules.bootstrap:
-        g.batch.weight, g.batch.unweighted = g.bag_weight, False
+    g.n_visits = g.n_heap = g.n_heap_rows = g.n_tasks = 0
+    n = bag(
+        seed, &hand.rules, batch.weight, NULL if batch.packed == NULL else batch.packed.by_class, n,
+        hand.order.rows, g.bag_weight,
+    )
+    if hand.rules.bootstrap:
+        hand.batch.weight, hand.batch.unweighted = g.bag_weight, False
     if n:
-        g.n_visits = route(job.nodes, job.pool.leaves, &batch.table, &g.order, n, g.visits)
-    if g.order.place != NULL:
-        memset(g.order.place, -1, batch.table.n_rows * sizeof(int32_t))
-        for i in range(n):
-            g.order.place[g.order.rows[i]] = i
+        g.n_visits = route(job.nodes, job.pool.leaves, &batch.table, &hand.order, n, g.visits)
+    if hand.order.place != NULL:
+        memset(hand.order.place, -1, batch.table.n_rows * sizeof(int32_t))
+    note_places(&hand.order, 0, n)
     return n
+
+
+cdef void begin_tree(Thread* thread, Grower* g, const Job* job, const Batch* batch) noexcept nogil:
+    """Send the rows to their leaves, and list the first tasks."""
+    cdef Worker* w = &thread.worker
+    cdef const Rules* rules = &g.hand.rules
+    cdef Py_ssize_t i, n = take_rows(g, job, batch)
+    cdef const Visit* visit
+    cdef Finished leaf
+    cdef Slot slot
+    cdef bint has_slot
+    g.from_nothing = job.nodes.n_nodes == 1 and rules.max_slots == 0
+    if g.from_nothing:  # pages cost nothing until they are used, and this saves moving them
+        reserve(job.nodes, 2 * min(n, rules.max_leaves) + 1)
+    start_worker(w, &g.hand, keyed(g.seed, 0))
+    for i in range(g.n_visits):
+        visit = g.visits + i
+        value_to_sums(&g.stats, visit)
+        has_slot = job.pool.leaves[visit.node].slot
+        if has_slot:
+            slot = slot_of(job.pool, visit.node)
+            close_candidates(&w.sampler, &slot, &g.hand.batch, in_hand(g, visit.start, visit.end), rules)
+        leaf.visit, leaf.depth, leaf.start, leaf.end = i, visit.depth, visit.start, visit.end
+        if visit.depth < rules.max_depth and room(g) > 0:
+            if finish_fertile(w, job.pool, visit.node, &leaf) if has_slot else finish_in_hand(w, &leaf):
+                push(g, &leaf)
+    next_round(thread, g)
 
 
 cdef void release_all(Pool* pool) noexcept nogil:
@@ -361,65 +346,89 @@ cdef void release_all(Pool* pool) noexcept nogil:
         release(pool, slot_in(pool.records, pool.n_values, pool.n_candidates).leaf[0])
 
 
-cdef void grow_tree(Grower* g, const Job* job, const Batch* batch) noexcept nogil:
-    """If memory runs out, the tree stops growing but still counts every row."""
-    cdef Py_ssize_t i, n = take_rows(g, job, batch)
-    cdef bint from_nothing = job.nodes.n_nodes == 1 and g.rules.max_slots == 0
-    cdef Slot slot
-    if from_nothing:  # pages cost nothing until they are used, and this saves moving them
-        reserve(job.nodes, 2 * min(n, g.rules.max_leaves) + 1)
-    for i in range(g.n_visits):
-        value_to_sums(&g.stats, g.visits + i)
-        if job.pool.leaves[g.visits[i].node].slot:
-            slot = slot_of(job.pool, g.visits[i].node)
-            close_candidates(&g.sampler, &slot, &g.batch, in_hand(g, g.visits + i), &g.rules)
-        consider(g, i, False)
-    g.out_of_memory |= grow_finished(g) < 0
+cdef void end_tree(Thread* thread, Grower* g) noexcept nogil:
+    """If memory has run out, the tree has stopped growing but still counts every row."""
+    cdef const Job* job = g.job
     update_values(&g.stats, g.visits, g.n_visits)
     if room(g) <= 0:
         release_all(job.pool)
-    elif g.rules.max_slots or job.pool.n_slots:
-        g.out_of_memory |= count_fertile(g) < 0
-    if from_nothing:
+    elif g.hand.rules.max_slots or job.pool.n_slots:
+        g.out_of_memory |= count_fertile(&thread.worker, g) < 0
+    if g.from_nothing:
         reserve(job.nodes, job.nodes.n_nodes)
     if job.pool.weight > 0:
         job.impurity[0] = min(g.stats.impurity / job.pool.weight, 1e308) if (
             g.stats.impurity > 0
         ) else 0
-    job.pool.clock = g.rules.clock
+    job.pool.clock = g.hand.rules.clock
 
 
-cdef struct Arena:  # hands out the parts of one block of memory
-    uint8_t* memory  # NULL while the parts are only being measured
-    size_t used
+cdef void grow_alone(Thread* thread, const Job* job, const Batch* batch) noexcept nogil:
+    cdef Grower* g = &thread.grower
+    cdef Py_ssize_t i
+    begin_tree(thread, g, job, batch)
+    while g.n_tasks:
+        for i in range(g.n_tasks):
+            run_task(thread, g, g.tasks + i)
+        next_round(thread, g)
+    end_tree(thread, g)
 
 
-cdef void* part(Arena* arena, size_t size) noexcept nogil:
-    cdef void* start = arena.memory + arena.used if arena.memory != NULL else NULL
-    arena.used += (size + 127) // 128 * 128  # so that two threads share no cache line
-    return start
+cdef void grow_together(
+    Thread* threads, int n_threads, const Job* jobs, Py_ssize_t n_trees, const Batch* batch
+) noexcept nogil:
+    """Grow fewer trees than there are threads, which share each round's tasks of all the trees."""
+    cdef Py_ssize_t i, most_tasks
+    cdef Grower* g
+    for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
+        begin_tree(threads + threadid(), &threads[i].grower, jobs + i, batch)
+    while True:
+        most_tasks = 0
+        for i in range(n_trees):
+            most_tasks = max(most_tasks, threads[i].grower.n_tasks)
+        if most_tasks == 0:
+            break
+        for i in prange(most_tasks * n_trees, num_threads=n_threads, schedule="dynamic"):
+            g = &threads[i % n_trees].grower
+            if i // n_trees < g.n_tasks:
+                run_task(threads + threadid(), g, g.tasks + i // n_trees)
+        for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
+            next_round(threads + threadid(), &threads[i].grower)
+    for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
+        end_tree(threads + threadid(), &threads[i].grower)
 
 
-cdef void lay_out(Grower* g, Arena* arena, const Batch* batch, Py_ssize_t n_leaves) noexcept nogil:
-    """Give a grower its buffers, for trees that will have at most `n_leaves`."""
-    cdef Py_ssize_t n = batch.table.n_rows, n_lanes = lanes_for(g.rules.n_candidates_large)
-    cdef Py_ssize_t n_reached = min(n, n_leaves)
-    g.record = <char*>part(arena, record_size(g.rules.n_values, n_lanes))
-    g.gain = <double*>part(arena, n_lanes * sizeof(double))
-    g.bag_weight = <double*>part(arena, g.rules.bootstrap * n * sizeof(double))
+cdef void grow_all(
+    Thread* threads, int n_threads, const Job* jobs, Py_ssize_t n_trees, const Batch* batch
+) noexcept nogil:
+    cdef Py_ssize_t i, n_shared = n_trees % n_threads
+    if 2 * n_shared > n_threads or batch.table.n_rows < SHARED_ROWS:
+        n_shared = 0
+    if n_threads == 1:  # starting a parallel region takes longer than a row does
+        for i in range(n_trees):
+            grow_alone(threads, jobs + i, batch)
+    elif n_shared < n_trees:
+        for i in prange(n_trees - n_shared, num_threads=n_threads, schedule="dynamic"):
+            grow_alone(threads + threadid(), jobs + i, batch)
+    if n_shared:
+        grow_together(threads, n_threads, jobs + n_trees - n_shared, n_shared, batch)
+
+
+cdef void lay_out(Thread* thread, Arena* arena, const Batch* batch, Py_ssize_t n_leaves) noexcept nogil:
+    """Give a thread its buffers, for trees that will have at most `n_leaves`."""
+    cdef Grower* g = &thread.grower
+    cdef Py_ssize_t n = batch.table.n_rows, n_reached = min(n, n_leaves)
+    lay_out_worker(&thread.worker, arena, batch, &g.hand.rules)
+    g.bag_weight = <double*>part(arena, g.hand.rules.bootstrap * n * sizeof(double))
     # A leaf with rows in hand splits once on its slot, and after that only between those rows.
     g.visits = <Visit*>part(arena, (n_reached + 2 * min(2 * n, n_leaves)) * sizeof(Visit))
     g.heap = <Finished*>part(arena, (n_reached + 1) * sizeof(Finished))
-    g.stack = <Finished*>part(arena, min(n, <Py_ssize_t>CACHED_ROWS) * sizeof(Finished))
-    g.order.rows = <int32_t*>part(arena, n * sizeof(int32_t))
-    g.order.spare = <int32_t*>part(arena, 4 * n * sizeof(int32_t))
-    g.row_sampler.state = &g.sampler.state
-    g.row_sampler.rows = <int32_t*>part(arena, n * sizeof(int32_t))
-    g.row_sampler.weight = <double*>part(arena, n * sizeof(double))
-    g.sampler.shuffled = <int32_t*>part(arena, batch.table.n_columns * sizeof(int32_t))
-    g.sampler.pairs = <Pair*>part(arena, n_lanes * sizeof(Pair))
-    if batch.table.indptr != NULL and batch.columns.values != NULL:
-        g.order.place = <int32_t*>part(arena, n * sizeof(int32_t))
+    g.tasks = <Task*>part(arena, min(n, <Py_ssize_t>MOST_TASKS) * sizeof(Task))
+    g.plans = <Finished*>part(arena, min(n, <Py_ssize_t>MOST_PLANNED) * sizeof(Finished))
+    g.hand.order.rows = <int32_t*>part(arena, n * sizeof(int32_t))
+    g.hand.order.spare = <int32_t*>part(arena, 4 * n * sizeof(int32_t))
+    if batch.columns.values != NULL:
+        g.hand.order.place = <int32_t*>part(arena, n * sizeof(int32_t))
 
 
 cdef int raise_if(bint interrupted) except -1:
@@ -428,15 +437,17 @@ cdef int raise_if(bint interrupted) except -1:
 
 
 def grow(
-    list trees, list growths, const uint64_t[::1] seeds, rows, columns, Rules rules, int n_threads
+    list trees, list growths, const uint64_t[::1] seeds, rows, copy, given_rules, int n_threads
 ):
-    """Teach `Rows` to each tree and its growth state (IN and OUT), on threads across the trees.
+    """Teach `Rows` to each tree and its growth state (IN and OUT).
 
-    `columns` is the transposed table, which speeds up the partitioning of many rows, or None.
+    `copy` speeds up many rows: PackedRows, the transposed sparse table, or None. `given_rules` has
+    the fields of `Rules`, and the `scales` of the outputs or None.
     After a MemoryError or Ctrl-C the trees are valid: either nothing has changed, or they have
     counted all the rows and may have grown less. A stream's block, for which leaves wait, is
     part of a commit: it does not look for Ctrl-C, and it raises only if nothing has changed.
     """
+    cdef Rules rules = given_rules
     cdef Py_ssize_t i, n_trees = len(trees), n_leaves = rules.max_leaves
     cdef Py_ssize_t n_lanes = lanes_for(rules.n_candidates_large)
     cdef Batch batch
@@ -445,11 +456,13 @@ def grow(
     cdef Arena arena = Arena(NULL, 0)
     cdef uint8_t[::1] memory
     cdef bint interrupted = False, is_commit = rules.wait > 0
-    read_batch(rows, columns, &batch)
+    read_batch(rows, &batch)
+    read_copy(copy, &batch)
+    read_scales(given_rules, &batch)
     cdef Job* jobs = <Job*>malloc(n_trees * sizeof(Job))
-    cdef Grower* growers = <Grower*>calloc(n_threads, sizeof(Grower))
+    cdef Thread* threads = <Thread*>calloc(n_threads, sizeof(Thread))
     try:
-        if jobs == NULL or growers == NULL:
+        if jobs == NULL or threads == NULL:
             raise MemoryError
         for i in range(n_trees):
             tree, growth = trees[i], growths[i]
@@ -462,28 +475,23 @@ def grow(
             if cover_nodes(&growth.pool, tree.nodes.n_nodes) < 0:
                 raise MemoryError
         for i in range(n_threads):
-            growers[i].rules = rules
-            growers[i].interrupted, growers[i].is_caller = &interrupted, i == 0 and not is_commit
-            lay_out(growers + i, &arena, &batch, n_leaves)
-            if allocate_buffers(&growers[i].buffers, rules.n_values, n_lanes) < 0:
+            threads[i].grower.hand.rules = rules
+            threads[i].interrupted, threads[i].is_caller = &interrupted, i == 0 and not is_commit
+            lay_out(threads + i, &arena, &batch, n_leaves)
+            if allocate_buffers(&threads[i].worker.counts, rules.n_values, n_lanes) < 0:
                 raise MemoryError
         memory = np.empty(arena.used, np.uint8)
         arena = Arena(&memory[0], 0)
         for i in range(n_threads):
-            lay_out(growers + i, &arena, &batch, n_leaves)
-        if n_threads == 1:  # starting a parallel region takes longer than a row does
-            with nogil:
-                for i in range(n_trees):
-                    grow_tree(growers, jobs + i, &batch)
-        else:
-            for i in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-                grow_tree(growers + threadid(), jobs + i, &batch)
+            lay_out(threads + i, &arena, &batch, n_leaves)
+        with nogil:
+            grow_all(threads, n_threads, jobs, n_trees, &batch)
         raise_if(interrupted)
         for i in range(n_threads):
-            if growers[i].out_of_memory and not is_commit:
+            if threads[i].grower.out_of_memory and not is_commit:
                 raise MemoryError("There is no memory left for the trees to grow.")
     finally:
-        for i in range(n_threads if growers != NULL else 0):
-            free_buffers(&growers[i].buffers)
-        free(growers)
+        for i in range(n_threads if threads != NULL else 0):
+            free_buffers(&threads[i].worker.counts)
+        free(threads)
         free(jobs)

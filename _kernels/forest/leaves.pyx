@@ -173,6 +173,7 @@ cdef inline void add_children(TreeStatistics* stats, Py_ssize_t node) noexcept n
     for k in range(nodes.n_values):
         sums[k] = left[k] + right[k]
         excess = left[k] * w_right - right[k] * w_left
+        excess *= 1 if stats.batch.scales == NULL else stats.batch.scales[k]
         gain += excess * excess
     gain /= w_left * w_right * nodes.weight[node]
     if stats.rules.entropy:

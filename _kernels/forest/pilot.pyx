@@ -3,7 +3,7 @@
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
-from .types cimport Batch, Rules, read_batch
+from .types cimport Batch, Rules, read_batch, read_scales
 from ..common.tree cimport Nodes, Tree, child_of
 
 import numpy as np
@@ -12,7 +12,7 @@ cdef enum:
     PADDING = 16  # doubles between two threads' scratch, so that they share no cache line
 
 
-cdef void predict_restrained(
+cdef void predict_regularized(
     const Nodes* nodes, const int32_t* path, Py_ssize_t depth, double fewest, double smoothing,
     double* prediction,
 ) noexcept nogil:
@@ -31,35 +31,36 @@ cdef void predict_restrained(
         left_over, step = left_over - share, step - 1
 
 
-cdef struct Trial:
+cdef struct Scoring:
     Batch batch
     const Nodes** trees
-    const double* restraints  # pairs
-    Py_ssize_t n_trees, n_restraints, n_values
+    const double* ladder  # pairs
+    Py_ssize_t n_trees, n_rungs, n_values
     bint classifying
 
 
 cdef void score_row(
-    const Trial* trial, Py_ssize_t row, int32_t* path, double* scratch, double* out
+    const Scoring* scoring, Py_ssize_t row, int32_t* path, double* scratch, double* out
 ) noexcept nogil:
-    """By restraint (OUT): the square of the trees' summed errors, then their summed squares."""
-    cdef Py_ssize_t tree, depth, r, k, n_values = trial.n_values, n = trial.n_restraints
-    cdef const double* y = trial.batch.y + row * trial.batch.n_targets
+    """By rung of the ladder (OUT): the square of the trees' summed errors, then their summed squares."""
+    cdef Py_ssize_t tree, depth, r, k, n_values = scoring.n_values, n = scoring.n_rungs
+    cdef const double* y = scoring.batch.y + row * scoring.batch.n_targets
     cdef const Nodes* nodes
     cdef double* errors = scratch + n_values
     cdef double error, squares
-    for tree in range(trial.n_trees):
-        nodes, depth = trial.trees[tree], 0
+    for tree in range(scoring.n_trees):
+        nodes, depth = scoring.trees[tree], 0
         while nodes.left[path[depth]]:
-            path[depth + 1] = child_of(nodes, path[depth], &trial.batch.table, row)
+            path[depth + 1] = child_of(nodes, path[depth], &scoring.batch.table, row)
             depth += 1
         for r in range(n):
-            predict_restrained(
-                nodes, path, depth, trial.restraints[2 * r], trial.restraints[2 * r + 1], scratch
+            predict_regularized(
+                nodes, path, depth, scoring.ladder[2 * r], scoring.ladder[2 * r + 1], scratch
             )
             squares = 0
             for k in range(n_values):
-                error = scratch[k] - (<double>(y[0] == k) if trial.classifying else y[k])
+                error = scratch[k] - (<double>(y[0] == k) if scoring.classifying else y[k])
+                error *= 1 if scoring.batch.scales == NULL else scoring.batch.scales[k]
                 errors[r * n_values + k] += error
                 squares += error * error
             out[n + r] += squares
@@ -69,32 +70,34 @@ cdef void score_row(
             errors[k] = 0
 
 
-def restrained_losses(
-    list trees, rows, Rules rules, const double[:, ::1] restraints, int n_threads
+def regularized_losses(
+    list trees, rows, given_rules, const double[:, ::1] ladder, int n_threads
 ):
-    """For unsmoothed trees of unweighted rows, and each pair of min_samples_split and smoothing.
+    """For unsmoothed trees whose weights count rows, and each pair of min_samples_split and smoothing.
 
     Returns the squared error of the trees' mean, and the variance among the trees, each summed
-    over the batch's rows and the outputs.
+    over the scaled outputs, as (row, pair).
     """
-    cdef Py_ssize_t row, i, n = len(restraints), n_trees = len(trees)
+    cdef Rules rules = given_rules
+    cdef Py_ssize_t row, i, n = len(ladder), n_trees = len(trees)
     cdef Py_ssize_t n_cells = (n + 1) * rules.n_values + PADDING
     cdef Py_ssize_t n_steps = rules.max_depth + 1 + 2 * PADDING
-    cdef Trial trial
-    read_batch(rows, None, &trial.batch)
-    cdef double[:, :, ::1] by_row = np.zeros((trial.batch.table.n_rows, 2, n))
+    cdef Scoring scoring
+    read_batch(rows, &scoring.batch)
+    read_scales(given_rules, &scoring.batch)
+    cdef double[:, :, ::1] by_row = np.zeros((scoring.batch.table.n_rows, 2, n))
     cdef double[:, ::1] scratch = np.zeros((n_threads, n_cells))
     cdef int32_t[:, ::1] paths = np.zeros((n_threads, n_steps), np.int32)
     cdef size_t[::1] pointers = np.zeros(n_trees, np.uintp)
-    trial.trees, trial.restraints = <const Nodes**>&pointers[0], &restraints[0, 0]
-    trial.n_trees, trial.n_restraints = n_trees, n
-    trial.n_values, trial.classifying = rules.n_values, rules.classifying
+    scoring.trees, scoring.ladder = <const Nodes**>&pointers[0], &ladder[0, 0]
+    scoring.n_trees, scoring.n_rungs = n_trees, n
+    scoring.n_values, scoring.classifying = rules.n_values, rules.classifying
     for i in range(n_trees):
-        trial.trees[i] = &(<Tree?>trees[i]).nodes
+        scoring.trees[i] = &(<Tree?>trees[i]).nodes
     for row in prange(
-        trial.batch.table.n_rows, nogil=True, num_threads=n_threads, schedule="static"
+        scoring.batch.table.n_rows, nogil=True, num_threads=n_threads, schedule="static"
     ):
         i = threadid()
-        score_row(&trial, row, &paths[i, 0], &scratch[i, 0], &by_row[row, 0, 0])
-    of_sum, of_each = np.sum(by_row, axis=0)
+        score_row(&scoring, row, &paths[i, 0], &scratch[i, 0], &by_row[row, 0, 0])
+    of_sum, of_each = np.transpose(by_row, (1, 0, 2))
     return of_sum / n_trees**2, (of_each - of_sum / n_trees) / (n_trees - 1)

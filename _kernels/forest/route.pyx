@@ -4,16 +4,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ..common.cpu cimport prefetch
-from .types cimport sends_left
+from .types cimport Packed, is_by_class, sends_left
 from ..common.table cimport cell, stored
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
 
-ctypedef fused real:
-    float
-    double
-
 cdef enum:
     AHEAD = 32  # rows between a prefetch and its use
+    CACHED_ROWS = 1024  # so few are in cache already
     SEARCH_COST = 8  # of finding a column in a sparse row, in steps along a sparse column
 
 
@@ -71,75 +68,104 @@ cdef inline Py_ssize_t send(
 
 
 cdef Py_ssize_t partition_by_sides(
-    Order* order, const Visit* visit, const uint8_t* sides, int bit
+    Order* order, Py_ssize_t start, Py_ssize_t end, const uint8_t* sides, int bit
 ) noexcept nogil:
     """Partition rows whose sides counting has just found, and return how many go left."""
-    cdef int32_t* rows = order.rows + visit.start
-    cdef int32_t* right = order.spare
-    cdef Py_ssize_t i, n = visit.end - visit.start, n_left = 0
+    cdef int32_t* rows = order.rows + start
+    cdef int32_t* right = order.spare + start
+    cdef Py_ssize_t i, n = end - start, n_left = 0
     for i in range(n):
         n_left = send(rows, right, i, n_left, sides[i] >> bit & 1)
     memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
     return n_left
 
 
-cdef Py_ssize_t by_dense_column(
-    int32_t* rows, int32_t* right, Py_ssize_t n, const real* column, Split split
+cdef Py_ssize_t by_packed_column(
+    int32_t* rows, int32_t* right, Py_ssize_t n, const Packed* packed, Split split
 ) noexcept nogil:
-    cdef Py_ssize_t i, n_left = 0
-    for i in range(n):
-        prefetch(column + rows[min(i + <Py_ssize_t>AHEAD, n - 1)])
-        if split.flags & CATEGORICAL:
-            n_left = send(rows, right, i, n_left, sends_left(&split, column[rows[i]]))
-        elif split.flags & MISSING_LEFT:
-            n_left = send(rows, right, i, n_left, not column[rows[i]] > split.threshold)
-        else:
-            n_left = send(rows, right, i, n_left, column[rows[i]] <= split.threshold)
+    cdef const float* column = packed.cells + packed.place[split.feature]
+    cdef Py_ssize_t i, n_left = 0, stride = packed.stride
+    cdef Py_ssize_t n_ahead = n - AHEAD if n > CACHED_ROWS else 0
+    cdef float threshold = <float>split.threshold
+    if split.flags & CATEGORICAL:
+        for i in range(n):
+            n_left = send(rows, right, i, n_left, sends_left(&split, column[rows[i] * stride]))
+    elif split.flags & MISSING_LEFT and packed.has_gaps[packed.place[split.feature]]:
+        for i in range(n):
+            n_left = send(rows, right, i, n_left, not column[rows[i] * stride] > threshold)
+    else:
+        for i in range(n_ahead):
+            prefetch(column + rows[i + AHEAD] * stride)
+            n_left = send(rows, right, i, n_left, column[rows[i] * stride] <= threshold)
+        for i in range(n_ahead, n):
+            n_left = send(rows, right, i, n_left, column[rows[i] * stride] <= threshold)
     return n_left
 
 
+cdef inline bint is_packed(const Batch* batch, const Split* split) noexcept nogil:
+    """Whether the packed cells tell the sides of a split, as they do if it is one of float32."""
+    if batch.packed == NULL or batch.packed.place[split.feature] < 0:
+        return False
+    return <float>split.threshold == split.threshold
+
+
 cdef Py_ssize_t by_sparse_column(
-    Order* order, const Visit* visit, const TableView* columns, const Split* split
+    Order* order, Py_ssize_t start, Py_ssize_t end, const TableView* columns, const Split* split
 ) noexcept nogil:
     """Move only the rows that do not go where zero goes, so that a rare word costs little."""
     cdef bint zero_left = sends_left(split, 0)
-    cdef Py_ssize_t edge = visit.end - 1 if zero_left else visit.start, step = 1 - 2 * zero_left
+    cdef Py_ssize_t edge = end - 1 if zero_left else start, step = 1 - 2 * zero_left
     cdef int64_t at
     cdef int32_t row, place
     for at in range(columns.indptr[split.feature], columns.indptr[split.feature + 1]):
         row = columns.indices[at]
         place = order.place[row]
-        if (visit.start <= place) & (place < visit.end):
+        if (start <= place) & (place < end):
             if sends_left(split, stored(columns, at)) != zero_left:
                 order.rows[place] = order.rows[edge]
                 order.place[order.rows[place]] = place
                 order.rows[edge], order.place[row] = row, edge
                 edge += step
-    return edge + zero_left - visit.start
+    return edge + zero_left - start
 
 
 cdef Py_ssize_t partition(
-    Order* order, const Visit* visit, const Batch* batch, const Split* split
+    Order* order, Py_ssize_t start, Py_ssize_t end, const Batch* batch, const Split* split
 ) noexcept nogil:
-    """Put the visit's rows that go left before the others, and return how many they are."""
+    """Put those of order[start:end] that go left before the others, and return how many."""
     cdef const TableView* columns = &batch.columns
-    cdef int32_t* rows = order.rows + visit.start
-    cdef Py_ssize_t i, n = visit.end - visit.start, n_left = 0
-    cdef Py_ssize_t first = split.feature * batch.table.n_rows
-    cdef double x
+    cdef int32_t* rows = order.rows + start
+    cdef Py_ssize_t i, n = end - start, n_left = 0
+    cdef int32_t* right = order.spare + start
     if order.place != NULL:
         if columns.indptr[split.feature + 1] - columns.indptr[split.feature] < SEARCH_COST * n:
-            return by_sparse_column(order, visit, columns, split)
-    if columns.values == NULL or columns.indptr != NULL:
-        for i in range(n):
-            x = cell(&batch.table, rows[i], split.feature)
-            n_left = send(rows, order.spare, i, n_left, sends_left(split, x))
-    elif columns.wide:
-        n_left = by_dense_column(rows, order.spare, n, <double*>columns.values + first, split[0])
+            return by_sparse_column(order, start, end, columns, split)
+    if is_packed(batch, split):
+        n_left = by_packed_column(rows, right, n, batch.packed, split[0])
     else:
-        n_left = by_dense_column(rows, order.spare, n, <float*>columns.values + first, split[0])
-    memcpy(rows + n_left, order.spare, (n - n_left) * sizeof(int32_t))
-    if order.place != NULL:
         for i in range(n):
-            order.place[rows[i]] = visit.start + i
+            n_left = send(
+                rows, right, i, n_left, sends_left(split, cell(&batch.table, rows[i], split.feature))
+            )
+    memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
+    note_places(order, start, end)
     return n_left
+
+
+cdef void merge_by_class(
+    Order* order, Py_ssize_t start, Py_ssize_t middle, Py_ssize_t end, const Batch* batch
+) noexcept nogil:
+    """If rows are kept in order of class, restore that after a partition that is not used."""
+    cdef int32_t* rows = order.rows
+    cdef int32_t* left = order.spare
+    cdef Py_ssize_t i = start, j = middle
+    if not is_by_class(batch):
+        return
+    memcpy(left + start, rows + start, (middle - start) * sizeof(int32_t))
+    while i < middle:
+        if j < end and batch.y[rows[j]] < batch.y[left[i]]:
+            rows[i + j - middle] = rows[j]
+            j += 1
+        else:
+            rows[i + j - middle] = left[i]
+            i += 1

@@ -10,7 +10,7 @@ cdef struct RowSampler:
 
 
 cdef Py_ssize_t bag(
-    uint64_t seed, const Rules* rules, const double* weight, Py_ssize_t n,
+    uint64_t seed, const Rules* rules, const double* weight, const int32_t* order, Py_ssize_t n,
     int32_t* rows, double* bag_weight,
 ) noexcept nogil
 cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil

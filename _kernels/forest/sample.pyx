@@ -3,7 +3,8 @@
 from libc.math cimport exp
 from libc.stdint cimport uint32_t
 
-from .types cimport read_batch, same_target, sample_of
+from .packed cimport read_copy
+from .types cimport is_by_class, read_batch, same_target, sample_of
 from ..common.cpu cimport prefetch
 from ..common.rng cimport below, draw, keyed, unit
 
@@ -12,20 +13,23 @@ import numpy as np
 cdef enum:
     # A sample is widened until one row in this many differs from its commonest target.
     RARE = 8
+    GLANCE = 16  # rows that show targets to be all unlike
+    NARROW_BYTES = 256  # of a row that is fetched whole
 
 
 cdef Py_ssize_t bag(
-    uint64_t seed, const Rules* rules, const double* weight, Py_ssize_t n,
+    uint64_t seed, const Rules* rules, const double* weight, const int32_t* order, Py_ssize_t n,
     int32_t* rows, double* bag_weight,
 ) noexcept nogil:
     """List a tree's share of `n` rows in `rows` (OUT), and return how many it has.
 
+    They are listed in `order`, unless that is NULL.
     Under `bootstrap`, `bag_weight` (OUT) is each row's weight times a Poisson count.
     """
-    cdef Py_ssize_t row, times, n_kept = 0
+    cdef Py_ssize_t i, row, times, n_kept = 0
     cdef double u, chance, none = exp(-rules.keep_rate)
-    for row in range(n):
-        times = 1
+    for i in range(n):
+        row, times = i if order == NULL else order[i], 1
         if rules.bootstrap:
             u, chance, times = unit(keyed(seed, row)) - none, none, 0
             while u >= 0 and chance > 0:
@@ -46,6 +50,8 @@ cdef Py_ssize_t bag(
 
 cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil:
     cdef Py_ssize_t i
+    if is_by_class(batch):
+        return batch.y[rows.rows[0]] == batch.y[rows.rows[rows.n - 1]]
     for i in range(1, rows.n):
         if not same_target(batch, rows.rows[0], rows.rows[i]):
             return False
@@ -53,24 +59,30 @@ cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil:
 
 
 cdef void fetch_rows(const Batch* batch, Sample rows) noexcept nogil:
-    """Start to read dense rows into the cache, all at once."""
+    """Start to read dense rows into the cache, all at once. Of wide ones too little is used."""
     cdef const char* values = <const char*>batch.table.values
+    cdef const char* row
     cdef Py_ssize_t i, row_bytes = batch.table.n_columns * (4 + 4 * batch.table.wide)
-    for i in range(rows.n if batch.table.indptr == NULL else 0):
-        prefetch(values + rows.rows[i] * row_bytes)
-        prefetch(values + rows.rows[i] * row_bytes + row_bytes // 2)
-        prefetch(values + (rows.rows[i] + 1) * row_bytes - 1)
+    if batch.packed != NULL:
+        values, row_bytes = <const char*>batch.packed.cells, 4 * batch.packed.stride
+    for i in range(rows.n if batch.table.indptr == NULL and row_bytes <= NARROW_BYTES else 0):
+        row = values + rows.rows[i] * row_bytes
+        prefetch(row)
+        prefetch(row + row_bytes // 2)
+        prefetch(row + row_bytes - 1)
         prefetch(batch.y + rows.rows[i] * batch.n_targets)
 
 
-cdef void spread_sample(RowSampler* sampler, Sample rows, Py_ssize_t size) noexcept nogil:
-    """One random row from each of `size` equal stretches, so that none comes twice."""
-    cdef uint64_t step = (<uint64_t>rows.n << 32) // size, start
+cdef void spread_sample(
+    uint64_t* state, const int32_t* rows, Py_ssize_t n, Py_ssize_t size, int32_t* sample
+) noexcept nogil:
+    """One random row (OUT) from each of `size` equal stretches, so that none comes twice."""
+    cdef uint64_t step = (<uint64_t>n << 32) // max(size, 1), bits = draw(state), start = 0, end
     cdef Py_ssize_t i
     for i in range(size):
-        start = i * step >> 32
-        start += below(<uint32_t>draw(sampler.state), ((i + 1) * step >> 32) - start)
-        sampler.rows[i] = rows.rows[start]
+        bits, end = bits * 0xD1342543DE82EF95ULL + 1, (i + 1) * step >> 32
+        sample[i] = rows[start + below(bits >> 32, end - start)]
+        start = end
 
 
 cdef Py_ssize_t majority_row(
@@ -95,6 +107,50 @@ cdef double effective_size(const Batch* batch, const int32_t* rows, Py_ssize_t n
     return total * total / squares
 
 
+cdef Py_ssize_t first_above(const Batch* batch, Sample rows, double code) noexcept nogil:
+    """Of rows in order of class, the place of the first whose class is above `code`."""
+    cdef Py_ssize_t half, at = 0, n = rows.n
+    while n > 1:
+        half = n >> 1
+        at += half if batch.y[rows.rows[at + half - 1]] <= code else 0
+        n -= half
+    return at + (batch.y[rows.rows[at]] <= code)
+
+
+cdef Sample sample_by_class(
+    RowSampler* sampler, const Batch* batch, Sample rows, Py_ssize_t size
+) noexcept nogil:
+    """`sample_rows` for rows in order of class, where the rare ones need not be looked for."""
+    cdef Sample sample = sample_of(sampler.rows, 0)
+    cdef double middle = batch.y[rows.rows[rows.n // 2]]
+    cdef Py_ssize_t[4] edges = [0, 0, 0, rows.n]
+    cdef Py_ssize_t i, stretch, n, n_taken, n_rare
+    edges[1], edges[2] = first_above(batch, rows, middle - 1), first_above(batch, rows, middle)
+    n_rare = rows.n - (edges[2] - edges[1])
+    if n_rare * RARE >= rows.n:
+        spread_sample(sampler.state, rows.rows, rows.n, size, sampler.rows)
+        return sample_of(sampler.rows, size)
+    for stretch in range(3):
+        n = edges[stretch + 1] - edges[stretch]
+        n_taken = min(n, size if stretch == 1 else (n * (1 + size // 4) + n_rare - 1) // n_rare)
+        spread_sample(sampler.state, rows.rows + edges[stretch], n, n_taken, sampler.rows + sample.n)
+        for i in range(sample.n, sample.n + n_taken):
+            sampler.weight[i] = <double>n / n_taken
+            if not batch.unweighted:
+                sampler.weight[i] *= batch.weight[sampler.rows[i]]
+        sample.n += n_taken
+    sample.weight, sample.stands_for = sampler.weight, rows.n
+    return sample
+
+
+cdef bint may_have_majority(const Batch* batch, Sample rows) noexcept nogil:
+    """False if so many neighbours differ in their targets that no target is common."""
+    cdef Py_ssize_t i, n_unlike = 0, n = min(rows.n, <Py_ssize_t>GLANCE)
+    for i in range(1, n):
+        n_unlike += not same_target(batch, rows.rows[i - 1], rows.rows[i])
+    return n_unlike < n - 2
+
+
 cdef Sample sample_rows(
     RowSampler* sampler, const Batch* batch, Sample rows, Py_ssize_t size
 ) noexcept nogil:
@@ -106,10 +162,19 @@ cdef Sample sample_rows(
     """
     cdef Sample sample = sample_of(sampler.rows, size)
     cdef Py_ssize_t i, row, common, n_rare, every, n_kept = 0, n_common = 0
+    if is_by_class(batch):
+        sample = sample_by_class(sampler, batch, rows, size)
+        if effective_size(batch, sample.rows, sample.n) * RARE >= size:
+            fetch_rows(batch, sample)
+            return sample
+        sample = sample_of(sampler.rows, size)
     while True:
-        spread_sample(sampler, rows, sample.n)
+        spread_sample(sampler.state, rows.rows, rows.n, sample.n, sampler.rows)
+        sample.stands_for = sample.n
         if sample.n == size:
             fetch_rows(batch, sample)
+            if batch.unweighted and not may_have_majority(batch, sample):
+                return sample
         common, n_rare = majority_row(batch, sample.rows, sample.n), 0
         for i in range(sample.n):
             n_rare += not same_target(batch, common, sample.rows[i])
@@ -139,18 +204,21 @@ def bagged_rows(uint64_t seed, Rules rules, const double[::1] weight):
     """The rows (int32) that the tree with this seed learns, and their weights."""
     cdef int32_t[::1] rows = np.empty(weight.shape[0], np.int32)
     cdef double[::1] bag_weight = np.array(weight)
-    kept = np.asarray(rows)[:bag(seed, &rules, &weight[0], len(weight), &rows[0], &bag_weight[0])]
+    n_kept = bag(seed, &rules, &weight[0], NULL, len(weight), &rows[0], &bag_weight[0])
+    kept = np.asarray(rows)[:n_kept]
     return kept, np.asarray(bag_weight)[kept]
 
 
-def sampled_rows(rows, Py_ssize_t size, uint64_t seed):
+def sampled_rows(rows, Py_ssize_t size, uint64_t seed, packed=None):
     """`sample_rows` from Python: the indices and weights of about `size` of the `Rows`."""
     cdef const int32_t[::1] every = np.arange(len(rows), dtype=np.int32)
     cdef int32_t[::1] chosen = np.empty(len(rows), np.int32)
     cdef double[::1] weight = np.empty(len(rows))
     cdef RowSampler sampler = RowSampler(&seed, &chosen[0], &weight[0])
     cdef Batch batch
-    read_batch(rows, None, &batch)
-    cdef Sample sample = sample_rows(&sampler, &batch, sample_of(&every[0], len(rows)), size)
+    read_batch(rows, &batch)
+    read_copy(packed, &batch)
+    cdef const int32_t* listed = batch.packed.by_class if is_by_class(&batch) else &every[0]
+    cdef Sample sample = sample_rows(&sampler, &batch, sample_of(listed, len(rows)), size)
     kept = np.asarray(chosen[:sample.n])
     return kept, rows.weight[kept] if sample.weight == NULL else np.asarray(weight[:sample.n])

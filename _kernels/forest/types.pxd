@@ -4,7 +4,7 @@
 # in each *lane*, and the statistics of the rows on the left of each. The *rows in hand* are the
 # rows of the current call; earlier rows are known only by their statistics.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ..common.table cimport TableView
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
@@ -18,6 +18,7 @@ cdef enum:  # the statistics of some rows
 cpdef enum:  # a candidate's flags, beside MISSING_LEFT and CATEGORICAL
     OPEN = 4  # every row so far had the value in `threshold`, so there is no split yet
     SAW_MISSING = 8  # a row that was counted had no value in the candidate's feature
+    LEFT_ROWS = 16  # of a split that is chosen: its levels are those of the rows on its left
 
 cdef enum:
     LANES = 8  # candidates are tested this many at a time
@@ -45,11 +46,28 @@ cdef struct Rules:  # from Python, a dict with these keys; numbers of rows are n
     bint bootstrap
     bint classifying  # the target is a code that stands for a one-hot vector
     bint entropy  # in place of the Gini impurity
+    bint exact_candidates  # or else a leaf may have a few more or fewer, where that is quicker
+
+
+cdef struct Packed:  # a PackedRows, as kernels see it; packed.pyx explains it
+    const float* cells  # [row][stride]
+    Py_ssize_t stride, n_places
+    const int32_t* column  # [place]
+    const int32_t* place  # [column]; -1 for the `rest`
+    const int32_t* rest  # the columns that are not packed, in rising order
+    Py_ssize_t n_rest
+    const uint32_t* is_level  # [place]: all bits set for a categorical column
+    const uint8_t* has_gaps  # [place]
+    bint is_plain  # no cell is missing, and none is a level
+    const int32_t* by_class  # the rows, those of each class side by side; NULL for outputs
+    const double* unit  # two factors, that bring weights and targets into float32's range
 
 
 cdef struct Batch:  # a `Rows`, as kernels see it
     TableView table
-    TableView columns  # the transposed table; `values` is NULL if there is none
+    TableView columns  # a sparse table, transposed; `values` is NULL if there is none
+    const Packed* packed  # or NULL
+    const double* scales  # [output]: the factors that outputs are compared by, or NULL
     const double* y  # [row][target]
     const double* weight
     Py_ssize_t n_targets
@@ -60,6 +78,7 @@ cdef struct Sample:  # the rows of a leaf that its candidates are scored on
     const int32_t* rows
     const double* weight  # by place in `rows`; NULL for the batch's own weights
     Py_ssize_t n
+    double stands_for  # the number of rows that their weights add up to
 
 
 cdef struct Slot:  # a view of one record
@@ -90,8 +109,29 @@ cdef struct Visit:  # a node, with its rows in hand: order[start:end]
     int32_t end
 
 
-cdef int read_batch(object rows, object columns, Batch* batch) except -1
+cdef struct Finished:  # a leaf whose split is chosen and whose rows are partitioned
+    double gain
+    Split split
+    int32_t visit
+    int32_t start, middle, end
+    int32_t depth
+    int32_t lane  # of the split in the leaf's slot, if it has one
+
+
+cdef struct Arena:  # hands out the parts of one block of memory
+    uint8_t* memory  # NULL while the parts are only being measured
+    size_t used
+
+
+cdef int read_batch(object rows, Batch* batch) except -1
+cdef int read_scales(dict rules, Batch* batch) except -1
 cdef int read_slot(object record, const Rules* rules, Slot* slot) except -1
+
+
+cdef inline void* part(Arena* arena, size_t size) noexcept nogil:
+    cdef void* start = arena.memory + arena.used if arena.memory != NULL else NULL
+    arena.used += (size + 127) // 128 * 128  # so that two threads share no cache line
+    return start
 
 
 cdef inline Py_ssize_t lanes_for(Py_ssize_t n_candidates) noexcept nogil:
@@ -143,8 +183,19 @@ cdef inline bint sends_left(const Split* split, double x) noexcept nogil:
 
 cdef inline Sample sample_of(const int32_t* rows, Py_ssize_t n) noexcept nogil:
     cdef Sample sample
-    sample.rows, sample.weight, sample.n = rows, NULL, n
+    sample.rows, sample.weight, sample.n, sample.stands_for = rows, NULL, n, n
     return sample
+
+
+cdef inline double weight_at(const Batch* batch, Sample sample, Py_ssize_t i) noexcept nogil:
+    if sample.weight != NULL:
+        return sample.weight[i]
+    return 1 if batch.unweighted else batch.weight[sample.rows[i]]
+
+
+cdef inline bint is_by_class(const Batch* batch) noexcept nogil:
+    """Whether, in every leaf, the rows of each class lie side by side."""
+    return batch.packed != NULL and batch.packed.by_class != NULL
 
 
 cdef inline bint same_target(const Batch* batch, Py_ssize_t a, Py_ssize_t b) noexcept nogil:

@@ -1,23 +1,30 @@
 """Where Python's objects become the structs of types.pxd, with their types and shapes checked."""
 
-from ..common.table cimport read_table
+from ..common.table cimport read_doubles, read_table
 
 
-cdef int read_batch(object rows, object columns, Batch* batch) except -1:
-    """Fill `batch` (OUT) from a `Rows` and its transposed table or None, which must outlive it."""
+cdef int read_batch(object rows, Batch* batch) except -1:
+    """Fill `batch` (OUT) from a `Rows`, which must outlive it."""
     cdef const double[:, ::1] y = rows.y
     cdef const double[::1] weight = rows.weight
     cdef Py_ssize_t row
     read_table(rows.table, &batch.table)
     if not 0 < batch.table.n_rows == y.shape[0] == weight.shape[0]:
         raise ValueError("A table, its targets and its weights need the same rows, and some.")
-    batch.columns.values = NULL
-    if columns is not None:
-        read_table(columns, &batch.columns)
+    batch.columns.values, batch.packed, batch.scales = NULL, NULL, NULL
     batch.y, batch.weight, batch.n_targets = &y[0, 0], &weight[0], y.shape[1]
     batch.unweighted = True
     for row in range(weight.shape[0]):
-        batch.unweighted &= weight[row] == 1
+        if weight[row] != 1:
+            batch.unweighted = False
+            break
+    return 0
+
+
+cdef int read_scales(dict rules, Batch* batch) except -1:
+    """Add to `batch` (IN and OUT) the "scales" of the rules, which must outlive it."""
+    if rules["scales"] is not None:
+        batch.scales = read_doubles(rules["scales"], "scales", batch.n_targets)
     return 0
 
 

@@ -41,15 +41,18 @@ class Extent:
         return cls(columns, np.append(sketch.values, np.nan)[places])
 
     @classmethod
-    def bounding(cls, table: Table, transposed: Table | None = None) -> Self:
-        """The ends of each column, which are quicker to find in the `transposed` table."""
+    def bounding(cls, table: Table) -> Self:
         if table.indices is not None:
             low, high = np.zeros((2, table.n_columns), table.values.dtype)
             np.fmin.at(low, table.indices, table.values)
             np.fmax.at(high, table.indices, table.values)
         else:
-            cells = table.values.T if transposed is None else transposed.values
-            low, high = np.fmin.reduce(cells, axis=1), np.fmax.reduce(cells, axis=1)
+            low, high = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
+        return cls.between(low, high)
+
+    @classmethod
+    def between(cls, low: np.ndarray, high: np.ndarray) -> Self:
+        """From the least and the greatest value of every column."""
         columns = np.flatnonzero(low.astype(bool) | high.astype(bool)).astype(np.int32)
         return cls(columns, np.column_stack([low, high])[columns].astype(np.float64))
 

@@ -20,6 +20,7 @@ from skforest._estimators import forest_docs as docs
 from skforest._estimators.base import Fitting
 from skforest._estimators.streaming import TreeEnsemble
 from skforest._estimators.tasks import TreeClassifier, TreeRegressor
+from skforest._forest import pilot
 from skforest._forest.fit import fit_forest, out_of_bag
 from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
@@ -80,6 +81,8 @@ class RandomForest(TreeEnsemble):
     def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings = _within_memory(fitting, len(batch))
         check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
+        params = pilot.parameters(batch, settings, fitting.task, fitting.seed)
+        settings = replace(settings, **params)
         on_tree = fitting.on_step and partial(fitting.on_step, "tree")
         model = fit_forest(batch, settings, fitting.task, fitting.seed, fitting.warm, on_tree)
         most = settings.max_leaf_nodes
@@ -89,7 +92,8 @@ class RandomForest(TreeEnsemble):
                 "max_memory, or lower n_estimators or max_leaf_nodes.",
                 stacklevel=6,
             )
-        return model, _out_of_bag(model, batch, fitting) if settings.oob_score else {}
+        scores = _out_of_bag(model, batch, fitting) if settings.oob_score else {}
+        return model, {"params_": params, **scores}
 
     def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
         settings = _within_memory(fitting, len(rows))

@@ -9,8 +9,9 @@ _N_ESTIMATORS = """\
 
 _PARAMETERS = f"""\
     n_candidates : int or "auto", default="auto"
-        The random splits that each leaf chooses among. "auto" is max(16, 2 sqrt(n_features)), and
-        four times that in large leaves; with `max_features`, it is at least `max_features`.
+        The random splits that each leaf chooses among. "auto" is about max(16, 2 sqrt(n_features)),
+        and four times that in large leaves; with `max_features`, it is at least `max_features`.
+        A column of many levels adds one, which orders them by their mean target.
     max_features : int, float, "sqrt", "log2" or None, default=None
         The number or share of its tree's columns that a leaf may draw candidates from. None is all.
     max_features_per_tree : int or float, default=1.0
@@ -24,15 +25,15 @@ _PARAMETERS = f"""\
         In `partial_fit`, the most leaves of a tree that gather statistics towards a split at one
         time. "auto" is as many as fit in 4 MB.
     min_samples_split : int, float or "auto", default="auto"
-        The number or share of rows that a leaf needs to be split. "auto" is chosen from 2 to 80 by
-        a small pilot forest: the noisier the table, the larger.
+        The number or share of rows that a leaf needs to be split. "auto" is chosen from 2 to 1280
+        by a small pilot forest, on the rows that `cv` holds out: the more noise, the larger.
     min_samples_leaf : int or float, default=1
         The number or share of rows that each side of a split needs.
     split_after_samples : int, default=250
         The rows that a leaf scores its candidates on. It takes more if its targets are rare.
     smoothing : float or "auto", default="auto"
         How many rows its parent's prediction counts for in a node's. "auto" is chosen from 0.05
-        to 5 by the pilot forest. With 0, a leaf predicts the mean of its rows.
+        to 80 by the pilot forest. With 0, a leaf predicts the mean of its rows.
     bootstrap : bool, default=False
         Whether each tree weights each row by a Poisson count, of mean `max_samples`.
     max_samples : int, float or None, default=None
@@ -44,6 +45,9 @@ _PARAMETERS = f"""\
 {shared.CATEGORICAL_FEATURES}"""
 
 _ATTRIBUTES = f"""\
+    params_ : dict
+        The values that "auto" took in `fit` for `min_samples_split` and `smoothing`. As parameters
+        they give the same model again.
     oob_score_ : float
         The out-of-bag score. The `oob_` attributes describe `fit`, and go at the first update.
     n_nodes_, n_leaves_, depth_, impurity_ : ndarray of shape (n_estimators,)

@@ -12,13 +12,14 @@ from skforest._forest import pilot
 from skforest._forest.grower import (
     ForestGrower,
     empty_trees,
-    smoothing_weight,
-    transposed,
     tree_groups,
     tree_seeds,
+    usual_weight,
 )
+from skforest._forest.packing import working_copy
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import Tree
+from skforest._kernels.forest.packed import PackedRows
 from skforest._kernels.forest.sample import bagged_rows
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
@@ -38,24 +39,31 @@ def fit_forest(
     After each tree, `on_tree` gets a way to copy the forest so far. If it returns True, that tree
     is the last.
     """
-    shape = settings.shape(batch, task.n_values * task.is_one_hot)
-    settings = pilot.resolve(settings, pilot.choose(batch, settings, shape, seed))
-    rules, columns = settings.rules(shape, len(batch)), transposed(batch.table)
-    smoothing = smoothing_weight(settings, batch)
+    settings = pilot.resolve(settings, pilot.choose(batch, settings, task, seed))
+    shape = settings.shape(batch, task)
+    rules, copy = (
+        settings.rules(shape, len(batch)),
+        working_copy(batch, shape, seed, settings.n_jobs),
+    )
+    smoothing = settings.smoothing * usual_weight(batch)
     seeds, trees = tree_seeds(seed, settings.n_estimators), list(warm.trees if warm else [])
     wanted = range(len(trees), len(seeds))
     with Progress(settings.verbose, len(wanted), "forest", "tree") as progress:
         for group in tree_groups(wanted, len(batch), settings.n_jobs):
             new = empty_trees(len(group), shape.n_values, smoothing)
             ForestGrower.of(new, seeds[group], settings, shape).learn(
-                batch, rules, settings.n_jobs, columns
+                batch, rules, settings.n_jobs, copy
             )
             progress.advance(len(new), train_loss=new[-1].impurity)
             if _add_until_stopped(trees, new, on_tree):
                 break
     model = averaged(trees)
     if warm is None or warm.extent is not None:
-        extent = Extent.bounding(batch.table, columns)
+        extent = (
+            Extent.between(copy.low, copy.high)
+            if isinstance(copy, PackedRows)
+            else Extent.bounding(batch.table)
+        )
         model.extent = extent if warm is None else extent.joined(warm.extent)
     return model
 
@@ -78,7 +86,7 @@ def out_of_bag(
     model: Ensemble, batch: Rows, settings: ForestSettings, task: Task, seed: int
 ) -> np.ndarray:
     """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
-    shape = settings.shape(batch, task.n_values * task.is_one_hot)
+    shape = settings.shape(batch, task)
     rules = pilot.resolve(settings, pilot.DEFAULT).rules(shape, len(batch))
     rules["clock"] = len(batch)
     sums, shares = np.zeros((len(batch), model.n_outputs)), np.zeros((len(batch), 1))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from skforest._data.rows import Rows
-from skforest._data.table import Table
+from skforest._forest.packing import WorkingCopy
 from skforest._forest.settings import ForestSettings, Rules, Shape
 from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.grow import grow
@@ -17,9 +17,9 @@ from skforest._threads import thread_count
 # What one row costs in one tree, in the steps that `thread_count` takes as work.
 WORK_PER_ROW = 40
 # Rows times trees that a thread learns in one call: more idle less, and hold more growth state.
-ROWS_PER_GROUP = 2_000_000
-# Rows from which a transposed copy of the table repays its making.
-TRANSPOSE_FROM = 4096
+ROWS_PER_GROUP = 5_000_000
+# Rows that the usual weight is read from.
+WEIGHT_ROWS = 100_000
 
 
 @dataclass
@@ -45,13 +45,13 @@ class ForestGrower:
         return ForestGrower(trees, growths, self.seeds[kept])
 
     def learn(
-        self, batch: Rows, rules: Rules, n_jobs: int | None, columns: Table | None = None
+        self, batch: Rows, rules: Rules, n_jobs: int | None, copy: WorkingCopy = None
     ) -> None:
-        """`columns` is what `transposed` gives for the batch."""
+        """`copy` is what `working_copy` gives for the batch."""
         if not (n_trees := len(self.trees)):
             return
-        n_threads = min(n_trees, thread_count(n_jobs, len(batch.y) * n_trees * WORK_PER_ROW))
-        grow(self.trees, self.growths, self.seeds, batch, columns, rules, n_threads)
+        n_threads = thread_count(n_jobs, len(batch.y) * n_trees * WORK_PER_ROW)
+        grow(self.trees, self.growths, self.seeds, batch, copy, rules, n_threads)
 
 
 def empty_trees(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
@@ -61,10 +61,11 @@ def empty_trees(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:
     return trees
 
 
-def smoothing_weight(settings: ForestSettings, batch: Rows) -> float:
+def usual_weight(batch: Rows) -> float:
     """`smoothing` counts rows of the upper quartile's weight, which outliers do not sway."""
-    place = 3 * len(batch) // 4
-    return settings.smoothing * float(np.partition(batch.weight, place)[place])
+    weights = batch.weight[:: 1 + len(batch) // WEIGHT_ROWS]
+    place = 3 * len(weights) // 4
+    return float(np.partition(weights, place)[place])
 
 
 def tree_columns(
@@ -83,19 +84,6 @@ def tree_columns(
 def tree_seeds(seed: int, n_trees: int) -> np.ndarray:
     """One stream for each tree. A tree's seed does not depend on how many follow it."""
     return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64)
-
-
-def transposed(table: Table) -> Table | None:
-    """The table by columns, which speeds up the partitioning of many rows."""
-    if table.n_rows < TRANSPOSE_FROM:
-        return None
-    unused = np.empty(table.n_rows, np.int32)
-    if table.is_sparse:
-        return Table.from_csr(table.to_csr().tocsc(), unused)
-    columns = np.empty(table.values.shape[::-1], table.values.dtype)
-    for start in range(0, table.n_rows, 512):  # by blocks that stay in cache
-        columns[:, start : start + 512] = table.values[start : start + 512].T
-    return Table(columns, unused)
 
 
 def tree_groups(indices: Sequence[int], n_rows: int, n_jobs: int | None) -> Iterator[list[int]]:

@@ -7,6 +7,7 @@ gives back the leaves that gain least instead, and spends them again on the rows
 
 import copy
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,15 +22,15 @@ from skforest._forest.grower import (
     WORK_PER_ROW,
     ForestGrower,
     empty_trees,
-    smoothing_weight,
-    transposed,
     tree_columns,
     tree_groups,
     tree_seeds,
+    usual_weight,
 )
+from skforest._forest.packing import working_copy
 from skforest._forest.pruning import pruned
 from skforest._forest.refinement import Refinement
-from skforest._forest.settings import ForestSettings, Rules, Shape
+from skforest._forest.settings import MOST_MAGNIFIED, ForestSettings, Rules, Shape, output_scales
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.common.tallies import squared_errors
 from skforest._kernels.forest.grow import grow
@@ -39,7 +40,7 @@ from skforest._limits import MAX_CANDIDATES
 from skforest._model.editing import rebuilt, widened
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import load_trees, trees_state
-from skforest._saved import checked, checked_float, checked_int, require
+from skforest._saved import checked, checked_array, checked_float, checked_int, require, saved_array
 from skforest._threads import thread_count
 
 # A block is this many rows times trees, within these bounds. `predict` waits while it is counted.
@@ -57,8 +58,8 @@ KEPT_SHARE = 0.75
 SLOT_SHARE = 0.15
 # `max_memory` is too low if a tree cannot have this many leaves.
 FEWEST_LEAVES = 32
-# The pilot is run again whenever the stream has grown this many times.
-PILOT_GROWTH = 3
+# The pilot is run on so many rows, and again whenever the stream has grown so many times.
+PILOT_ROWS, PILOT_GROWTH = 100, 3
 # For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.
 PROBE = ForestSettings(
     4, max_leaf_nodes=4096, max_fertile_nodes=64, min_samples_split=8, smoothing=1.0, n_jobs=1
@@ -69,7 +70,7 @@ class ForestLearner:
     """A `Learner`. After `fit`, a tree is regrown from its *base*: the tree as `fit` left it."""
 
     predicts_targets = True
-    row_bytes = 64
+    row_bytes = 96  # the grower's lists, and the cells that a packed row repeats
 
     def __init__(
         self, settings: ForestSettings, task: Task, seed: int, model: Ensemble | None = None
@@ -122,13 +123,13 @@ class ForestLearner:
             refinement=Refinement.begin(task.n_values),
         )
         if self.shape and self.grower:
-            n_columns, n_candidates = self.shape.n_columns, self.shape.n_candidates
-            twin.shape = Shape(n_columns, task.n_values, task.n_values, n_candidates)
+            twin.shape = replace(self.shape, n_values=task.n_values)
+            no_slots = np.zeros(0, slot_dtype(task.n_values, self.shape.n_candidates))
             twin.grower = ForestGrower.of(trees, self.seeds, self.settings, twin.shape)
             for tree, old, new in zip(trees, self.grower.growths, twin.grower.growths, strict=True):
                 leaves, _, *counts = old.dump(tree.n_nodes)
                 leaves["slot"] = 0
-                new.load(leaves, np.zeros(0, slot_dtype(task.n_values, n_candidates)), *counts)
+                new.load(leaves, no_slots, *counts)
         return twin
 
     @property
@@ -202,15 +203,17 @@ class ForestLearner:
     ) -> Generator[tuple[list[int], ForestGrower], None, None]:
         """Only for a learner that is not yet in service, as it changes this one."""
         rows, settings = stream.replay(), self.settings
-        shape = self.shape = self.shape or self._shape_for(rows)
-        is_due = len(rows) >= pilot.FEWEST_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted
+        shape = self.shape or self._shape_for(rows)
+        shape = self.shape = replace(shape, scales=output_scales(rows, self.task))
+        is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
-            self.regularization = pilot.choose(rows, settings, shape, self.seed)
+            self.regularization = pilot.choose(rows, settings, self.task, self.seed)
             self.piloted = stream.n_rows
         if stream.fit_has_faded:
             self.bases = self.fit_extent = None
-        rules, columns = self._rules(stream, shape, len(rows)), transposed(rows.table)
-        smoothing = smoothing_weight(pilot.resolve(settings, self.regularization), rows)
+        rules = self._rules(stream, shape, len(rows))
+        working = working_copy(rows, shape, int(self.seeds[turn[0]]), settings.n_jobs)
+        smoothing = pilot.resolve(settings, self.regularization).smoothing * usual_weight(rows)
         later = LaterRows(rows, self.fit_extent, self.task)
         for group in tree_groups(turn, len(rows), settings.n_jobs):
             trees = empty_trees(len(group), shape.n_values, smoothing)
@@ -219,7 +222,7 @@ class ForestLearner:
                 allowed = tree_columns(base, self.seeds[i], settings, shape)
                 trees[place] = later.prepared(base, rules, allowed)
             fresh = ForestGrower.of(trees, self.seeds[group], settings, shape)
-            fresh.learn(rows, rules, settings.n_jobs, columns)
+            fresh.learn(rows, rules, settings.n_jobs, working)
             yield group, fresh
 
     def _pruned(
@@ -236,7 +239,7 @@ class ForestLearner:
                 yield [i], fresh
 
     def _shape_for(self, rows: Rows) -> Shape:
-        return self.settings.shape(rows, self.task.n_values * self.task.is_one_hot)
+        return self.settings.shape(rows, self.task)
 
     def _limits(self, stream: StreamView, shape: Shape) -> tuple[int, int]:
         """The leaves that the stream may add to a tree, and its slots."""
@@ -264,6 +267,7 @@ class ForestLearner:
         }
 
     def state(self) -> dict[str, Any]:
+        scales = self.shape.scales if self.shape else None
         return {
             "roots": self.bases and trees_state(self.bases),
             "fit_extent": self.fit_extent and self.fit_extent.state(),
@@ -274,6 +278,7 @@ class ForestLearner:
             "next_tree": self.next_tree,
             "refinement": self.refinement.state(),
             "n_candidates": self.shape and self.shape.n_candidates,
+            "scales": None if scales is None else saved_array(scales, float),
             "growth": self.grower and growth_state(self.grower),
         }
 
@@ -298,7 +303,14 @@ class ForestLearner:
             require_forest(Ensemble(model.baseline, model.link, trees), self.task)
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
-            twin.shape = Shape(n_columns, n_values * self.task.is_one_hot, n_values, n_candidates)
+            scales = None
+            if state.get("scales") is not None:
+                size = (self.task.n_targets,)
+                scales = checked_array(
+                    state, "scales", float, size, 0, 2 * MOST_MAGNIFIED, finite=True
+                )
+                require(not self.task.is_one_hot, "classes have no scales")
+            twin.shape = Shape(n_columns, n_values, self.task.is_one_hot, n_candidates, scales)
             twin.grower = ForestGrower.of(model.trees, self.seeds, self.settings, twin.shape)
             load_growth(state["growth"], twin.grower, twin.shape, n_levels)
         return twin

@@ -1,18 +1,29 @@
 """What "auto" means for `min_samples_split` and `smoothing`: a small forest tries each value.
 
-Noisy tables want large, smoothed leaves and clean ones want single rows. A few trees are grown
-in full on a sample, and scored on other rows as if they had been held back by each regularization.
+Noisy tables want large, smoothed leaves and clean ones want single rows. A few trees are grown in
+full on a sample, and scored on held-out rows as if each regularization had held them back.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skforest import _holdout
 from skforest._data.rows import Rows
-from skforest._forest.grower import WORK_PER_ROW, ForestGrower, empty_trees, tree_seeds
+from skforest._data.tasks import Task
+from skforest._forest.grower import (
+    WORK_PER_ROW,
+    ForestGrower,
+    empty_trees,
+    tree_seeds,
+    usual_weight,
+)
+from skforest._forest.packing import working_copy
 from skforest._forest.settings import ForestSettings, Shape
-from skforest._kernels.forest.pilot import restrained_losses
+from skforest._kernels.forest.pilot import regularized_losses
 from skforest._threads import thread_count
 
 
@@ -21,47 +32,115 @@ class Regularization(NamedTuple):
     smoothing: float
 
 
-LADDER = [
-    Regularization(*pair) for pair in [(2, 0.05), (4, 0.4), (10, 1), (20, 2), (40, 3), (80, 5)]
-]
+# The last few are for rows that come in groups, of which a leaf should hold many.
+SPLITS = (2, 4, 10, 20, 40, 80, 160, 320, 640, 1280)
+SMOOTHINGS = (0.05, 0.4, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 40.0, 80.0)
+LADDER = list(map(Regularization, SPLITS, SMOOTHINGS))
 DEFAULT = Regularization(2, 0.3)  # for rows too few or too alike to tell
-FEWEST_ROWS = 500
 # More rows and trees choose more surely, and cost time that a small fit notices.
 MOST_ROWS = 7500
 HELD_OUT_SHARE = 0.2
-N_TREES = 6
+ENOUGH_HELD_OUT = 750  # rows; a smaller table gets several folds
+N_TREES, FEWEST_TREES_PER_FOLD = 6, 4
 # The choice is made for a forest of this size, so that `n_estimators` does not change a tree.
 USUAL_TREES = 64
 
 
-def choose(batch: Rows, settings: ForestSettings, shape: Shape, seed: int) -> Regularization:
-    if len(batch) < FEWEST_ROWS or "auto" not in (settings.min_samples_split, settings.smoothing):
+def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regularization:
+    """The one that does best on held-out rows. It counts only where the settings say "auto"."""
+    if "auto" not in (settings.min_samples_split, settings.smoothing):
         return DEFAULT
-    rows = np.random.default_rng(seed).choice(len(batch), min(len(batch), MOST_ROWS), replace=False)
-    n_held_out = int(HELD_OUT_SHARE * len(rows))
-    held_out, learnt = (_unweighted(batch, part) for part in np.split(rows, [n_held_out]))
-    rules = resolve(settings, LADDER[0]).rules(shape, len(learnt))
-    rules.update({"keep_rate": 1.0, "bootstrap": False})
-    trees = empty_trees(N_TREES, shape.n_values, 0)
-    ForestGrower.of(trees, tree_seeds(seed + 1, N_TREES), settings, shape).learn(
-        learnt, rules, settings.n_jobs
-    )
+    rng, shape = np.random.default_rng(seed), settings.shape(batch, task)
+    sample = _sample(batch, rng)
+    has_counts = _holdout.weights_are_counts(sample, task.strata(sample.y))
+    # The trees count observations, where the settings count rows of the usual weight.
+    row_size = usual_weight(batch) if has_counts else 1.0
     ladder = np.array(LADDER, float)
-    if settings.min_samples_split != "auto":
+    if settings.min_samples_split != "auto" or has_counts:
         ladder[:, 0] = 0  # the trees obey it already
     if settings.smoothing != "auto":
-        ladder[:, 1] = settings.smoothing
-    n_threads = thread_count(settings.n_jobs, n_held_out * N_TREES * WORK_PER_ROW)
-    error, variance = restrained_losses(trees, held_out, rules, ladder, n_threads)
-    losses = error + variance * (1 / USUAL_TREES - 1 / N_TREES)
-    return LADDER[losses.argmin()] if np.ptp(held_out.y, axis=0).any() else DEFAULT
+        ladder[:, 1] = settings.smoothing * row_size
+    folds = list(_folds(batch, sample, settings.cv, task, has_counts, rng))
+    if not folds:
+        return DEFAULT
+    n_trees = max(FEWEST_TREES_PER_FOLD, N_TREES // len(folds))
+    seeds = tree_seeds(seed + 1, n_trees * len(folds)).reshape(-1, n_trees)
+    losses = np.concatenate(
+        [
+            _losses(*fold, ladder, settings, shape, own_seeds)
+            for fold, own_seeds in zip(folds, seeds, strict=True)
+        ]
+    )
+    totals = losses.sum(axis=0)
+    if totals.min() == totals.max():
+        return DEFAULT
+    best = LADDER[totals.argmin()]
+    return Regularization(2, best.smoothing / row_size) if has_counts else best
+
+
+def parameters(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> dict[str, Any]:
+    """The values that the pilot gives to the settings that are "auto"."""
+    return _automatic(settings, choose(batch, settings, task, seed))
 
 
 def resolve(settings: ForestSettings, regularization: Regularization) -> ForestSettings:
     """The settings with the regularization's values for those that are "auto"."""
-    values = regularization._asdict()
-    return replace(settings, **{k: v for k, v in values.items() if getattr(settings, k) == "auto"})
+    return replace(settings, **_automatic(settings, regularization))
 
 
-def _unweighted(batch: Rows, rows: np.ndarray) -> Rows:
-    return replace(batch.take(np.sort(rows)), weight=np.ones(len(rows)))
+def _automatic(settings: ForestSettings, regularization: Regularization) -> dict[str, Any]:
+    return {k: v for k, v in regularization._asdict().items() if getattr(settings, k) == "auto"}
+
+
+def _sample(batch: Rows, rng: np.random.Generator) -> Rows:
+    """At most MOST_ROWS, in runs. Rows that are alike stay as many together as they were."""
+    if len(batch) <= MOST_ROWS:
+        return batch
+    n_runs = math.isqrt(MOST_ROWS)
+    length, spacing = MOST_ROWS // n_runs, len(batch) // n_runs
+    starts = np.arange(n_runs) * spacing + rng.integers(spacing - length + 1, size=n_runs)
+    rows = (starts[:, None] + np.arange(length)).ravel()
+    if batch.group is not None:
+        rows = np.sort(batch.group.argsort(kind="stable")[rows])
+    return batch.take(rows)
+
+
+def _folds(
+    batch: Rows, sample: Rows, cv: object, task: Task, has_counts: bool, rng: np.random.Generator
+) -> Iterator[tuple[Rows, Rows]]:
+    """Rows to learn and rows to score. Their weights are 1, unless they are counts."""
+    is_free = isinstance(cv, str) and batch.group is None and batch.time is None
+    if has_counts and is_free:  # part the observations of each row, not the rows
+        held = rng.binomial(sample.weight.astype(np.int64), HELD_OUT_SHARE).astype(float)
+        sides = [replace(sample, weight=w).take(w > 0) for w in (sample.weight - held, held)]
+        if all(map(len, sides)):
+            yield sides[0], sides[1]
+        return
+    rows = sample if isinstance(cv, str) else batch
+    strata, seed = task.strata(rows.y), int(rng.integers(2**31))
+    for fold in _holdout.folds(
+        rows, seed, share=HELD_OUT_SHARE, enough=ENOUGH_HELD_OUT, strata=strata, cv=cv
+    ):
+        sides = [_sample(rows.take(side), rng) for side in fold]
+        if not has_counts:
+            sides = [replace(side, weight=np.ones(len(side))) for side in sides]
+        yield sides[0], sides[1]
+
+
+def _losses(
+    learnt: Rows,
+    held_out: Rows,
+    ladder: np.ndarray,
+    settings: ForestSettings,
+    shape: Shape,
+    seeds: np.ndarray,
+) -> np.ndarray:
+    """(held-out row, regularization): the squared error that a forest of the usual size makes."""
+    rules = resolve(settings, LADDER[0]).rules(shape, len(learnt))
+    rules.update({"keep_rate": 1.0, "bootstrap": False})
+    trees = empty_trees(len(seeds), shape.n_values, 0)
+    copy = working_copy(learnt, shape, int(seeds[0]), settings.n_jobs)
+    ForestGrower.of(trees, seeds, settings, shape).learn(learnt, rules, settings.n_jobs, copy)
+    n_threads = thread_count(settings.n_jobs, len(held_out) * len(trees) * WORK_PER_ROW)
+    error, variance = regularized_losses(trees, held_out, rules, ladder, n_threads)
+    return held_out.weight[:, None] * (error + variance * (1 / USUAL_TREES - 1 / len(trees)))

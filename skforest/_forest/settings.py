@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from skforest._data.rows import Rows
 from skforest._data.table import Table
+from skforest._data.tasks import Task
 from skforest._limits import MAX_CANDIDATES, MAX_DEPTH
 
 # Candidates for a leaf: more suit clean tables and cost time. Sparse rows offer few that differ.
@@ -18,19 +21,22 @@ TINY_LEAF_CANDIDATES = 8
 # What `max_fertile_nodes="auto"` lets one tree's slots take. More slots lose fewer rows.
 SLOT_BYTES = 4 * 2**20
 MOST_LEAVES = 2**30
+# Rows that the outputs' scales are read from, and the most that one output is magnified.
+SCALE_ROWS, MOST_MAGNIFIED = 20_000, 1e40
 
-# What the kernels are told: the fields of the struct in _kernels/forest/types.pxd.
+# What the kernels are told: the fields of the struct in _kernels/forest/types.pxd, and `scales`.
 Rules = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What sizes a forest's nodes and slots."""
+    """What the grower must know of the columns and the targets."""
 
     n_columns: int
-    n_classes: int  # 0 for a regressor
     n_values: int
+    is_one_hot: bool  # as the task says
     n_candidates: int
+    scales: np.ndarray | None = None  # as `output_scales` gives
 
 
 @dataclass(frozen=True)
@@ -89,10 +95,11 @@ class ForestSettings:
             return n
         return min(max(n, _how_many_columns(self.max_features, n_columns)), MAX_CANDIDATES)
 
-    def shape(self, batch: Rows, n_classes: int) -> Shape:
-        table = batch.table
-        n_values = n_classes or batch.y.shape[1]
-        return Shape(table.n_columns, n_classes, n_values, self.candidates(table))
+    def shape(self, batch: Rows, task: Task) -> Shape:
+        table, scales = batch.table, output_scales(batch, task)
+        return Shape(
+            table.n_columns, task.n_values, task.is_one_hot, self.candidates(table), scales
+        )
 
     def slots(self, slot_bytes: int) -> int:
         if isinstance(self.max_fertile_nodes, str):
@@ -108,11 +115,13 @@ class ForestSettings:
         share = self.max_samples or 1.0
         return Rules(
             n_values=shape.n_values,
-            classifying=shape.n_classes > 0,
+            classifying=shape.is_one_hot,
             entropy=self.criterion in ("entropy", "log_loss"),
             n_candidates=n_candidates,
             n_candidates_tiny=min(TINY_LEAF_CANDIDATES, n_candidates) if is_free else n_candidates,
             n_candidates_large=LARGE_LEAF_FACTOR * n_candidates if is_free else n_candidates,
+            exact_candidates=not is_free,
+            scales=shape.scales,
             max_features=_how_many_columns(
                 self.max_features, self.columns_per_tree(shape.n_columns)
             ),
@@ -129,6 +138,19 @@ class ForestSettings:
             stale_after=0,
             age=0.0,
         )
+
+
+def output_scales(batch: Rows, task: Task) -> np.ndarray | None:
+    """Factors that give every output the spread of the widest, so that splits serve them all.
+
+    None for one output, and for classes and labels, whose probabilities share a unit.
+    """
+    if task.n_values == 1 or task.classes is not None:
+        return None
+    y = batch.y[:: 1 + len(batch) // SCALE_ROWS]
+    spreads = (y - y[0]).std(axis=0)  # exactly 0 for a constant
+    widest = spreads.max() or 1.0
+    return widest / np.where(spreads > 0, spreads, widest).clip(widest / MOST_MAGNIFIED)
 
 
 def _how_many_rows(wanted: int | float, n_rows: int) -> int:

@@ -8,7 +8,7 @@ DEFAULT_MEMORY = 10**9
 # The shares of `max_memory`: the trees with their growth state, the store, and the rows that a
 # regrowth works on. A checkpoint takes less than the last, and never at the same time.
 TREE_SHARE, STORE_SHARE, WORKING_SHARE = 0.55, 0.15, 0.3
-# A regrowth holds the cells of its rows twice: as they are, and transposed or binned.
+# A regrowth holds the cells of its rows twice: as they are, and packed or binned.
 COPIES = 2
 # `max_memory` is too low if a regrowth cannot have this many rows.
 FEWEST_ROWS = 100

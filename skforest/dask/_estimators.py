@@ -177,14 +177,14 @@ class _Forest(_OnCluster):
         settings, task, n_rows = fitting.settings, fitting.task, rows.learnt.n_rows
         check_fit(settings, n_rows, 0)
         settings = settings.for_stream_of(n_rows)
-        shape = settings.shape(rows.sample, task.n_values * task.is_one_hot)
-        settings = pilot.resolve(settings, pilot.choose(rows.sample, settings, shape, fitting.seed))
+        params = pilot.parameters(rows.sample, settings, task, fitting.seed)
+        settings = replace(settings, **params)
         n_jobs, given = settings.n_jobs or 1, self._checked_settings_of_stream(self, task)[1]
         stream_settings = StreamSettings(given.max_memory, given.replay_size)
         n_levels, settings = fitting.schema.n_levels, replace(settings, n_jobs=n_jobs)
         plan = _forest.Plan(settings, stream_settings, task, n_levels, fitting.seed)
         on_tree = fitting.on_step and partial(fitting.on_step, "tree")
-        return _forest.fit_forest(rows.client, rows.learnt, plan, on_tree), {}
+        return _forest.fit_forest(rows.client, rows.learnt, plan, on_tree), {"params_": params}
 
 
 class _Boosting(_OnCluster, BoostedTrees):

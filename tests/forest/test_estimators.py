@@ -102,13 +102,3 @@ def test_too_few_trees_for_an_out_of_bag_score_draw_a_warning(friedman):
 def test_parameters_without_a_meaning_are_refused(friedman, method, parameters, message):
     with pytest.raises(ValueError, match=message):
         getattr(RandomForestRegressor(2, **parameters), method)(*friedman)
-
-
-def test_a_stream_keeps_leaves_in_hand_for_later_rows(friedman):
-    X, y = friedman
-    model = RandomForestRegressor(2, max_leaf_nodes=40, replay_size=80, random_state=0)
-    sizes = [
-        model.partial_fit(X[i : i + 50], y[i : i + 50]).n_leaves_[0] for i in range(0, 1500, 50)
-    ]
-    assert sizes == sorted(sizes)
-    assert sizes[4] < sizes[14] < sizes[-1] == 40

@@ -1,10 +1,14 @@
 """Rows, rules and slots for the forest's kernels, and the NumPy twins of those kernels."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
+from skforest._data.tasks import Classes, Regression
+from skforest._forest.packing import working_copy
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
 from skforest._kernels.forest.slots import slot_dtype
@@ -32,9 +36,22 @@ def cells(table):
     return (table.to_csr().toarray() if table.is_sparse else table.values).astype(float)
 
 
+def task_for(batch, n_classes):
+    return Classes(np.arange(n_classes)) if n_classes else Regression(batch.y.shape[1])
+
+
+def shape_for(batch, n_classes, settings):
+    """With outputs as they are, not scaled."""
+    return replace(settings.shape(batch, task_for(batch, n_classes)), scales=None)
+
+
+def packed(batch, n_classes, seed=0):
+    return working_copy(batch, shape_for(batch, n_classes, ForestSettings(1)), seed, 1)
+
+
 def rules_for(batch, n_classes, **settings):
     settings = ForestSettings(1, **settings)
-    return settings.rules(settings.shape(batch, n_classes), len(batch))
+    return settings.rules(shape_for(batch, n_classes, settings), len(batch))
 
 
 def empty_slot(rules):

@@ -5,6 +5,7 @@ import numpy as np
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._kernels.common.tree import Tree
+from skforest._kernels.forest.packed import PackedRows
 from skforest._kernels.forest.slots import Growth
 
 def grow(
@@ -12,7 +13,7 @@ def grow(
     growths: list[Growth],
     seeds: np.ndarray,
     rows: Rows,
-    columns: Table | None,
+    copy: PackedRows | Table | None,
     rules: Mapping[str, object],
     n_threads: int,
 ) -> None: ...

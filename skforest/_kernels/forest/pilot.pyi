@@ -5,10 +5,10 @@ import numpy as np
 from skforest._data.rows import Rows
 from skforest._kernels.common.tree import Tree
 
-def restrained_losses(
+def regularized_losses(
     trees: list[Tree],
     rows: Rows,
     rules: Mapping[str, object],
-    restraints: np.ndarray,
+    ladder: np.ndarray,
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]: ...

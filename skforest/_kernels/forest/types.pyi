@@ -1,2 +1,3 @@
+LEFT_ROWS: int
 OPEN: int
 SAW_MISSING: int

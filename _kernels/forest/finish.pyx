@@ -1,0 +1,246 @@
+"""Tell whether one leaf is finished; if so, choose its split and partition its rows in hand.
+
+Nothing here touches the tree, and a leaf without a slot touches only its own stretch of the rows.
+So threads can finish several leaves of one tree at once.
+"""
+
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
+
+from .candidates cimport Pair, sample_candidates, start_sampler
+from .choose cimport choose, has_clear_lead, has_waited
+from .count cimport clear_statistics, count
+from .levels cimport count_by_level, lay_out_levels, list_columns, partition_by_level
+from .route cimport merge_by_class, partition, partition_by_sides
+from .sample cimport is_pure, sample_rows
+from .slots cimport release, slot_of
+from .types cimport (
+    BLOCK, COUNT, LANES, LEFT_ROWS, SAW_MISSING, STRIDE, Sample, Slot, Split,
+    candidate, lanes_for, part, record_size, sample_of, set_candidate, slot_in,
+)
+from .windows cimport lay_out_windows, search_windows
+from ..common.rng cimport below, draw, keyed
+from ..common.tree cimport CATEGORICAL, MISSING_LEFT
+
+cdef enum:
+    TINY_ROWS = 4  # in a leaf that gets `n_candidates_tiny`
+    LARGE_FACTOR = 4  # times `split_after_samples`, in one that gets `n_candidates_large`
+    LEVEL_ROWS = 16  # a smaller leaf cannot tell whether levels differ
+
+
+cdef inline bint is_at_once(const Rules* rules) noexcept nogil:
+    """Whether these are all the rows, as in `fit`, rather than a block of a stream."""
+    return rules.wait == 0
+
+
+cdef void lay_out_worker(Worker* w, Arena* arena, const Batch* batch, const Rules* rules) noexcept nogil:
+    cdef Py_ssize_t n = batch.table.n_rows, n_lanes = lanes_for(rules.n_candidates_large)
+    w.record = <char*>part(arena, record_size(rules.n_values, n_lanes))
+    w.gain = <double*>part(arena, n_lanes * sizeof(double))
+    w.row_sampler.state = &w.sampler.state
+    w.row_sampler.rows = <int32_t*>part(arena, n * sizeof(int32_t))
+    w.row_sampler.weight = <double*>part(arena, n * sizeof(double))
+    w.sampler.shuffled = <int32_t*>part(arena, batch.table.n_columns * sizeof(int32_t))
+    w.sampler.pairs = w.rest_sampler.pairs = <Pair*>part(arena, n_lanes * sizeof(Pair))
+    if is_at_once(rules):
+        lay_out_levels(&w.levels, arena, batch)
+    if batch.packed != NULL:
+        lay_out_windows(&w.windows, arena, batch, rules)
+        w.rest_sampler.allowed, w.rest_sampler.n_allowed = batch.packed.rest, batch.packed.n_rest
+        w.rest_sampler.shuffled = <int32_t*>part(arena, batch.packed.n_rest * sizeof(int32_t))
+
+
+cdef void start_worker(Worker* w, InHand* hand, uint64_t seed) noexcept nogil:
+    """What the worker does from here on depends on these alone, and not on its earlier work."""
+    cdef const Batch* batch = &hand.batch
+    if w.hand != hand or hand.columns != w.sampler.allowed:
+        w.levels.n_columns = 0
+        if is_at_once(&hand.rules):
+            list_columns(&w.levels, batch, hand.columns, hand.n_columns)
+    w.hand = hand
+    w.sampler.allowed, w.sampler.n_allowed = hand.columns, hand.n_columns
+    start_sampler(&w.sampler, seed, batch)
+    # Windows cannot keep to a tree's own columns, nor share a leaf's few columns with the rest.
+    w.uses_windows = batch.packed != NULL and is_at_once(&hand.rules) and hand.columns == NULL and (
+        batch.packed.n_rest == 0 or hand.rules.max_features == hand.n_columns
+    )
+    if w.uses_windows:
+        start_sampler(&w.rest_sampler, keyed(seed, 0), batch)
+
+
+cdef inline Sample rows_of(const Worker* w, const Finished* leaf) noexcept nogil:
+    return sample_of(w.hand.order.rows + leaf.start, leaf.end - leaf.start)
+
+
+cdef inline Slot scratch(const Worker* w, Py_ssize_t n_candidates) noexcept nogil:
+    return slot_in(w.record, w.hand.rules.n_values, n_candidates)
+
+
+cdef inline Py_ssize_t candidates_for(const Rules* rules, Py_ssize_t n_rows) noexcept nogil:
+    if n_rows == 2:  # whatever parts them is as good as anything else that does
+        return 1
+    if n_rows <= TINY_ROWS:
+        return rules.n_candidates_tiny
+    if n_rows > LARGE_FACTOR * rules.split_after_samples:
+        return rules.n_candidates_large
+    return rules.n_candidates
+
+
+cdef inline Py_ssize_t best_lane(Worker* w, const Slot* slot, double least) noexcept nogil:
+    return choose(slot, &w.hand.rules, w.hand.batch.scales, least, w.gain)
+
+
+cdef inline void take_candidate(
+    Finished* leaf, const Slot* slot, Py_ssize_t lane, double gain
+) noexcept nogil:
+    """Take a candidate. If it met no missing value, they go the way most rows went."""
+    leaf.split, leaf.lane, leaf.gain = candidate(slot, lane), lane, gain
+    if not leaf.split.flags & SAW_MISSING:
+        leaf.split.flags &= ~MISSING_LEFT
+        leaf.split.flags |= MISSING_LEFT * (2 * slot.left[lane] > slot.total[COUNT])
+
+
+cdef Py_ssize_t try_missing_both_ways(
+    Worker* w, Slot* slot, Split split, Sample sample, double least
+) noexcept nogil:
+    cdef Py_ssize_t lane
+    slot[0] = scratch(w, 2)
+    for lane in range(LANES):
+        set_candidate(slot, lane, split)
+    slot.flags[1] ^= MISSING_LEFT
+    clear_statistics(slot, &w.hand.rules)
+    count(slot, &w.hand.batch, sample, &w.hand.rules, &w.counts)
+    return best_lane(w, slot, least)
+
+
+cdef bint search_slot(
+    Worker* w, Sampler* sampler, Sample sample, Py_ssize_t n_candidates, double least, Finished* leaf
+) noexcept nogil:
+    """Draw candidates into a slot and count the sample. The best is taken if it beats the leaf's."""
+    cdef const Rules* rules = &w.hand.rules
+    cdef Slot slot = scratch(w, n_candidates)
+    cdef Py_ssize_t best
+    if not sample_candidates(sampler, &slot, &w.hand.batch, sample, rules):
+        return False
+    clear_statistics(&slot, rules)
+    count(&slot, &w.hand.batch, sample, rules, &w.counts)
+    best = best_lane(w, &slot, least)
+    if best < 0 or w.gain[best] <= leaf.gain:
+        return False
+    if not has_waited(rules, leaf.end - leaf.start, w.hand.clock):
+        if not has_clear_lead(&slot, rules, w.gain, best):
+            return False
+    if slot.flags[best] & SAW_MISSING:
+        best = try_missing_both_ways(w, &slot, candidate(&slot, best), sample, least)
+    take_candidate(leaf, &slot, best, w.gain[best])
+    return True
+
+
+cdef Py_ssize_t split_by_level(Worker* w, Finished* leaf, double rival) noexcept nogil:
+    """If the candidate of levels.pyx gains more than `rival`, the rows that it puts left; or 0."""
+    cdef InHand* hand = w.hand
+    cdef Sample rows = rows_of(w, leaf)
+    cdef Slot slot = scratch(w, 1)
+    cdef Split split = Split(0, 0, 0, CATEGORICAL | LEFT_ROWS)
+    cdef Py_ssize_t n_left, least = hand.rules.min_samples_leaf
+    clear_statistics(&slot, &hand.rules)
+    if not count_by_level(&w.levels, &slot, &hand.batch, rows, &hand.rules, &w.sampler.state):
+        return 0
+    if best_lane(w, &slot, least) < 0 or w.gain[0] <= rival:
+        return 0
+    split.feature = w.levels.feature
+    n_left = partition_by_level(
+        &w.levels, &hand.batch, &hand.order, leaf.start, leaf.end, least, &split.flags
+    )
+    if n_left:
+        leaf.split, leaf.gain = split, w.gain[0]
+    return n_left
+
+
+cdef bint finish_on_sample(Worker* w, Sample sample, bint uses_windows, Finished* leaf) noexcept nogil:
+    """Choose among fresh candidates, scored on some or all of the rows in hand."""
+    cdef InHand* hand = w.hand
+    cdef const Rules* rules = &hand.rules
+    cdef Py_ssize_t n_left = 0, n = leaf.end - leaf.start, n_candidates = candidates_for(rules, n)
+    cdef Py_ssize_t n_in_slot = n_candidates
+    cdef double least = rules.min_samples_leaf
+    cdef Sampler* sampler = &w.sampler
+    cdef bint knows_sides = False
+    leaf.gain = -1
+    if sample.n < n:
+        least *= <double>sample.n / n
+    if uses_windows and sample.n <= w.windows.most_rows:
+        sampler, n_in_slot = &w.rest_sampler, 0
+        if sampler.n_allowed:  # each kind of column gets its share of the candidates
+            n_in_slot = below(<uint32_t>draw(&sampler.state), hand.n_columns)  # to round at random
+            n_in_slot = (n_in_slot + n_candidates * sampler.n_allowed) // hand.n_columns
+        if n_in_slot < n_candidates:
+            leaf.gain = search_windows(
+                &w.windows, &hand.batch, sample, rules, n_candidates - n_in_slot, least,
+                draw(&w.sampler.state), &leaf.split,
+            )
+    if n_in_slot and search_slot(w, sampler, sample, n_in_slot, least, leaf):
+        knows_sides = sample.rows == rows_of(w, leaf).rows and n <= min(
+            <Py_ssize_t>BLOCK, rules.split_after_samples
+        )
+    if sample.n < n:
+        leaf.gain *= n / sample.stands_for
+    if w.levels.n_columns and n >= LEVEL_ROWS:
+        n_left = split_by_level(w, leaf, leaf.gain)
+    if n_left == 0:
+        if leaf.gain < 0:
+            return False
+        if knows_sides:
+            n_left = partition_by_sides(
+                &hand.order, leaf.start, leaf.end, w.counts.sides + leaf.lane // LANES * STRIDE,
+                leaf.lane % LANES,
+            )
+        else:
+            n_left = partition(&hand.order, leaf.start, leaf.end, &hand.batch, &leaf.split)
+    leaf.middle = leaf.start + n_left
+    if min(n_left, n - n_left) >= rules.min_samples_leaf:
+        return True
+    merge_by_class(&hand.order, leaf.start, leaf.middle, leaf.end, &hand.batch)
+    return False
+
+
+cdef bint finish_in_hand(Worker* w, Finished* leaf) noexcept nogil:
+    """Whether a leaf (IN and OUT) without a slot can be split on its rows in hand alone."""
+    cdef const Batch* batch = &w.hand.batch
+    cdef const Rules* rules = &w.hand.rules
+    cdef Sample sample, rows = rows_of(w, leaf)
+    if rows.n < rules.min_samples_split or is_pure(batch, rows):
+        return False
+    if rows.n > rules.split_after_samples:
+        sample = sample_rows(&w.row_sampler, batch, rows, rules.split_after_samples)
+        if finish_on_sample(w, sample, w.uses_windows, leaf):
+            return True
+    elif w.uses_windows and finish_on_sample(w, rows, True, leaf):
+        return True
+    return finish_on_sample(w, rows, False, leaf)  # which misses no column and no value
+
+
+cdef bint finish_fertile(Worker* w, Pool* pool, Py_ssize_t node, Finished* leaf) noexcept nogil:
+    """Whether a leaf (IN and OUT) can be split on what its slot has counted and its rows in hand."""
+    cdef InHand* hand = w.hand
+    cdef const Rules* rules = &hand.rules
+    cdef Slot kept = slot_of(pool, node), slot = scratch(w, rules.n_candidates)
+    cdef Sample rows = rows_of(w, leaf)
+    cdef double n = kept.total[COUNT] + rows.n
+    cdef Py_ssize_t best
+    if n < rules.min_samples_split:
+        return False
+    # On a copy: the rows in hand go on down, and the children inherit the others.
+    memcpy(w.record, kept.opened, pool.record_size)
+    count(&slot, &hand.batch, rows, rules, &w.counts)
+    best = best_lane(w, &slot, rules.min_samples_leaf)
+    if best < 0 or w.gain[best] <= 1e-12 * pool.leaves[node].impurity:
+        if n < max(rules.split_after_samples, 4 * rules.min_samples_leaf):
+            return False
+        release(pool, node)  # its candidates are of no use
+        return finish_in_hand(w, leaf)
+    if not (has_waited(rules, n, kept.opened[0]) or has_clear_lead(&slot, rules, w.gain, best)):
+        return False
+    take_candidate(leaf, &slot, best, w.gain[best])
+    leaf.middle = leaf.start + partition(&hand.order, leaf.start, leaf.end, &hand.batch, &leaf.split)
+    return True

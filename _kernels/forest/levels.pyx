@@ -1,0 +1,206 @@
+"""One more candidate, for a column of many levels: those of high mean target against the others.
+
+A random set of hundreds of levels gains next to nothing. A set that is made from the targets gains
+too much, even on a column of identifiers. So the candidate is scored with each row on the side that
+the *other* rows of its level give it. Each mean is shrunk towards the leaf's, by how little the
+levels differ beside the rows within them.
+"""
+
+from libc.math cimport fabs
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy, memset
+
+from .route cimport note_places
+from .types cimport COUNT, SUMS, WEIGHT, part, weight_at
+from ..common.rng cimport below, draw, unit
+from ..common.table cimport cell
+from ..common.tree cimport MISSING_LEFT, add_level_set
+
+cdef enum:
+    MANY_LEVELS = 8  # random sets serve as well for so many or fewer
+
+
+cdef void lay_out_levels(LevelBuffers* buffers, Arena* arena, const Batch* batch) noexcept nogil:
+    cdef Py_ssize_t column, n_levels = 0, n_columns = 0
+    for column in range(batch.table.n_columns):
+        n_levels = max(n_levels, batch.table.n_levels[column])
+        n_columns += batch.table.n_levels[column] > MANY_LEVELS
+    cdef size_t tally_bytes = (1 + n_levels) * sizeof(Tally), block_bytes = (n_levels // 64 + 1) * 24
+    buffers.columns = <int32_t*>part(arena, n_columns * sizeof(int32_t))
+    buffers.tallies = <Tally*>part(arena, tally_bytes)
+    buffers.present = <int32_t*>part(arena, (2 + n_levels) * sizeof(int32_t))
+    buffers.blocks = <uint64_t*>part(arena, block_bytes)
+    buffers.n_present = 0
+    if arena.memory != NULL:
+        memset(buffers.tallies, 0, tally_bytes)
+        memset(buffers.blocks, 0, block_bytes)
+
+
+cdef void list_columns(
+    LevelBuffers* buffers, const Batch* batch, const int32_t* allowed, Py_ssize_t n_allowed
+) noexcept nogil:
+    cdef Py_ssize_t i, column
+    buffers.n_columns = 0
+    for i in range(n_allowed):
+        column = i if allowed == NULL else allowed[i]
+        if batch.table.n_levels[column] > MANY_LEVELS:
+            buffers.columns[buffers.n_columns] = column
+            buffers.n_columns += 1
+
+
+cdef inline Py_ssize_t tally_of(const Batch* batch, Py_ssize_t row, int32_t feature) noexcept nogil:
+    cdef double x = cell(&batch.table, row, feature)
+    return 1 + <Py_ssize_t>x if x == x else 0
+
+
+cdef struct Target:  # the one number of a row that levels are ordered by
+    const double* y
+    Py_ssize_t stride
+    double origin  # a class, whose rows count as 1; or a target, which the others are measured from
+    bint classifying
+
+
+cdef inline double target_of(const Target* target, Py_ssize_t row) noexcept nogil:
+    cdef double y = target.y[row * target.stride]
+    return <double>(y == target.origin) if target.classifying else y - target.origin
+
+
+cdef double tally_levels(
+    LevelBuffers* buffers, const Batch* batch, Sample rows, const Target* target
+) noexcept nogil:
+    """Fill the tallies with sums about the leaf's mean, which is returned, and set the shrinkage.
+
+    That is the variance within levels over the variance between them, in units of weight, by a
+    one-way analysis of variance. It is 0 if the levels differ no more than chance would have it.
+    """
+    cdef Py_ssize_t i, at, n_present = 0
+    cdef Tally* tally
+    cdef double w, z, weight = 0, total = 0, squares = 0, between = 0, concentration = 0, within
+    for i in range(buffers.n_present):
+        buffers.tallies[buffers.present[i]] = Tally(0, 0, 0)
+    for i in range(rows.n):
+        at = tally_of(batch, rows.rows[i], buffers.feature)
+        w, z, tally = weight_at(batch, rows, i), target_of(target, rows.rows[i]), buffers.tallies + at
+        buffers.present[n_present] = at
+        n_present += tally.count == 0
+        tally[0] = Tally(tally.weight + w, tally.sum + w * z, tally.count + 1)
+        weight, total, squares = weight + w, total + w * z, squares + w * z * z
+    buffers.n_present, buffers.shrinkage = n_present, 0
+    for i in range(n_present):
+        tally = buffers.tallies + buffers.present[i]
+        tally.sum -= tally.weight * (total / weight)
+        between += tally.sum * (tally.sum / tally.weight)
+        concentration += tally.weight * (tally.weight / weight)
+    if 1 < n_present < rows.n:
+        within = max(squares - total * (total / weight) - between, 1e-6 * between) / (rows.n - n_present)
+        between -= (n_present - 1) * within
+        if between > 0:
+            buffers.shrinkage = within / between * (weight - concentration)
+    return total / weight
+
+
+cdef inline bint is_high(const LevelBuffers* buffers, double total, double weight) noexcept nogil:
+    return total > buffers.cut * (weight + buffers.shrinkage)
+
+
+cdef bint count_by_level(
+    LevelBuffers* buffers, Slot* slot, const Batch* batch, Sample rows, const Rules* rules,
+    uint64_t* state,
+) noexcept nogil:
+    """Draw the candidate and count all the leaf's rows in lane 0 of a cleared slot (OUT).
+
+    False if the column says nothing of the targets.
+    """
+    cdef uint64_t bits = draw(state)
+    cdef Py_ssize_t i, k, row = rows.rows[below(<uint32_t>bits, rows.n)], n_lanes = slot.n_lanes
+    cdef Target target = Target(
+        batch.y + below(bits >> 32, batch.n_targets), batch.n_targets, 0, rules.classifying
+    )
+    cdef const Tally* tally
+    cdef double w, z, side, amount, mean, lead = 0
+    target.origin = target.y[row * target.stride]
+    buffers.feature = buffers.columns[below(<uint32_t>draw(state), buffers.n_columns)]
+    mean = tally_levels(buffers, batch, rows, &target)
+    if not buffers.shrinkage > 0:
+        return False
+    # The cut lies between the leaf's mean and that of a random row's level.
+    row = rows.rows[below(<uint32_t>draw(state), rows.n)]
+    tally = buffers.tallies + tally_of(batch, row, buffers.feature)
+    buffers.cut = unit(draw(state)) * tally.sum / (tally.weight + buffers.shrinkage)
+    for k in range(SUMS, SUMS + rules.n_values):
+        slot.left[k * n_lanes] = 0
+    for i in range(rows.n):
+        row, w = rows.rows[i], weight_at(batch, rows, i)
+        tally = buffers.tallies + tally_of(batch, row, buffers.feature)
+        z = w * (target_of(&target, row) - mean)
+        side = is_high(buffers, (tally.sum - z) * (tally.count > 1), fabs(tally.weight - w))
+        lead += side * z
+        slot.left[COUNT] += side
+        slot.left[WEIGHT * n_lanes] += side * w
+        slot.total[WEIGHT] += w
+        if rules.classifying:
+            k = SUMS + <Py_ssize_t>batch.y[row]
+            slot.total[k] += w
+            slot.left[k * n_lanes] += side * w
+        else:
+            for k in range(rules.n_values):
+                amount = w * batch.y[row * batch.n_targets + k]
+                slot.total[SUMS + k] += amount
+                slot.left[(SUMS + k) * n_lanes] += side * amount
+    slot.total[COUNT] = rows.n
+    return lead > 0  # leaving a row out lowers its level's mean if it is high: that is no gain
+
+
+cdef Py_ssize_t partition_by_level(
+    const LevelBuffers* buffers, const Batch* batch, Order* order, Py_ssize_t start, Py_ssize_t end,
+    Py_ssize_t least, uint8_t* flags,
+) noexcept nogil:
+    """Part the rows by the candidate last counted, and return how many go left.
+
+    If either side would have under `least` rows, nothing is done and the result is 0.
+    Levels that the leaf has not met go right, with the levels whose means are near the leaf's.
+    So do missing values, unless it has met some: `flags` (IN and OUT) tell.
+    """
+    cdef int32_t* rows = order.rows + start
+    cdef int32_t* spare = order.spare + start
+    cdef Py_ssize_t i, n = end - start, n_left = 0
+    cdef const Tally* tally
+    cdef bint high_left = buffers.cut >= 0
+    cdef int32_t row
+    for i in range(buffers.n_present):
+        tally = buffers.tallies + buffers.present[i]
+        n_left += <Py_ssize_t>tally.count * (is_high(buffers, tally.sum, tally.weight) == high_left)
+    if min(n_left, n - n_left) < least:
+        return 0
+    n_left = 0
+    for i in range(n):
+        row = rows[i]
+        tally = buffers.tallies + tally_of(batch, row, buffers.feature)
+        rows[n_left] = spare[i - n_left] = row
+        n_left += is_high(buffers, tally.sum, tally.weight) == high_left
+    memcpy(rows + n_left, spare, (n - n_left) * sizeof(int32_t))
+    note_places(order, start, end)
+    tally = buffers.tallies
+    if tally.count and is_high(buffers, tally.sum, tally.weight) == high_left:
+        flags[0] |= MISSING_LEFT
+    return n_left
+
+
+cdef Py_ssize_t add_levels_of(
+    LevelBuffers* buffers, Nodes* nodes, const Batch* batch, Sample rows, int32_t feature
+) noexcept nogil:
+    """Keep the levels of these rows as a set of the tree, as `add_level_set` does."""
+    cdef Py_ssize_t i, code, n = 0, n_blocks = batch.table.n_levels[feature] // 64 + 1
+    cdef uint64_t* blocks = buffers.blocks
+    cdef uint64_t* pairs = blocks + n_blocks
+    for i in range(rows.n):
+        code = tally_of(batch, rows.rows[i], feature) - 1
+        if code >= 0:
+            blocks[code >> 6] |= <uint64_t>1 << (code & 63)
+    for i in range(n_blocks):
+        if blocks[i]:
+            pairs[2 * n], pairs[2 * n + 1] = i, blocks[i]
+            n += 1
+    i = add_level_set(nodes, pairs, n)
+    memset(blocks, 0, (n_blocks + 2 * n) * sizeof(uint64_t))
+    return i
