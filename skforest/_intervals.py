@@ -41,7 +41,7 @@ MOST_SCORES = 4000
 # A stream's window has at most so many rows and cells. It is learnt when it is this much new.
 WINDOW_ROWS, WINDOW_CELLS, RENEWED_SHARE = 4000, 500_000, 1 / 3
 # How far a miss widens the intervals, as a logarithm. More follows drift sooner, and chance too.
-ADAPTATION = 0.005
+ADAPTATION = 0.01
 # About how much coverage rises for that logarithm, which keeps a large chunk from overshooting.
 RESPONSE = 1 / 3
 MOST_WIDENING = 10.0
