@@ -6,7 +6,8 @@ spread times two quantiles of the scores, which is conformal prediction.
 
 In a stream every row is predicted before it is learnt. Its error goes into a window, from which
 the spread is learnt anew now and then, and each miss widens the intervals while each hit narrows
-them, so that coverage holds under drift.
+them, so that coverage holds under drift. Where labels come late, the errors are those of an
+earlier copy of the model, since the user's predictions were made by one.
 """
 
 import math
@@ -45,6 +46,8 @@ ADAPTATION = 0.01
 # About how much coverage rises for that logarithm, which keeps a large chunk from overshooting.
 RESPONSE = 1 / 3
 MOST_WIDENING = 10.0
+# A delay of fewer rows than this is not worth copying the model for, again and again.
+LEAST_DELAY = 100
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Intervals:
     widening: float = 0.0  # the logarithm of a factor on the spread
     window: tuple[Rows, ...] = ()  # the errors on a stream's newest rows
     n_new: int = 0  # of them, since the spread was learnt
+    earlier: Ensemble | None = None  # where labels come late: the model as it was
+    age: int = 0  # of that copy, in rows
 
     @classmethod
     def cross_validated(
@@ -81,8 +86,28 @@ class Intervals:
         """(n_rows, 2), around `predictions` of shape (n_rows, 1)."""
         return predictions + self._margins(_beside(table, predictions), coverage, n_jobs)
 
-    def updated(self, model: Ensemble, rows: Rows, coverage: float, n_jobs: int | None) -> Self:
-        """With the errors of `model` on rows that it has not learnt."""
+    def updated(
+        self, model: Ensemble, rows: Rows, delay: int, coverage: float, n_jobs: int | None
+    ) -> Self:
+        """With rows that `model` has not learnt, and that were predicted `delay` rows ago.
+
+        A copy of the model is judged while its age is within half a delay of `delay`.
+        """
+        if delay < LEAST_DELAY:
+            return replace(self, earlier=None)._with_errors(model, rows, coverage, n_jobs)
+        earlier, age = self.earlier, self.age
+        if earlier is None or age >= 3 * delay // 2:
+            earlier, age = model.copy(), 0
+        aged, too_soon = replace(self, earlier=earlier, age=age + len(rows)), delay // 2 - age
+        if too_soon >= len(rows):
+            return aged
+        return aged._with_errors(
+            earlier, rows.take(slice(max(0, too_soon), None)), coverage, n_jobs
+        )
+
+    def _with_errors(
+        self, model: Ensemble, rows: Rows, coverage: float, n_jobs: int | None
+    ) -> Self:
         cells_per_row = rows.table.values.size / len(rows)
         size = max(100, min(WINDOW_ROWS, int(WINDOW_CELLS / (1 + cells_per_row))))
         errors = _errors(
@@ -102,7 +127,7 @@ class Intervals:
         return replace(updated._calibrated(window, n_jobs), window=(window,), n_new=0)
 
     def without_rows(self) -> Self:
-        return replace(self, window=(), n_new=0)
+        return replace(self, window=(), n_new=0, earlier=None)
 
     def _margins(self, table: Table, coverage: float, n_jobs: int | None) -> np.ndarray:
         """The least and the greatest error to expect. Too few scores can promise no bound."""
@@ -140,10 +165,14 @@ class Intervals:
             "widening": self.widening,
             "window": _rows_state(Rows.concatenate(self.window)) if self.window else None,
             "n_new": self.n_new,
+            "earlier": self.earlier and ensemble_state(self.earlier),
+            "age": self.age,
         }
 
     @classmethod
     def restore(cls, state: Any, n_levels: np.ndarray) -> Self:
+        earlier = state["earlier"] and load_ensemble(checked(state, "earlier", dict), len(n_levels))
+        require(not earlier or earlier.n_outputs == 1, "its earlier copy is amiss")
         n_levels, spread, scores = _beside_levels(n_levels), None, None
         if state["spread"] is not None:
             spread = load_ensemble(checked(state, "spread", dict), len(n_levels))
@@ -156,6 +185,8 @@ class Intervals:
             checked_float(state, "widening", -MOST_WIDENING, MOST_WIDENING),
             () if state["window"] is None else (_restored_rows(state["window"], n_levels),),
             checked_int(state, "n_new"),
+            earlier or None,
+            checked_int(state, "age"),
         )
 
 

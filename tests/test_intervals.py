@@ -46,6 +46,20 @@ def test_coverage_holds_in_a_stream_whose_noise_grows(new):
     assert covered(np.concatenate(bounds), y[1000:]) == pytest.approx(0.9, abs=0.025)
 
 
+def test_coverage_holds_when_labels_come_late(new):
+    """The level keeps rising, so a model errs more on rows that lie further ahead."""
+    X, delay = np.arange(2200.0)[:, None], 200
+    y = X[:, 0] / 500 + np.random.default_rng(0).normal(0, 0.1, 2200)
+    model, bounds = new().set_params(label_delay=delay).fit(X[:300], y[:300]), []
+    for rows in np.split(np.arange(300, 2000), 34):
+        bounds.append(model.predict_interval(X[rows + delay]))
+        model = reloaded(model) if rows[0] == 1500 else model
+        model.partial_fit(X[rows], y[rows])
+    late = np.concatenate(bounds[-20:])
+    assert covered(late, y[1200:]) > 0.85
+    assert np.diff(late).mean() < 1.5
+
+
 def test_too_few_rows_promise_nothing(new):
     X, y = fanning(60)
     model = new().partial_fit(X[:1], y[:1])

@@ -190,7 +190,8 @@ class TreeEnsemble(Fitter):
 
 
 def _calibrating(
-    fitted: Fitted, coverage: float, n_jobs: int | None, model: Ensemble, block: Rows
+    fitted: Fitted, coverage: float, n_jobs: int | None, model: Ensemble, block: Rows, delay: int
 ) -> Sequence[Step]:
     intervals = fitted.intervals or Intervals(fitted.seed)
-    return [(setattr, fitted, "intervals", intervals.updated(model, block, coverage, n_jobs))]
+    intervals = intervals.updated(model, block, delay, coverage, n_jobs)
+    return [(setattr, fitted, "intervals", intervals)]

@@ -40,8 +40,9 @@ FEWEST_ROWS, LEARNT_SHARE = 20, 0.8
 # A stream that could try no challenger in so many rows says so.
 STARVED_AFTER = 1000
 
-# It sees the model and each block before that is learnt, and returns steps for the block's commit.
-Observer = Callable[[Ensemble, Rows], Sequence[Step]]
+# It sees the model, each block before that is learnt, and `label_delay` in rows. It returns steps
+# for the block's commit.
+Observer = Callable[[Ensemble, Rows, int], Sequence[Step]]
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,9 @@ class Stream:
             self._progress = Progress(settings.verbose, None, "stream", "row")
         may_wait = 0 < n_rows < FEW_ROWS and waiting.n_rows + n_rows < state.most_waiting
         for block in (rows,) if may_wait else self._blocks(rows, observer is None):
-            steps = [*first_steps, *observer(self.model, block)] if observer else first_steps
+            steps = first_steps
+            if observer:
+                steps = [*steps, *observer(self.model, block, self._now[0].snapshot.delay_rows)]
             if may_wait:
                 self._learn_waiting(block, steps)
             else:
