@@ -30,7 +30,9 @@ if __name__ == "__main__":
         rows = dd.read_parquet(folder)
         X, y = rows.drop(columns="sold"), rows["sold"]
 
-        model = BoostedTreesRegressor(loss="poisson", n_estimators=40, max_depth=4, random_state=0)
+        model = BoostedTreesRegressor(
+            loss="poisson", n_estimators=10, learning_rate=0.4, max_depth=4
+        )
         model.fit(X, y)
         print(f"R² {model.score(X, y):.3f}, mean forecast {model.predict(X).mean().compute():.1f}")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
+from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -25,13 +26,16 @@ ENDINGS = {
     "quickstart": r"accuracy 0\.9[5-9]\d",
     "ranking": r"by the ranker: 0\.9\d+",
 }
+ARGUMENTS = {"large_csv": ["3"]}
 
 
 @pytest.fixture(autouse=True)
-def without_a_screen(monkeypatch):
+def without_a_screen_or_threads(monkeypatch):
+    """The tables are too small to repay a second thread."""
     matplotlib.use("Agg")
     monkeypatch.setattr(plt, "show", lambda: None)
-    yield
+    with threadpool_limits(1):
+        yield
     plt.close("all")
 
 
@@ -44,6 +48,6 @@ def test_the_code_of_a_page_passes_its_own_asserts(page):
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.stem)
 def test_an_example_ends_well(example, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [example.name])
+    monkeypatch.setattr(sys, "argv", [example.name, *ARGUMENTS.get(example.stem, [])])
     runpy.run_path(str(example), run_name="__main__")
     assert re.search(ENDINGS[example.stem] + "$", capsys.readouterr().out.strip())

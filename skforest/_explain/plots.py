@@ -217,9 +217,7 @@ class _History(NamedTuple):
 
 def _of_stream(model: Any) -> _History:
     curves = {"rows not yet learnt": model.stream_loss_.T}
-    return _History(
-        curves, "rows seen", _loss_label(model), getattr(model, "drift_points_", ()), "drift"
-    )
+    return _History(curves, "rows seen", _loss_label(model), model.drift_points_, "drift")
 
 
 def _of_rounds(model: Any) -> _History:

@@ -225,7 +225,9 @@ def _checked(reader: Reader, part: Any, check: Callable[[Rows], None]) -> tuple[
     if part.is_void or not len(rows := reader.batch(part)):
         return 0, queries
     check(rows)
-    return len(rows), np.unique(rows.group) if reader.task.whole_groups else queries
+    if reader.task.whole_groups and rows.group is not None:
+        queries = np.unique(rows.group)
+    return len(rows), queries
 
 
 class RandomForestClassifier(_Forest, skforest.RandomForestClassifier):

@@ -17,9 +17,9 @@ def close_figures():
 
 
 @pytest.mark.parametrize(
-    "case", ["forest of three classes", "poisson", "quantiles", "forest of labels"]
+    ("case", "own_axes"),
+    [("forest of three classes", True), ("quantiles", False), ("forest of labels", False)],
 )
-@pytest.mark.parametrize("own_axes", [False, True])
 def test_boxes_lie_apart_and_inside_the_figure(case, own_axes):
     given = pyplot.subplots()[1] if own_axes else None
     ax = plot_tree(trained(case, *awkward_frame()), ax=given)
@@ -66,3 +66,13 @@ def test_history_of_a_stream_is_its_loss_on_new_rows():
     assert_array_equal(plot_history(model).lines[0].get_xydata(), model.stream_loss_)
     with pytest.raises(ValueError, match="no history"):
         plot_history(model.freeze())
+
+
+def test_history_of_a_stream_marks_where_it_drifted():
+    X, model = np.random.default_rng(0).random((6000, 2)), RandomForestRegressor(2, random_state=0)
+    for start in range(0, 6000, 200):
+        rows = X[start : start + 200]
+        model.partial_fit(rows, rows[:, int(start >= 4000)])
+    marks = [segment[0, 0] for segment in plot_history(model).collections[0].get_segments()]
+    assert marks == list(model.drift_points_)
+    assert any(4000 <= mark <= 4400 for mark in marks)

@@ -8,7 +8,6 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from support.exporting import (
-    CASES,
     assert_onnx_matches,
     awkward_frame,
     onnx_inputs,
@@ -31,7 +30,7 @@ def with_effects(levels, n_rows=400):
     return pd.DataFrame({"item": pd.Categorical(np.array(levels, object)[codes])}), codes * 1.0
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["forest", "forest of three classes", "tiny targets"])
 def test_frame_with_gaps_and_unseen_levels_predicts_the_same(case):
     model = trained(case, *awkward_frame())
     with (

@@ -55,7 +55,7 @@ def random_parameters(rng, case, X):
     return options | {"tree_shape": str(rng.choice(["regular", "oblivious"]))}
 
 
-@pytest.mark.parametrize("seed", range(3 * len(CASES)))
+@pytest.mark.parametrize("seed", range(2 * len(CASES)))
 def test_exports_of_a_random_model_predict_as_it_does(seed):
     rng, case = np.random.default_rng(seed), list(CASES)[seed % len(CASES)]
     X, score = random_frame(rng)

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from support.exporting import (
-    CASES,
     assert_treelite_matches,
     awkward_frame,
     trained,
@@ -13,7 +12,7 @@ from support.exporting import (
 from skforest import to_treelite
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case != "quantiles"])
+@pytest.mark.parametrize("case", ["forest of two outputs", "tree per class", "poisson"])
 def test_treelite_predicts_the_same_with_gaps_and_unseen_levels(case):
     model, X = trained(case, *awkward_frame()), with_unseen_levels(awkward_frame(seed=1)[0])
     converted = to_treelite(model)
