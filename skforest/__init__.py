@@ -1,6 +1,7 @@
 """Random forests and boosted trees that keep learning in bounded memory."""
 
 from skforest._estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
+from skforest._estimators.deriver import FeatureDeriver
 from skforest._estimators.forest import RandomForestClassifier, RandomForestRegressor
 from skforest._estimators.ranker import BoostedTreesRanker
 from skforest._explain.plots import plot_history, plot_tree
@@ -14,6 +15,7 @@ __all__ = [
     "BoostedTreesClassifier",
     "BoostedTreesRanker",
     "BoostedTreesRegressor",
+    "FeatureDeriver",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "export_frame",
