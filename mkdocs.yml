@@ -5,6 +5,8 @@ nav:
   - Start: index.md
   - Streams and drift: streams.md
   - Input: input.md
+  - Larger than memory: large.md
+  - Derived columns: derived.md
   - Tuning: tuning.md
   - Losses, offsets and ranking: losses.md
   - Prediction intervals: intervals.md

@@ -23,6 +23,7 @@ ENDINGS = {
     "forecast": r"held (8[7-9]|9[0-3])% of the hours",
     "hashed_text": r"accuracy (0\.9\d+|1\.000)",
     "large_csv": r"new trips: 0\.9\d+",
+    "parquet_folder": r"December: 0\.9\d+",
     "quickstart": r"accuracy 0\.9[5-9]\d",
     "ranking": r"by the ranker: 0\.9\d+",
 }
