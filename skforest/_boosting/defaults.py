@@ -44,7 +44,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "n_estimators": most_rounds(settings),
         "learning_rate": rate,
         "max_depth": None if settings.max_leaf_nodes else _depth(n_rows, loss),
-        "min_samples_leaf": math.ceil(min(max(2, n_rows // 4000), 20) * summary.n_rows / n_rows),
+        "min_samples_leaf": math.ceil(min(max(1, n_rows // 5000), 20) * summary.n_rows / n_rows),
         "max_features": 0.5 if summary.n_columns > 2 else 1.0,
         "n_candidates": _n_candidates(most_rounds(settings), rate),
         "max_bins": min(max(FEWEST_BINS, n_bins), MOST_BINS),
@@ -52,11 +52,41 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "l2_regularization": unit * (l2 / 4 if loss.has_cross_terms else l2),
         "min_child_weight": 1e-3 * unit,
         "multiclass_strategy": strategy,
+        "tree_shape": "regular",
         "early_stopping": summary.n_held_out > 0,
         "n_iter_no_change": patience(rate),
     }
-    chosen = {name: value for name, value in rules.items() if getattr(settings, name) == "auto"}
-    return replace(settings, **chosen)
+    return _filled(settings, rules)
+
+
+def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
+    """What a pilot chooses among, the likeliest first. They differ only in what is "auto"."""
+    usual = resolve(given, loss, summary)
+    depth, l2 = _depth(summary.n_observations, loss), usual.l2_regularization
+    few_columns = 0.35 if summary.n_columns > 2 else 1.0
+    # Many weak and varied trees, for a smooth target under noise.
+    mixed = {
+        "tree_shape": "mixed",
+        "max_depth": depth + 1,
+        "max_features": few_columns,
+        "l2_regularization": l2 * 0.4,
+    }
+    # For a target with fine detail, or with interactions of many columns.
+    deep = {"max_depth": depth + 2, "max_features": few_columns}
+    # For sharp rules, and for a few columns that outweigh all the others.
+    greedy = {"max_depth": max(2, depth - 2), "max_features": 1.0, "n_candidates": None}
+    found: list[Settings] = []
+    for changes in (mixed, deep, greedy):
+        if given.max_leaf_nodes:
+            del changes["max_depth"]
+        candidate = resolve(_filled(given, changes), loss, summary)
+        if candidate not in found:
+            found.append(candidate)
+    return found
+
+
+def _filled(settings: Settings, values: dict[str, Any]) -> Settings:
+    return replace(settings, **{k: v for k, v in values.items() if getattr(settings, k) == "auto"})
 
 
 def most_rounds(given: Settings) -> int:

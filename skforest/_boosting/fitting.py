@@ -9,9 +9,8 @@ import numpy as np
 
 from skforest._boosting import defaults, levels, pilot
 from skforest._boosting.baseline import best_baseline
-from skforest._boosting.grower import Grower
-from skforest._boosting.pilot import Attempt
 from skforest._boosting.settings import Settings, refuse_combinations
+from skforest._boosting.shapes import Growers
 from skforest._boosting.shard import Shard, Summary
 from skforest._boosting.stopping import History, Round, Scorer, loss_scorer
 from skforest._data.bins import Bins
@@ -26,7 +25,6 @@ class Boosted:
     settings: Settings  # with no "auto" but `cv`: given again, they make the same model
     train_scores: np.ndarray
     validation_scores: np.ndarray
-    fold_models: list[Ensemble]  # if rows were held out: for each fold, a model that never saw them
 
 
 def round_starts(model: Ensemble) -> list[int]:
@@ -51,11 +49,10 @@ def fit(
     seed: int,
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
-    cross_validate: bool = False,
     on_round: Callable[[Round], object] | None = None,
 ) -> Boosted:
     """All of `fit_in_rounds`. If `on_round` returns True, that round is the last of its model."""
-    rounds = fit_in_rounds(shard, given, seed, warm, scorer, cross_validate)
+    rounds = fit_in_rounds(shard, given, seed, warm, scorer)
     while True:
         try:
             latest = next(rounds)
@@ -70,18 +67,16 @@ def fit_in_rounds(
     seed: int,
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
-    cross_validate: bool = False,
 ) -> Generator[Round, None, Boosted]:
     """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`.
 
     `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
-    `cross_validate` asks for `Boosted.fold_models` even if no choice needs them.
     """
     refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
     settings = defaults.resolve(given, shard.loss, summary)
     stops, n_warm = settings.early_stopping, count_rounds(warm) if warm else 0
-    is_piloted = not stops and (cross_validate or pilot.is_needed(given))
+    is_piloted = not stops and pilot.is_needed(given)
     holds_out = is_piloted or (stops and not summary.n_held_out)
     if holds_out and (plan := defaults.hold_out(given, summary, is_piloted)):
         shard.make_folds(*plan, given.cv, seed)
@@ -89,8 +84,10 @@ def fit_in_rounds(
 
     chosen = None
     if is_piloted:
-        attempt = partial(_attempt, shard, bins, seed, scorer, warm)
-        chosen = yield from pilot.run(given, settings, shard.loss, shard.summary(), attempt)
+        attempt = partial(
+            _attempt, shard, bins, seed, scorer, warm, given.n_iter_no_change == "auto"
+        )
+        chosen = yield from pilot.run(given, shard.loss, shard.summary(), attempt, warm is not None)
         settings = chosen.settings
     if given.n_estimators == "auto":
         settings = replace(settings, n_estimators=max(1, n_warm + settings.n_estimators))
@@ -108,11 +105,8 @@ def fit_in_rounds(
         model = first_rounds(model, n_warm + history.cut_at_best(fewest=0 if n_warm else 1))
     model.extent = extent.joined(warm and warm.extent)
 
-    validation, fold_models = history.validation, [model] if summary.n_held_out else []
-    if chosen:
-        validation = chosen.scores
-        fold_models = [first_rounds(tried, n_warm + chosen.best_round) for tried in chosen.models]
-    return Boosted(model, settings, np.array(history.train), np.array(validation), fold_models)
+    validation = chosen.scores if chosen else history.validation
+    return Boosted(model, settings, np.array(history.train), np.array(validation))
 
 
 def _attempt(
@@ -121,20 +115,22 @@ def _attempt(
     seed: int,
     scorer: Scorer,
     warm: Ensemble | None,
+    is_smoothed: bool,
     settings: Settings,
     fold: int,
     n_later: int,
-) -> Generator[Round, None, Attempt]:
+) -> Generator[Round, None, list[float]]:
     """A `pilot.Attempter`. Without held-out rows a model is scored on those it learns."""
     if warm:
         settings = replace(settings, n_estimators=count_rounds(warm) + settings.n_estimators)
     shard.hold_out(fold)
     summary = shard.summary()
     is_held = summary.n_held_out > 0
-    history = History(scorer, not is_held, is_held, settings.n_iter_no_change, settings.tol)
+    patience, tol = settings.n_iter_no_change, settings.tol
+    history = History(scorer, not is_held, is_held, patience, tol, is_smoothed)
     grower = start(shard, bins, summary, settings, warm)
     yield from add_rounds(grower, seed, history, n_later)
-    return Attempt(grower.model, history.watched)
+    return history.watched
 
 
 def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
@@ -147,20 +143,20 @@ def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
 
 def start(
     shard: Shard, bins: Bins, summary: Summary, settings: Settings, model: Ensemble | None = None
-) -> Grower:
+) -> Growers:
     """A grower for `model`, or for a new one that is the best constant."""
     loss = shard.loss
     if model is not None:
-        return Grower(shard, bins, summary, settings, first_rounds(model, len(model.trees)))
+        return Growers(shard, bins, summary, settings, first_rounds(model, len(model.trees)))
     model = Ensemble(best_baseline(shard, summary), loss.link)
-    grower = Grower(shard, bins, summary, settings, model)
+    grower = Growers(shard, bins, summary, settings, model)
     if loss.leaf_quantiles is not None:
         grower.set_quantile_baseline()
     return grower
 
 
 def add_rounds(
-    grower: Grower, seed: int, history: History | None = None, n_later: int = 0
+    grower: Growers, seed: int, history: History | None = None, n_later: int = 0
 ) -> Generator[Round, None, None]:
     """Add rounds up to `n_estimators`, unless `history` is exhausted or the caller ends it.
 

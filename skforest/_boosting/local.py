@@ -68,15 +68,6 @@ class LocalShard:
             return np.arange(0 if held_out else len(self._batch), dtype=np.int32)
         return (self._fold.held_out if held_out else self._fold.learnt).astype(np.int32)
 
-    def held_out_raw(self, fold_models: list[Ensemble]) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the held-out rows, and their raw scores by `Boosted.fold_models`."""
-        rows = [fold.held_out for fold in self._folds[: len(fold_models)]] or [self.rows(True)]
-        raw = [
-            model.raw(self._batch.table.take(part), self._n_threads)
-            for model, part in zip(fold_models, rows, strict=True)
-        ]
-        return np.concatenate(rows), np.concatenate(raw)
-
     def take(self, rows: np.ndarray) -> Rows:
         return self._batch.take(rows)
 

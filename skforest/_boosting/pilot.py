@@ -1,5 +1,10 @@
-"""The pilot: quick models, scored on held-out rows, that choose the settings of the real one."""
+"""The pilot: quick models, scored on held-out rows, that choose the settings of the real one.
 
+It tries each of `defaults.candidates` with long steps. The winner gives the shape of the trees,
+and the *distance* (rounds times the learning rate) at which learning ends.
+"""
+
+import math
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,36 +14,30 @@ import numpy as np
 from skforest._boosting import defaults
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Summary
-from skforest._boosting.stopping import Round
+from skforest._boosting.stopping import Round, smoothed
 from skforest._losses.base import Loss
-from skforest._model.ensemble import Ensemble
 
-# A pilot takes long steps, since it only has to find the distance at which learning ends.
 PILOT_RATE = 0.2
-PILOT_ROUNDS = 250
-# The model goes further than its pilot, as it has more rows and going too far costs little.
-STRETCH = 1.2
+PILOT_ROUNDS = 300
+# Short steps average out more noise, so the model can go this much further than its pilot.
+STRETCH = 1.3
 # It takes steps this short, unless that would need more rounds than these.
 FINEST_RATE = 0.04
-FINAL_ROUNDS = 700
+FINAL_ROUNDS = 1000
+# A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
+# steps flatter the greedier trees, so a smaller lead says nothing about the real model.
+LEAST_LEAD, CHANCE = 0.03, 3.0
+# After this many rounds it is given up as soon as it lacks that lead.
+GRACE_ROUNDS = 25
 
-
-class Attempt(NamedTuple):
-    """A model of one fold's learnt rows, and its scores before the first round and after each."""
-
-    model: Ensemble
-    scores: list[float]
+# Grows a model with these settings on this fold, and returns its scores before the first round and
+# after each. The last argument is `add_rounds`'s `n_later`.
+Attempter = Callable[[Settings, int, int], Generator[Round, None, list[float]]]
 
 
 class Choice(NamedTuple):
     settings: Settings  # for all the rows
-    scores: list[float]  # the mean over the folds, by the pilot's round
-    best_round: int
-    models: list[Ensemble]  # by fold
-
-
-# Grows a model with these settings on this fold. The last argument is `add_rounds`'s `n_later`.
-Attempter = Callable[[Settings, int, int], Generator[Round, None, Attempt]]
+    scores: list[float]  # the winner's, by round, as the mean over the folds
 
 
 def is_needed(given: Settings) -> bool:
@@ -46,43 +45,80 @@ def is_needed(given: Settings) -> bool:
 
 
 def run(
-    given: Settings, resolved: Settings, loss: Loss, summary: Summary, attempt: Attempter
+    given: Settings, loss: Loss, summary: Summary, attempt: Attempter, is_warm: bool
 ) -> Generator[Round, None, Choice]:
-    """`resolved` is what `given` would mean without a pilot."""
-    tried = _hurried(given, resolved)
-    attempts = []
-    n_folds = max(1, summary.n_folds)
-    for fold in range(n_folds):
-        n_later = (n_folds - 1 - fold) * tried.n_estimators + FINAL_ROUNDS
-        attempts.append((yield from attempt(tried, fold, n_later)))
-    scores = _mean_scores(attempts)
-    best_round = int(scores.argmax())
-    settings = _sized(given, resolved, tried, best_round) if is_needed(given) else resolved
-    models = [model for model, _ in attempts[: summary.n_folds]]
-    return Choice(settings, scores.tolist() if models else [], best_round, models)
+    """Rounds on top of a warm model, or without held-out rows, take the first candidate."""
+    candidates = defaults.candidates(given, loss, summary)
+    if is_warm or not summary.n_folds:
+        del candidates[1:]
+    n_folds, margin = max(1, summary.n_folds), _margin(given, summary)
+    winner, best = candidates[0], list[list[float]]()
+    for candidate in candidates:
+        tried, by_fold = _hurried(given, candidate), []
+        for fold in range(n_folds):
+            n_later = (n_folds - 1 - fold) * tried.n_estimators // 2 + FINAL_ROUNDS
+            rounds = attempt(tried, fold, n_later)
+            by_fold.append((yield from _raced(rounds, best[fold], margin) if best else rounds))
+            if best and not _leads(_peak(by_fold), _peak(best[: fold + 1]), margin):
+                break
+        else:
+            winner, best = candidate, by_fold
+    scores = _mean_scores(best)
+    settings = _sized(given, winner, int(smoothed(scores).argmax()))
+    return Choice(settings, scores.tolist() if summary.n_folds else [])
 
 
-def _hurried(given: Settings, resolved: Settings) -> Settings:
-    """The settings of a pilot. It chooses the rate only together with the number of rounds."""
-    if not (is_needed(given) and given.learning_rate == "auto"):
-        return resolved
-    tried = replace(resolved, learning_rate=PILOT_RATE, n_estimators=PILOT_ROUNDS)
+def _margin(given: Settings, summary: Summary) -> float:
+    share, _ = defaults.hold_out(given, summary, True) or (0.0, 0)
+    share = share * summary.n_folds if isinstance(given.cv, str) else 1.0
+    return LEAST_LEAD + CHANCE / math.sqrt(max(1.0, share * summary.n_observations))
+
+
+def _leads(score: float, rival: float, margin: float) -> bool:
+    return score - rival > margin * min(abs(score), abs(rival))
+
+
+def _raced(
+    rounds: Generator[Round, None, list[float]], rival: list[float], margin: float
+) -> Generator[Round, None, list[float]]:
+    """The rounds, for as long as they lead those of the `rival`."""
+    to_beat = np.maximum.accumulate(rival)
+    own = -math.inf
+    while True:
+        try:
+            latest = next(rounds)
+        except StopIteration as end:
+            return end.value
+        yield latest
+        own = max(own, -latest.losses["validation"])
+        if latest.number >= GRACE_ROUNDS:
+            latest.is_last |= not _leads(own, to_beat[: latest.number + 1][-1], margin)
+
+
+def _hurried(given: Settings, candidate: Settings) -> Settings:
+    """The settings of a pilot."""
+    if given.learning_rate != "auto":
+        return candidate
+    tried = replace(candidate, learning_rate=PILOT_RATE, n_estimators=PILOT_ROUNDS)
     if given.n_iter_no_change == "auto":
         return replace(tried, n_iter_no_change=defaults.patience(PILOT_RATE))
     return tried
 
 
-def _mean_scores(attempts: list[Attempt]) -> np.ndarray:
-    """A fold that has stopped keeps its last score."""
-    length = max(len(scores) for _, scores in attempts)
-    return np.mean([np.pad(s, (0, length - len(s)), "edge") for _, s in attempts], axis=0)
+def _mean_scores(by_fold: list[list[float]]) -> np.ndarray:
+    """Up to the round at which half the folds have stopped. Those keep their last score."""
+    length = sorted(map(len, by_fold))[len(by_fold) // 2]
+    return np.mean([np.pad(s, (0, length), "edge")[:length] for s in by_fold], axis=0)
 
 
-def _sized(given: Settings, resolved: Settings, tried: Settings, best_round: int) -> Settings:
+def _peak(by_fold: list[list[float]]) -> float:
+    return float(smoothed(_mean_scores(by_fold)).max())
+
+
+def _sized(given: Settings, winner: Settings, best_round: int) -> Settings:
     """The settings that go as far as the pilot should have."""
-    distance = STRETCH * (best_round + (best_round > 0)) * tried.learning_rate
-    rate = tried.learning_rate
-    if given.learning_rate == "auto":
-        rate = max(FINEST_RATE, distance / FINAL_ROUNDS)
-    n_rounds = min(round(distance / rate), defaults.most_rounds(given))
-    return replace(resolved, learning_rate=rate, n_estimators=n_rounds)
+    if given.learning_rate != "auto":
+        return replace(winner, n_estimators=best_round)
+    distance = STRETCH * (best_round + (best_round > 0)) * PILOT_RATE
+    rate = max(FINEST_RATE, distance / FINAL_ROUNDS)
+    return replace(winner, learning_rate=rate, n_estimators=round(distance / rate))

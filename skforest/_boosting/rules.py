@@ -14,11 +14,11 @@ from skforest._losses.base import Loss
 # With up to this many levels in a leaf, each is tried against the rest.
 FEW_LEVELS = 4
 # Rows of the leaf's mean added to each level, which keep rare ones from the ends of the order.
-LEVEL_SMOOTHING = 10.0
+LEVEL_SMOOTHING = 20.0
 # Sorting m levels of pure noise gains about (2 / pi) m times the gradients' dispersion. So much a
 # level is taken from a split's rank, beyond what a numeric column gains from noise as well.
 LEVEL_COST = 0.64
-FREE_LEVELS = 8
+FREE_LEVELS = 2
 # A cut that gains this many dispersions more than the drawn ones is no accident of the sample.
 SHARP_LEAD = 8.0
 

@@ -30,7 +30,7 @@ class Settings:
     min_child_weight: Any = "auto"
     pruning: str = "pre"
     growing: str = "whole_tree"
-    tree_shape: str = "regular"
+    tree_shape: str = "auto"
     multiclass_strategy: str = "auto"
     monotonic_cst: Any = None  # as given, until `with_columns` makes it a tuple by column
     interaction_cst: Any = None  # and this a tuple of sets, each a tuple of columns

@@ -4,11 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from skforest._boosting.shard import Shard
 from skforest._model.ensemble import Ensemble
 
 # A model's score on the held-out rows (True) or on the others; higher is better.
 Scorer = Callable[[Ensemble, bool], float]
+# A smoothed score is the mean over the latest rounds: this share of all so far.
+WINDOW = 0.2
 
 
 @dataclass(slots=True)
@@ -34,8 +38,21 @@ def loss_scorer(shard: Shard) -> Scorer:
     return score
 
 
+def smoothed(scores: np.ndarray) -> np.ndarray:
+    """Scores by round, without the lucky peaks that a small hold-out or a metric of ranks has."""
+    return np.array([_latest_mean(scores[:end]) for end in range(1, len(scores) + 1)])
+
+
+def _latest_mean(scores: np.ndarray | list[float]) -> float:
+    latest = scores[-max(1, int(WINDOW * len(scores))) :]
+    return math.fsum(latest) / len(latest)
+
+
 class History:
-    """Scores before the first round and after each; it is `exhausted` by rounds that do no good."""
+    """Scores before the first round and after each; it is `exhausted` by rounds that do no good.
+
+    If it `is_smoothed`, what counts is the `smoothed` score.
+    """
 
     def __init__(
         self,
@@ -44,10 +61,12 @@ class History:
         validation: bool,
         patience: float = math.inf,
         tol: float = 0.0,
+        is_smoothed: bool = False,
     ) -> None:
         self.train: list[float] = []
         self.validation: list[float] = []
         self._scorer, self._patience, self._tol = scorer, patience, tol
+        self._is_smoothed = is_smoothed
         self._kinds = {"loss": self.train} if train else {}
         if validation:
             self._kinds["validation"] = self.validation
@@ -58,9 +77,10 @@ class History:
         self._n_rounds += 1
         for scores in self._kinds.values():
             scores.append(self._scorer(model, scores is self.validation))
-        scores = self.watched
-        if scores and scores[-1] > self._best + self._tol:
-            self._best, self.best_round = scores[-1], self._n_rounds
+        if scores := self.watched:
+            score = _latest_mean(scores) if self._is_smoothed else scores[-1]
+            if score > self._best + self._tol:
+                self._best, self.best_round = score, self._n_rounds
         return {name: -scores[-1] for name, scores in self._kinds.items()}
 
     @property

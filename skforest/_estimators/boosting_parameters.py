@@ -15,6 +15,7 @@ from skforest._data.schema import Schema
 from skforest._limits import MAX_BINS, MAX_DEPTH, MAX_INTERACTION_SETS
 
 AUTO = ("auto",)
+SHAPES = ("auto", "regular", "oblivious", "mixed")
 STRATEGIES = ("auto", "tree_per_class", "diagonal_hessian", "full_hessian")
 
 
@@ -47,7 +48,7 @@ def checked_settings(given: Any, losses: list[str]) -> Settings:
         min_child_weight=check.real("min_child_weight", given.min_child_weight, also=AUTO),
         pruning=check.choice("pruning", given.pruning, ("pre", "post")),
         growing=check.choice("growing", given.growing, ("whole_tree", "layer_by_layer")),
-        tree_shape=check.choice("tree_shape", given.tree_shape, ("auto", "regular", "oblivious")),
+        tree_shape=check.choice("tree_shape", given.tree_shape, SHAPES),
         multiclass_strategy=check.choice(
             "multiclass_strategy", getattr(given, "multiclass_strategy", "auto"), STRATEGIES
         ),
