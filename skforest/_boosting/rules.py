@@ -53,7 +53,7 @@ class Rules:
         max_leaves = min(settings.max_leaf_nodes or possible, possible)
         oblivious = settings.tree_shape == "oblivious"
         is_per_class = settings.multiclass_strategy == "tree_per_class"
-        n_drawn = _n_drawn(settings.max_features, bins.n_plain)
+        n_drawn = _n_drawn(settings.max_features, max(bins.n_plain, 1))
         directions = np.zeros(bins.n_features, np.int8)
         if settings.is_monotonic:
             directions[:] = np.array(settings.monotonic_cst)[bins.columns]
