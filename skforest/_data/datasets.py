@@ -1,6 +1,5 @@
 """Rows on disk, as a pyarrow Dataset or a polars LazyFrame, read a batch at a time."""
 
-import copy
 import os
 import re
 import sys
@@ -125,21 +124,51 @@ class _ArrowDataset(Dataset):
         self._format = getattr(getattr(dataset, "format", None), "default_extname", None)
 
     def _scan(self, names: list[str], n_rows: int) -> Iterator[Any]:
+        dataset = self._agreeing(names)
+        # A dataset's filter has no public name. Should this one go, the scanner still works.
+        if self._format == "parquet" and hasattr(dataset, "_scan_options"):
+            options = dataset.format.default_fragment_scan_options
+            if getattr(options, "decryption_config", None) is None:
+                return self._parquet_pages(dataset, names, n_rows)
+        return self._scanned(dataset, names, n_rows)
+
+    def _parquet_pages(self, dataset: Any, names: list[str], n_rows: int) -> Iterator[Any]:
+        """A page of each column at a time. Arrow's scanner holds two or three whole row groups."""
+        import pyarrow as pa
+        from pyarrow.dataset import get_partition_keys
+        from pyarrow.parquet import ParquetFile
+
+        def column(batch: Any, field: Any) -> Any:
+            if field.name in batch.schema.names:
+                return batch[field.name].cast(field.type)
+            return pa.array([keys.get(field.name)], field.type).take(np.zeros(len(batch), np.int8))
+
+        condition, schema = dataset._scan_options.get("filter"), dataset.schema
+        unfiltered = dataset.replace_schema(schema)
+        unfiltered._scan_options = {}
+        read = names if condition is None else schema.names
+        for fragment in unfiltered.get_fragments(condition):
+            keys = get_partition_keys(fragment.partition_expression)
+            errors = _reading(f"The file {fragment.path!r}", (pa.ArrowException, OSError))
+            with errors, fragment.open() as source:
+                file = ParquetFile(source, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False)
+                stored = [name for name in read if name in file.schema_arrow.names]
+                wanted = fragment if condition is None else fragment.subset(condition, schema)
+                groups = [group.id for group in wanted.row_groups]
+                for batch in file.iter_batches(n_rows, groups, stored, use_threads=False):
+                    table = pa.table([column(batch, schema.field(name)) for name in read], read)
+                    yield table if condition is None else table.filter(condition).select(names)
+
+    def _scanned(self, dataset: Any, names: list[str], n_rows: int) -> Iterator[Any]:
         pa = sys.modules["pyarrow"]
-        pool, options = pa.system_memory_pool(), None
-        if self._format == "parquet":
-            options = copy.copy(self._dataset.format.default_fragment_scan_options)
-            options.pre_buffer, options.use_buffered_stream = False, True
-            options.buffer_size = PARQUET_BUFFER_BYTES
+        pool, path = pa.system_memory_pool(), None
         scanning = {
             "batch_size": n_rows,
             "batch_readahead": 1,
             "fragment_readahead": 1,
             "use_threads": False,  # with threads, Arrow reads on however far behind its consumer is
-            "fragment_scan_options": options,
             "memory_pool": pool,
         }
-        dataset, path = self._agreeing(names), None
         try:
             for count, found in enumerate(
                 dataset.scanner(columns=names, **scanning).scan_batches(), 1

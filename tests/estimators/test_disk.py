@@ -118,13 +118,34 @@ def test_other_formats_are_read(format, tmp_path):
     )
 
 
-def test_partitions_are_columns_and_a_filter_drops_rows(tmp_path):
-    frame = ORDERS.dropna(subset="city")
-    written(frame, tmp_path, partitioning=["city"], partitioning_flavor="hive")
-    dataset = ds.dataset(tmp_path, partitioning="hive").filter(ds.field("price") > 2)
+@pytest.mark.parametrize("as_levels", [False, True])
+@pytest.mark.filterwarnings("ignore:Most of column")
+def test_partitions_are_columns_and_a_filter_drops_rows(as_levels, tmp_path):
+    frame = ORDERS.assign(week=np.arange(N_ROWS) % 2)
+    options = {"partitioning_flavor": "hive", "max_rows_per_group": 20}
+    written(frame, tmp_path, partitioning=["week", "city"], **options)
+    whole = ds.dataset(tmp_path, partitioning=ds.HivePartitioning.discover(as_levels))
+    dataset = whole.filter((ds.field("count") > 150) & (ds.field("week") == 1))
     model, table = FOREST.new().fit(dataset, "y"), dataset.to_table()
-    assert model.n_samples_seen_ == (frame["price"] > 2).sum()
+    assert model.n_samples_seen_ == len(table) == 374
     assert fingerprint(model) == fingerprint(FOREST.trained(table.drop_columns("y"), table["y"]))
+    assert len(model.predict(whole)) == N_ROWS
+
+
+def test_a_large_row_group_is_never_held_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "BATCH_CELLS", 50_000)
+    table = pa.table({"x": np.arange(2e6)})
+    options = {"row_group_size": len(table), "compression": None, "use_dictionary": False}
+    pq.write_table(table, tmp_path / "all.parquet", **options)
+    pools = {
+        pool.backend_name: pool for pool in (pa.default_memory_pool(), pa.system_memory_pool())
+    }
+
+    def held():
+        return sum(pool.bytes_allocated() for pool in pools.values())
+
+    before, batches = held(), datasets.open_dataset(ds.dataset(tmp_path)).batches(["x"], {})
+    assert max(held() for _ in batches) - before < table.nbytes / 4
 
 
 def test_the_index_that_pandas_writes_is_no_feature(tmp_path):
