@@ -28,7 +28,9 @@ SECTIONS: dict[str, tuple[Section, int]] = {
     "objectives": (accuracy.objectives, 20),
     "derived": (accuracy.derived_columns, 35),
     "cluster": (cluster.on_workers, 35),
+    "ten-times": (memory.ten_times, 200),
 }
+ONLY_BY_NAME = {"ten-times"}
 # A slow section may eat into the time of those that follow, but leaves them this share of it.
 RESERVED = 0.7
 
@@ -36,7 +38,7 @@ RESERVED = 0.7
 def parse() -> tuple[list[str], Plan, float]:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    add("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all but the last)")
     add("--tables", type=Path, metavar="FOLDER", help="Parquet tables with a column 'target'")
     add("--threads", type=int, default=2, help="for every library (default: 2)")
     add("--minutes", type=float, default=12, help="the most that the run takes (default: 12)")
@@ -48,7 +50,11 @@ def parse() -> tuple[list[str], Plan, float]:
     if given.tables and not any(given.tables.glob("*.parquet")):
         parser.error(f"{given.tables} holds no Parquet table")
     plan = Plan(given.tables, given.threads, given.out, given.smoke)
-    return given.sections or list(SECTIONS), plan, 60 * given.minutes
+    return (
+        given.sections or [n for n in SECTIONS if n not in ONLY_BY_NAME],
+        plan,
+        60 * given.minutes,
+    )
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -78,7 +79,7 @@ def _in_memory(model: Any, folder: str) -> Any:
     return model.fit(X, X.pop("target"))
 
 
-def _from_disk(model: Any, folder: str) -> Any:
+def _from_disk(model: Any, folder: str | list[str]) -> Any:
     return model.fit(pyarrow.dataset.dataset(folder), "target")
 
 
@@ -111,3 +112,26 @@ def ceiling(plan: Plan) -> Iterator[Row]:
             model = models.ours(family, part, plan, max_memory=f"{MAX_MEGABYTES}MB", **small)
             for name, way in ways.items():
                 yield Row(caption, f"{family}: {name}", _afresh(_measured, way, model, folder))
+
+
+def _fit_files(model: Any, paths: list[str]) -> dict[str, float]:
+    start = time.process_time()
+    figures = _watched(_from_disk, model, paths)[1]
+    return figures | {"CPU seconds": time.process_time() - start}
+
+
+def ten_times(plan: Plan) -> Iterator[Row]:
+    """It needs 25 GB of disk. One file is listed many times, which saves writing as much again."""
+    n_rows = plan.rows(1_000_000)
+    with tempfile.TemporaryDirectory() as folder:
+        part, path = _part(n_rows, 0), str(Path(folder, "rows.parquet"))
+        # A column that float32 cannot hold makes the whole table float64.
+        part.X.assign(x0=part.X["x0"] / 3, target=part.y).to_parquet(path)
+        small = SMALL["Boosting"] | {"n_estimators": 5}
+        model = models.ours("Boosting", part, plan, max_memory="400MB", **small)
+        caption = (
+            '5 rounds of boosting from disk, on `dense` as float64, with `max_memory="400MB"`.'
+        )
+        for n_files in (7, 70):
+            label = f"{n_files * n_rows:,} rows, {n_files * part.X.size * 8e-9:.1f} GB"
+            yield Row(caption, label, _afresh(_fit_files, model, [path] * n_files))
