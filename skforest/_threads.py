@@ -1,6 +1,7 @@
 """How many threads a kernel gets."""
 
 import os
+import time
 from functools import cache
 
 import joblib
@@ -9,8 +10,16 @@ from skforest._kernels.common import cpu
 
 # Work, in steps of a few nanoseconds, that repays waking one more thread.
 WORK_PER_THREAD = 10_000
+# Seconds of work between two looks at the clocks: a few of the system's turns on a core.
+WINDOW = 0.015
+# A team that gets less than this share of a core for each thread is crowded.
+FAIR_SHARE = 0.8
+# A number of threads that did badly is not tried again for this many times as long as it ran.
+REST = 10
 
 _threads_would_hang = False
+# The threads that crowded cores allow, and until when. It is shared, so that short fits learn too.
+_crowded = 1, 0.0
 
 
 @cache
@@ -19,13 +28,70 @@ def _usable_cores() -> int:
 
 
 def thread_count(n_jobs: int | None, work: float = float("inf")) -> int:
-    """Threads for `work` steps. `None` means all that the process may use, as -1 does."""
+    """Threads for `work` steps, and no more than the cores. `None` means all, as -1 does."""
     if work < 2 * WORK_PER_THREAD or _threads_would_hang:
         return 1
     if n_jobs is None or n_jobs < 0:
         usable = min(_usable_cores(), cpu.max_threads())
         n_jobs = max(1, usable + 1 + (n_jobs or -1))
-    return int(min(n_jobs, work / WORK_PER_THREAD))
+    return int(min(n_jobs, _usable_cores(), work / WORK_PER_THREAD))
+
+
+def uncrowded(n_threads: int) -> int:
+    """So many threads, or fewer while a `Team` finds that other processes hold the cores."""
+    allowed, until = _crowded
+    return min(n_threads, allowed) if time.perf_counter() < until else n_threads
+
+
+class Team:
+    """Threads for a run of like steps, each in a `with` block that gives their number.
+
+    Threads that wait for each other many times in a step all stall when one loses its core. So a
+    team that gets too little CPU time twice in a row shrinks for a while, unless that is slower.
+    """
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self._size, self._trusted_until = n_threads, 0.0
+        self._n_steps, self._spent = 0, [0.0, 0.0, 0.0]
+        self._crowded_windows: list[tuple[float, int]] = []  # their seconds and steps
+        self._to_beat = 0, 0.0  # the size that was left, and its seconds for a step
+
+    def __enter__(self) -> int:
+        if self.n_threads > 1:
+            if (size := uncrowded(self.n_threads)) != self._size:
+                self._size, self._n_steps, self._spent = size, 0, [0.0, 0.0, 0.0]
+            self._began = _clocks()
+        return self._size
+
+    def __exit__(self, *error: object) -> None:
+        if self.n_threads == 1:
+            return
+        self._n_steps += 1
+        for i, now in enumerate(_clocks()):
+            self._spent[i] += now - self._began[i]
+        seconds, in_process, in_thread = self._spent
+        if seconds >= WINDOW:
+            # The process's time may include other teams', and this thread's time its waiting.
+            self._judge(seconds, min(in_process, in_thread * self._size) / seconds)
+            self._n_steps, self._spent = 0, [0.0, 0.0, 0.0]
+
+    def _judge(self, seconds: float, n_cores: float) -> None:
+        global _crowded
+        now, (left, its_pace) = time.perf_counter(), self._to_beat
+        earlier, self._crowded_windows = self._crowded_windows, []
+        if self._size < left and seconds / self._n_steps > its_pace:
+            _crowded, self._trusted_until = (left, _crowded[1]), now + 2 * REST * seconds
+        elif self._size > 1 and n_cores < FAIR_SHARE * self._size and now >= self._trusted_until:
+            self._crowded_windows = windows = [*earlier, (seconds, self._n_steps)]
+            if earlier:
+                total, n_steps = map(sum, zip(*windows, strict=True))
+                self._to_beat, self._crowded_windows = (self._size, total / n_steps), []
+                _crowded = max(1, int(FAIR_SHARE * n_cores)), now + REST * total
+
+
+def _clocks() -> tuple[float, float, float]:
+    return time.perf_counter(), time.process_time(), time.thread_time()
 
 
 def _after_fork() -> None:

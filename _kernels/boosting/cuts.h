@@ -1,121 +1,139 @@
-/* The score of every cut through a run of bins of packed sums, four numbers at a time.
-   A side scores T² / (H + l2), and a cut the sum of both; one that is not allowed scores -inf. */
+/* The score of every cut through a run of bins whose Hessians hold their counts.
+ *
+ * A side scores T² / (H + l2) for each value, and a cut the sum over both sides and all values.
+ * One that is not allowed scores -inf. `left` has room for `width` integers and `scores` for
+ * n + 3 numbers. The twins return the best score, and give the same bits. */
 #ifndef SKF_CUTS_H
 #define SKF_CUTS_H
 
 #include <math.h>
-#include <stdint.h>
 
-#include "common/twins.h"
-
-typedef uint64_t skf_words __attribute__((vector_size(32), aligned(8), may_alias));
-typedef double skf_reals __attribute__((vector_size(32), aligned(8), may_alias));
+#include "boosting/floats.h"
 
 typedef struct {
     double l1, l2, min_hessian;
     int64_t min_rows;
 } skf_limits;
 
-/* AVX2 cannot convert 64-bit integers, so their bits are laid into the mantissas of floats. */
-#define SKF_SMALL(x) ((skf_reals)((x) | 0x4330000000000000) - 0x1p52)
-#define SKF_SIGNED(x)                                                                    \
-    (((skf_reals)(((x) >> 32) ^ 0x4530000080000000) - (0x1p84 + 0x1p63 + 0x1p52)) +      \
-     (skf_reals)(((x) & 0xFFFFFFFF) | 0x4330000000000000))
-#define SKF_WHERE(mask, a, b) \
-    ((skf_reals)(((skf_words)(mask) & (skf_words)(a)) | (~(skf_words)(mask) & (skf_words)(b))))
-
-/* (T_left² (H_right + l2) + T_right² (H_left + l2)) / ((H_left + l2) (H_right + l2)) */
-SKF_BODY skf_both_sides(skf_reals *score, const skf_reals *g, const skf_reals *h, double l1,
-                        double l2) {
-    skf_reals t[2] = {g[0], g[1]}, left = h[0] + l2, right = h[1] + l2;
-    for (int side = 0; side < 2 && l1 > 0; side++) {
-        skf_reals shrunk = (skf_reals)((skf_words)t[side] & INT64_MAX) - l1;
-        t[side] = (skf_reals)((skf_words)shrunk & (skf_words)(shrunk > 0));
-    }
-    *score = (t[0] * t[0] * right + t[1] * t[1] * left) / (left * right);
-}
-
-/* One output: across cuts. `work` has room for 2 n + 8 integers, and `scores` for n + 4. */
-SKF_BODY skf_scalar_cuts_body(const int64_t *bins, int64_t n, const int64_t *total, int bits,
-                              const skf_limits *limits, int64_t *work, double *scores,
-                              double *best) {
-    const skf_limits l = *limits;
-    const int64_t low = (1LL << bits) - 1;
-    const double g_total = (double)total[0], h_total = (double)(total[1] >> bits);
-    const double fewest = (double)l.min_rows, most = (double)((total[1] & low) - l.min_rows);
-    const skf_reals never = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
-    int64_t *g_left = work, *h_left = work + n + 4, g_sum = 0, h_sum = 0;
-    skf_reals top = never, score;
-    for (int64_t i = 0; i < 4; i++) g_left[n + i] = h_left[n + i] = 0;
-    for (int64_t i = 0; i < n; i++) {
-        g_left[i] = g_sum += bins[2 * i];
-        h_left[i] = h_sum += bins[2 * i + 1];
-    }
-    for (int64_t i = 0; i < n; i += 4) {
-        skf_words g_bits = *(skf_words *)(g_left + i), h_bits = *(skf_words *)(h_left + i);
-        skf_reals g[2] = {SKF_SIGNED(g_bits)}, h[2] = {SKF_SMALL(h_bits >> bits)};
-        skf_reals count = SKF_SMALL(h_bits & low);
-        g[1] = g_total - g[0], h[1] = h_total - h[0];
-        skf_both_sides(&score, g, h, l.l1, l.l2);
-        score = SKF_WHERE((count >= fewest) & (count <= most) & (h[0] >= l.min_hessian) &
-                          (h[1] >= l.min_hessian), score, never);
-        *(skf_reals *)(scores + i) = score;
-        top = SKF_WHERE(score > top, score, top);
-    }
-    double a = top[0] > top[1] ? top[0] : top[1], b = top[2] > top[3] ? top[2] : top[3];
-    *best = a > b ? a : b;
-}
-SKF_TWINS(skf_scalar_cuts,
-          (const int64_t *bins, int64_t n, const int64_t *total, int bits, const skf_limits *limits,
-           int64_t *work, double *scores, double *best),
-          (bins, n, total, bits, limits, work, scores, best))
-
-/* Several outputs: across outputs. `left` has room for `width` integers. */
-SKF_BODY skf_vector_cuts_body(const int64_t *bins, int64_t n, const int64_t *total, int64_t width,
-                              int bits, const skf_limits *limits, int64_t *left, double *scores,
-                              double *best) {
+static inline double skf_cuts_portable(const int64_t *bins, int64_t n, const int64_t *total,
+                                       int64_t n_values, int64_t width, int bits,
+                                       const skf_limits *limits, int64_t *left, double *scores) {
     const skf_limits l = *limits;
     const int64_t low = (1LL << bits) - 1, most = (total[1] & low) - l.min_rows;
-    const skf_words none = {0, 0, 0, 0};
-    int64_t count = 0;
-    double latest = -INFINITY, top = -INFINITY;
-    for (int64_t k = 0; k < width; k += 4) *(skf_words *)(left + k) = none;
+    double top = -INFINITY;
+    memset(left, 0, (size_t)width * sizeof(int64_t));
     for (int64_t i = 0; i < n; i++, bins += width) {
-        if (bins[1] & low) {
-            count += bins[1] & low;
-            latest = -INFINITY;
-            for (int64_t k = 0; k < width; k += 4)
-                *(skf_words *)(left + k) += *(const skf_words *)(bins + k);
+        double score = 0, left_trace = 0, right_trace = 0;
+        for (int64_t k = 0; k < 2 * n_values; k += 2) {
+            left[k] += bins[k], left[k + 1] += bins[k + 1];
+            double t = fabs((double)left[k]) - l.l1, u = fabs((double)(total[k] - left[k])) - l.l1;
+            double a = (double)(left[k + 1] >> bits), b = (double)(total[k + 1] >> bits) - a;
+            t = t > 0 ? t : 0, u = u > 0 ? u : 0;
+            left_trace += a, right_trace += b;
+            a += l.l2, b += l.l2;
+            score += (t * t * b + u * u * a) / (a * b);
         }
-        if ((bins[1] & low) && count >= l.min_rows && count <= most) {
-            skf_reals sum = {0}, h_sums[2] = {{0}, {0}}, g[2], h[2], score;
-            for (int64_t k = 0; k < width; k += 8) {
-                int whole = k + 4 < width;
-                skf_words a = *(skf_words *)(left + k);
-                skf_words b = none;
-                if (whole) b = *(skf_words *)(left + k + 4);
-                for (int side = 0; side < 2; side++) {
-                    skf_words g_bits = {a[0], b[0], a[2], b[2]}, h_bits = {a[1], b[1], a[3], b[3]};
-                    g[side] = SKF_SIGNED(g_bits);
-                    h_sums[side] += h[side] = SKF_SMALL(h_bits >> bits);
-                    a = *(const skf_words *)(total + k) - a;
-                    if (whole) b = *(const skf_words *)(total + k + 4) - b;
-                }
-                skf_both_sides(&score, g, h, l.l1, l.l2 + 1e-30); /* padding must not give 0 / 0 */
-                sum += score;
-            }
-#define SKF_SUM(x) ((x[0] + x[2]) + (x[1] + x[3]))
-            if (SKF_SUM(h_sums[0]) >= l.min_hessian && SKF_SUM(h_sums[1]) >= l.min_hessian)
-                latest = SKF_SUM(sum);
-            top = latest > top ? latest : top;
-        }
-        scores[i] = latest;
+        int64_t count = left[1] & low;
+        int allowed = (count >= l.min_rows) & (count <= most) & (left_trace >= l.min_hessian) &
+                      (right_trace >= l.min_hessian);
+        scores[i] = allowed ? score : -INFINITY;
+        top = scores[i] > top ? scores[i] : top;
     }
-    *best = top;
+    return top;
 }
-SKF_TWINS(skf_vector_cuts,
-          (const int64_t *bins, int64_t n, const int64_t *total, int64_t width, int bits,
-           const skf_limits *limits, int64_t *left, double *scores, double *best),
-          (bins, n, total, width, bits, limits, left, scores, best))
+
+#if SKF_X86
+
+/* AVX2 cannot convert 64-bit integers, but those below 2^51 can be laid into a mantissa. */
+SKF_AVX2 SKF_INLINE __m256d skf_floats_of(__m256i integers) {
+    const __m256d rounder = _mm256_set1_pd(SKF_ROUNDER);
+    __m256i laid = _mm256_add_epi64(integers, _mm256_castpd_si256(rounder));
+    return _mm256_sub_pd(_mm256_castsi256_pd(laid), rounder);
+}
+
+/* Four cuts at a time, of which only the first `n` may be through bins. */
+SKF_AVX2 SKF_INLINE __m256d skf_four_cuts(const int64_t *bins, int64_t n, const int64_t *total,
+                                          int64_t n_values, int64_t width, int bits,
+                                          const skf_limits *l, int64_t *left) {
+    const __m256d zero = _mm256_setzero_pd(), sign = _mm256_set1_pd(-0.0);
+    const __m256d l1 = _mm256_set1_pd(l->l1), l2 = _mm256_set1_pd(l->l2);
+    const int64_t low = (1LL << bits) - 1;
+    __m256d score = zero, left_trace = zero, right_trace = zero;
+    __m256i packed = _mm256_setzero_si256();
+    for (int64_t k = 0; k < 2 * n_values; k += 2) {
+        __m128i sums[4], sum = _mm_loadu_si128((const __m128i *)(left + k));
+        for (int i = 0; i < 4; i++) {
+            if (i < n) sum = _mm_add_epi64(sum, _mm_loadu_si128((const __m128i *)(bins + i * width + k)));
+            sums[i] = sum;
+        }
+        _mm_storeu_si128((__m128i *)(left + k), sum);
+        __m256i even = _mm256_inserti128_si256(_mm256_castsi128_si256(sums[0]), sums[2], 1);
+        __m256i odd = _mm256_inserti128_si256(_mm256_castsi128_si256(sums[1]), sums[3], 1);
+        packed = _mm256_unpackhi_epi64(even, odd);
+        __m256d t = skf_floats_of(_mm256_unpacklo_epi64(even, odd));
+        __m256d u = _mm256_sub_pd(_mm256_set1_pd((double)total[k]), t);
+        __m256d a = skf_floats_of(_mm256_srlv_epi64(packed, _mm256_set1_epi64x(bits)));
+        __m256d b = _mm256_sub_pd(_mm256_set1_pd((double)(total[k + 1] >> bits)), a);
+        if (l->l1 > 0) {
+            t = _mm256_max_pd(_mm256_sub_pd(_mm256_andnot_pd(sign, t), l1), zero);
+            u = _mm256_max_pd(_mm256_sub_pd(_mm256_andnot_pd(sign, u), l1), zero);
+        }
+        left_trace = k ? _mm256_add_pd(left_trace, a) : a;
+        right_trace = k ? _mm256_add_pd(right_trace, b) : b;
+        a = _mm256_add_pd(a, l2), b = _mm256_add_pd(b, l2);
+        t = _mm256_mul_pd(_mm256_mul_pd(t, t), b), u = _mm256_mul_pd(_mm256_mul_pd(u, u), a);
+        t = _mm256_div_pd(_mm256_add_pd(t, u), _mm256_mul_pd(a, b));
+        score = k ? _mm256_add_pd(score, t) : t;
+    }
+    __m256i count = _mm256_and_si256(packed, _mm256_set1_epi64x(low));
+    __m256i few = _mm256_or_si256(
+        _mm256_cmpgt_epi64(_mm256_set1_epi64x(l->min_rows), count),
+        _mm256_cmpgt_epi64(count, _mm256_set1_epi64x((total[1] & low) - l->min_rows)));
+    __m256d light = _mm256_cmp_pd(_mm256_min_pd(left_trace, right_trace),
+                                  _mm256_set1_pd(l->min_hessian), _CMP_LT_OQ);
+    return _mm256_blendv_pd(score, _mm256_set1_pd(-INFINITY),
+                            _mm256_or_pd(_mm256_castsi256_pd(few), light));
+}
+
+SKF_AVX2 SKF_INLINE double skf_all_cuts(const int64_t *bins, int64_t n, const int64_t *total,
+                                        int64_t n_values, int64_t width, int bits,
+                                        const skf_limits *limits, int64_t *left, double *scores) {
+    const skf_limits l = *limits;
+    __m256d score, top = _mm256_set1_pd(-INFINITY);
+    for (; n >= 4; n -= 4, bins += 4 * width, scores += 4) {
+        score = skf_four_cuts(bins, 4, total, n_values, width, bits, &l, left);
+        _mm256_storeu_pd(scores, score);
+        top = _mm256_max_pd(score, top);
+    }
+    if (n) {
+        score = skf_four_cuts(bins, n, total, n_values, width, bits, &l, left);
+        _mm256_storeu_pd(scores, score);
+        top = _mm256_max_pd(score, top);
+    }
+    __m128d half = _mm_max_pd(_mm256_castpd256_pd128(top), _mm256_extractf128_pd(top, 1));
+    return _mm_cvtsd_f64(_mm_max_pd(half, _mm_unpackhi_pd(half, half)));
+}
+
+/* For one value and for four, local copies let the compiler keep all it can in registers. */
+SKF_AVX2 static inline double skf_cuts_avx2(const int64_t *bins, int64_t n, const int64_t *total,
+                                            int64_t n_values, int64_t width, int bits,
+                                            const skf_limits *limits, int64_t *left,
+                                            double *scores) {
+    if (n_values == 1) {
+        int64_t own_left[2] = {0}, own_total[2] = {total[0], total[1]};
+        return skf_all_cuts(bins, n, own_total, 1, 2, bits, limits, own_left, scores);
+    }
+    if (n_values == 4) {
+        int64_t own_left[8] = {0}, own_total[8];
+        memcpy(own_total, total, sizeof(own_total));
+        return skf_all_cuts(bins, n, own_total, 4, 8, bits, limits, own_left, scores);
+    }
+    memset(left, 0, (size_t)width * sizeof(int64_t));
+    return skf_all_cuts(bins, n, total, n_values, width, bits, limits, left, scores);
+}
+
+#else
+#define skf_cuts_avx2 skf_cuts_portable
+#endif
 
 #endif

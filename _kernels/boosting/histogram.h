@@ -1,33 +1,189 @@
-/* Adding integer sums two and four at a time. */
+/* The loops that add rows' sums, `width` integers each, to bins. A width is 1 or even. */
 #ifndef SKF_HISTOGRAM_H
 #define SKF_HISTOGRAM_H
 
 #include <stdint.h>
+#include <string.h>
 
-#include "common/twins.h"
+#include "common/simd.h"
 
-typedef int64_t skf_pair __attribute__((vector_size(16), aligned(8), may_alias));
-typedef int64_t skf_quad __attribute__((vector_size(32), aligned(8), may_alias));
+/* Eight bytes, with the first one lowest. */
+SKF_INLINE uint64_t skf_eight_bytes(const uint8_t *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, 8);
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    return word;
+}
 
-/* Add a row's `width` sums, a multiple of 4, to `n` bins of a histogram. */
-SKF_BODY skf_spread_body(
-    int64_t *histogram, const uint32_t *bins, int64_t n, const int64_t *sums, int64_t width) {
-    int64_t lane = 0;
-    for (; lane + 16 <= width; lane += 16) {
-        const skf_quad *from = (const skf_quad *)(sums + lane);
-        skf_quad a = from[0], b = from[1], c = from[2], d = from[3];
-        for (int64_t i = 0; i < n; i++) {
-            skf_quad *to = (skf_quad *)(histogram + bins[i] * width + lane);
-            to[0] += a, to[1] += b, to[2] += c, to[3] += d;
-        }
+/* Add one row to `n` bins. Like the functions below, it is inlined with constants for arguments. */
+SKF_INLINE void skf_add_portable(int64_t *const *bins, int n, const int64_t *sums, int64_t width) {
+    if (width == 1) {
+        const int64_t word = sums[0];
+        for (int k = 0; k < n; k++) bins[k][0] += word;
     }
-    for (; lane < width; lane += 4) {
-        skf_quad a = *(const skf_quad *)(sums + lane);
-        for (int64_t i = 0; i < n; i++) *(skf_quad *)(histogram + bins[i] * width + lane) += a;
+    for (int64_t lane = 0; lane + 2 <= width; lane += 2) {
+        const int64_t g = sums[lane], h = sums[lane + 1];
+        for (int k = 0; k < n; k++) bins[k][lane] += g, bins[k][lane + 1] += h;
     }
 }
-SKF_TWINS(skf_spread,
-          (int64_t *histogram, const uint32_t *bins, int64_t n, const int64_t *sums, int64_t width),
-          (histogram, bins, n, sums, width))
+
+#if SKF_X86
+SKF_AVX2 SKF_INLINE void skf_add_avx2(int64_t *const *bins, int n, const int64_t *sums,
+                                      int64_t width) {
+    int64_t lane = 0;
+    if (width == 1) skf_add_portable(bins, n, sums, 1);
+    for (; lane + 4 <= width; lane += 4) {
+        const __m256i quad = _mm256_loadu_si256((const __m256i *)(sums + lane));
+        for (int k = 0; k < n; k++) {
+            __m256i *to = (__m256i *)(bins[k] + lane);
+            _mm256_storeu_si256(to, _mm256_add_epi64(quad, _mm256_loadu_si256(to)));
+        }
+    }
+    if (width & 2) {
+        const __m128i pair = _mm_loadu_si128((const __m128i *)(sums + lane));
+        for (int k = 0; k < n; k++) {
+            __m128i *to = (__m128i *)(bins[k] + lane);
+            _mm_storeu_si128(to, _mm_add_epi64(pair, _mm_loadu_si128(to)));
+        }
+    }
+}
+#else
+#define skf_add_avx2 skf_add_portable
+#endif
+
+/* Up to four dense features. Row i's bin in feature k is bytes[i * step + places[k]]. */
+typedef struct {
+    int64_t *histograms[4];
+    int64_t places[4];
+    int n_features;
+    const uint8_t *bytes;
+    int64_t step;
+} skf_group;
+
+#define SKF_BY_WIDTH(function, ...)                                    \
+    (width == 1 ? function(1, __VA_ARGS__)                             \
+     : width == 2 ? function(2, __VA_ARGS__)                           \
+     : width == 4 ? function(4, __VA_ARGS__)                           \
+     : width == 8 ? function(8, __VA_ARGS__) : function(width, __VA_ARGS__))
+
+#define SKF_COUNTERS(twin, target)                                                                 \
+    target SKF_INLINE void skf_dense_##twin(int64_t width, int n_features, const skf_group *given, \
+                                            const int64_t *sums, int64_t n) {                      \
+        const skf_group group = *given;                                                            \
+        const uint8_t *row = group.bytes;                                                          \
+        for (int64_t i = 0; i < n; i++, row += group.step) {                                       \
+            int64_t *bins[4];                                                                      \
+            for (int k = 0; k < n_features; k++)                                                   \
+                bins[k] = group.histograms[k] + row[group.places[k]] * width;                      \
+            skf_add_##twin(bins, n_features, sums + i * width, width);                             \
+        }                                                                                          \
+    }                                                                                              \
+    /* Add `n` rows to a group of dense features. */                                               \
+    target static inline void skf_count_dense_##twin(const skf_group *group, const int64_t *sums,  \
+                                                     int64_t width, int64_t n) {                   \
+        switch (group->n_features) {                                                               \
+        case 1: SKF_BY_WIDTH(skf_dense_##twin, 1, group, sums, n); break;                          \
+        case 2: SKF_BY_WIDTH(skf_dense_##twin, 2, group, sums, n); break;                          \
+        case 3: SKF_BY_WIDTH(skf_dense_##twin, 3, group, sums, n); break;                          \
+        default: SKF_BY_WIDTH(skf_dense_##twin, 4, group, sums, n);                                \
+        }                                                                                          \
+    }                                                                                              \
+    target SKF_INLINE void skf_listed_##twin(int64_t width, int64_t *histogram,                    \
+                                             const int64_t *starts, const uint32_t *entries,       \
+                                             const int32_t *rows, const int64_t *sums, int64_t n) {\
+        for (int64_t i = 0; i < n; i++, sums += width) {                                           \
+            const uint32_t *entry = entries + starts[rows[i]], *end = entries + starts[rows[i] + 1];\
+            int64_t *bins[4];                                                                      \
+            if (i + 16 < n) {                                                                      \
+                const uint32_t *later = entries + starts[rows[i + 8]];                             \
+                skf_prefetch(starts + rows[i + 16]);                                               \
+                for (int64_t at = 0; at <= end - entry; at += 16) skf_prefetch(later + at);        \
+            }                                                                                      \
+            for (; end - entry >= 4; entry += 4) {                                                 \
+                for (int k = 0; k < 4; k++) bins[k] = histogram + entry[k] * width;                \
+                skf_add_##twin(bins, 4, sums, width);                                              \
+            }                                                                                      \
+            for (; entry < end; entry++) {                                                         \
+                bins[0] = histogram + *entry * width;                                              \
+                skf_add_##twin(bins, 1, sums, width);                                              \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    /* Add the i-th sums to the bins entries[starts[r]:starts[r + 1]], where r is rows[i]. */      \
+    target static inline void skf_count_listed_##twin(                                             \
+        int64_t *histogram, const int64_t *starts, const uint32_t *entries, const int32_t *rows,   \
+        const int64_t *sums, int64_t width, int64_t n) {                                           \
+        SKF_BY_WIDTH(skf_listed_##twin, histogram, starts, entries, rows, sums, n);                \
+    }                                                                                              \
+    /* Add the i-th pair of `sums` to the pair labels[i] of `totals`. */                           \
+    target static inline void skf_count_labels_##twin(int64_t *totals, const int32_t *labels,      \
+                                                      const int64_t *sums, int64_t n) {            \
+        for (int64_t i = 0; i < n; i++) {                                                          \
+            int64_t *total = totals + 2 * (int64_t)labels[i];                                      \
+            skf_add_##twin(&total, 1, sums + 2 * i, 2);                                            \
+        }                                                                                          \
+    }
+
+SKF_COUNTERS(avx2, SKF_AVX2)
+SKF_COUNTERS(portable, )
+
+SKF_INLINE void skf_panel(int n_features, int64_t *tally, const uint8_t *panel,
+                          const int64_t *words, int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        const int64_t word = words[i];
+        const uint64_t bins = skf_eight_bytes(panel + 8 * i);
+        for (int k = 0; k < n_features; k++) (tally + 256 * k)[bins >> 8 * k & 255] += word;
+    }
+}
+
+/* The loop that large fits spend their time in. A row is one word, and its bins in up to eight
+ * features are eight bytes of `panel`. Each feature has 256 words of `tally`. */
+SKF_INLINE void skf_count_panel(int64_t *tally, int n_features, const uint8_t *panel,
+                                const int64_t *words, int64_t n) {
+    switch (n_features) {
+    case 1: skf_panel(1, tally, panel, words, n); break;
+    case 2: skf_panel(2, tally, panel, words, n); break;
+    case 3: skf_panel(3, tally, panel, words, n); break;
+    case 4: skf_panel(4, tally, panel, words, n); break;
+    case 5: skf_panel(5, tally, panel, words, n); break;
+    case 6: skf_panel(6, tally, panel, words, n); break;
+    case 7: skf_panel(7, tally, panel, words, n); break;
+    default: skf_panel(8, tally, panel, words, n);
+    }
+}
+
+SKF_INLINE void skf_copy(int64_t width, int clears, int64_t *from, const int32_t *places,
+                         int64_t n, int64_t *to) {
+    for (int64_t i = 0; i < n; i++) {
+        if (!clears && i + 24 < n) skf_prefetch(from + places[i + 24] * width);
+        memcpy(to + i * width, from + places[i] * width, (size_t)width * 8);
+        if (clears) memset(from + places[i] * width, 0, (size_t)width * 8);
+    }
+}
+
+/* Copy the sums at `n` places of `from` to the start of `to`. */
+static inline void skf_gather(const int64_t *from, const int32_t *places, int64_t n, int64_t width,
+                              int64_t *to) {
+    SKF_BY_WIDTH(skf_copy, 0, (int64_t *)from, places, n, to);
+}
+
+/* The same, leaving zeros behind. */
+static inline void skf_take(int64_t *from, const int32_t *places, int64_t n, int64_t width,
+                            int64_t *to) {
+    SKF_BY_WIDTH(skf_copy, 1, from, places, n, to);
+}
+
+SKF_INLINE void skf_sum(int64_t width, const int64_t *restrict sums, int64_t n,
+                        int64_t *restrict total) {
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t lane = 0; lane < width; lane++) total[lane] += sums[i * width + lane];
+}
+
+/* Add `n` rows to `total`. */
+static inline void skf_count_total(const int64_t *sums, int64_t width, int64_t n, int64_t *total) {
+    SKF_BY_WIDTH(skf_sum, sums, n, total);
+}
 
 #endif

@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t
 
-from ..common.table cimport address
 from ..common.tree cimport Nodes, Tree
+from ..common.views cimport first
 
 import numpy as np
 
@@ -46,16 +46,14 @@ cdef void clip_downwards(
             upper[left + (direction < 0)] = lower[left + (direction > 0)] = middle
 
 
-def settle(Tree tree, directions):
+def settle(Tree tree, const int8_t[::1] directions):
     """Give inner nodes the weighted mean of their children, and make the tree monotonic.
 
     `directions` is None, or int8 with 1, -1 or 0 for each column if the tree has one output.
     """
+    cdef double[:, ::1] bounds
     average_upwards(&tree.nodes)
     if directions is not None:
         bounds = np.empty((2, tree.nodes.n_nodes))
-        clip_downwards(
-            &tree.nodes, <const int8_t*>address(directions),
-            <double*>address(bounds[0]), <double*>address(bounds[1]),
-        )
+        clip_downwards(&tree.nodes, first(directions), &bounds[0, 0], &bounds[1, 0])
     tree.nodes.stamp += 1

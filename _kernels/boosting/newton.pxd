@@ -1,5 +1,6 @@
 # A leaf's Newton step and score, from its integer sums and in their units.
 
+from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
 
 from .sums cimport Layout
@@ -21,10 +22,16 @@ cdef struct Leaf:
 cdef struct Newton:
     Layout layout
     Limits limits
+    double min_gain  # taken from every gain
     bint bounded
 
 
-# For n bins, `work` has room for 2 n + 5 width + 8 numbers, and `scores` for n + 4.
+cdef inline double gain_of(const Newton* newton, const Leaf* leaf, double score) noexcept nogil:
+    """Of children with this `score`. Less than 1e-13 of the leaf's own score is rounding error."""
+    return score - leaf.score - 1e-13 * fabs(leaf.score) - newton.min_gain
+
+
+# `work` has room for 5 width numbers and, for n bins, `scores` for n + 3.
 cdef double solve(
     const Newton* newton, const Leaf* leaf, const int64_t* sums, double* step, double* work
 ) noexcept nogil

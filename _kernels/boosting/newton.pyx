@@ -12,18 +12,12 @@ from .sums cimport add_sums, count_of, hessian_of, subtract_sums
 
 
 cdef extern from "boosting/cuts.h" nogil:
-    void skf_scalar_cuts_avx2(
-        const int64_t*, int64_t, const int64_t*, int, const Limits*, int64_t*, double*, double*
-    )
-    void skf_scalar_cuts_portable(
-        const int64_t*, int64_t, const int64_t*, int, const Limits*, int64_t*, double*, double*
-    )
-    void skf_vector_cuts_avx2(
-        const int64_t*, int64_t, const int64_t*, int64_t, int, const Limits*, int64_t*, double*,
+    double skf_cuts_avx2(
+        const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*, int64_t*,
         double*,
     )
-    void skf_vector_cuts_portable(
-        const int64_t*, int64_t, const int64_t*, int64_t, int, const Limits*, int64_t*, double*,
+    double skf_cuts_portable(
+        const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*, int64_t*,
         double*,
     )
 
@@ -127,20 +121,16 @@ cdef double score_cuts(
 
     With a `direction` of 1 or -1, the steps must rise or fall from left to right. Returns the best.
     """
-    cdef int bits = newton.layout.count_bits
-    cdef Py_ssize_t width = newton.layout.width
+    cdef const Layout* layout = &newton.layout
+    cdef int bits = layout.count_bits
     cdef const int64_t* total = leaf.histogram
-    cdef const Limits* limits = &newton.limits
     cdef int64_t* left = <int64_t*>work
-    cdef double best
     if newton.bounded or direction or not bits:
         return score_any_cuts(newton, leaf, direction, bins, n, scores, work)
-    if width == 2 and vectorised():
-        skf_scalar_cuts_avx2(bins, n, total, bits, limits, left, scores, &best)
-    elif width == 2:
-        skf_scalar_cuts_portable(bins, n, total, bits, limits, left, scores, &best)
-    elif vectorised():
-        skf_vector_cuts_avx2(bins, n, total, width, bits, limits, left, scores, &best)
-    else:
-        skf_vector_cuts_portable(bins, n, total, width, bits, limits, left, scores, &best)
-    return best
+    if vectorised():
+        return skf_cuts_avx2(
+            bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left, scores
+        )
+    return skf_cuts_portable(
+        bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left, scores
+    )

@@ -1,38 +1,28 @@
 """Send rows down the growing tree, without branches, and read or change them leaf by leaf."""
 
 from cython.parallel cimport prange
-from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
 
-from ..common.blocks cimport optional
-from ..common.rng cimport keyed, mix
-from ..common.table cimport address
+from ..common.blocks cimport parts
+from ..common.cpu cimport vectorised
+from ..common.rng cimport keyed
+from ..common.views cimport first
 
 import numpy as np
 
+cdef extern from "boosting/partition.h" nogil:
+    void skf_list_set_bits()
+    int64_t skf_part_avx2(const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
+    int64_t skf_part_portable(const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
+
 cdef enum:
     ROWS_PER_THREAD = 1024  # below this, waking the threads costs more than it saves
+    STRIP_ROWS = 32768  # a strip's rows and labels stay in the second cache
+    STRIPS_PER_THREAD = 32  # at most, as each costs every node two ranges
     SEARCH_ABOVE = 16  # entries a row, from which searching for each row beats a merge
-    LOOK_AHEAD = 64  # rows past the end that a prefetch may read
 
-cdef struct Residual:
-    double value
-    int64_t weight
-
-
-cdef Py_ssize_t split_dense(
-    const uint8_t* bins, const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right
-) noexcept nogil:
-    """Keep the rows that go left in place, and move the others to `right`; count the first."""
-    cdef Py_ssize_t i, n_left = 0
-    cdef int32_t row
-    for i in range(n):
-        row = rows[i]
-        rows[n_left] = right[i - n_left] = row
-        n_left += mask[bins[row]]
-    return n_left
+skf_list_set_bits()
 
 
 cdef inline Py_ssize_t lower_bound(const int32_t* rows, Py_ssize_t n, int32_t row) noexcept nogil:
@@ -48,7 +38,7 @@ cdef Py_ssize_t split_listed(
     const int32_t* listed, const uint16_t* bins, Py_ssize_t n_listed, Py_ssize_t zero,
     const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right,
 ) noexcept nogil:
-    """As `split_dense`, for a feature whose `listed` rows have `bins` and the rest bin `zero`."""
+    """As partition.h does, for a feature whose `listed` rows have `bins` and the rest bin `zero`."""
     cdef Py_ssize_t at = lower_bound(listed, n_listed, rows[0])
     cdef Py_ssize_t end = lower_bound(listed, n_listed, rows[n - 1] + 1)
     cdef Py_ssize_t i = 0, n_left = 0, reached, found, absent = mask[zero]
@@ -70,62 +60,20 @@ cdef Py_ssize_t split_listed(
     return n_left
 
 
-cdef double weighted_quantile(
-    Residual* items, Py_ssize_t n, double target
-) noexcept nogil:
-    """The least value with `target` weight at or below it; midway to the next if it has just that.
-
-    Quickselect, in three parts so that ties cost nothing.
-    """
-    cdef Py_ssize_t i, low, high
-    cdef int64_t below, equal, before = 0
-    cdef double pivot, above = NAN
-    cdef uint64_t state = n
-    while True:
-        state = mix(state + 1)
-        pivot = items[state % <uint64_t>n].value
-        i, low, high, below, equal = 0, 0, n, 0, 0
-        while i < high:
-            if items[i].value > pivot:
-                high -= 1
-                items[i], items[high] = items[high], items[i]
-                continue
-            if items[i].value < pivot:
-                below += items[i].weight
-                items[i], items[low] = items[low], items[i]
-                low += 1
-            else:
-                equal += items[i].weight
-            i += 1
-        if low and before + below >= target:
-            n, above = low, pivot
-        elif high < n and before + below + equal < target:
-            items, n, before = items + high, n - high, before + below + equal
-        else:
-            break
-    if before + below + equal != target:
-        return pivot
-    for i in range(high, n):
-        above = above if above <= items[i].value else items[i].value
-    return pivot / 2 + above / 2 if above == above else pivot
-
-
 cdef class Partition:
-    def __init__(self, BinnedTable table, int n_threads):
-        self.table, self.n_strips = table, n_threads
-        self.buffers = np.zeros((2, table.n_rows + LOOK_AHEAD), np.int32)
-        self.rows = <int32_t*>address(self.buffers)
-        self.spare = self.rows + table.n_rows + LOOK_AHEAD
-        self.reserve(64)
+    def __init__(self, BinnedTable table):
+        self.table = table
+        self.rows, self.spare = np.empty((2, table.n_rows + 1), np.int32)
+        self.range_memory, self.is_split = np.empty(0, np.int32), np.empty(0, np.uint8)
 
-    def __dealloc__(self):
-        free(self.ranges)
-
-    def reserve(self, Py_ssize_t n_nodes):
-        cdef void* moved = realloc(self.ranges, n_nodes * 2 * self.n_strips * sizeof(Range))
-        if moved == NULL:
-            raise MemoryError
-        self.ranges, self.capacity = <Range*>moved, n_nodes
+    cdef int reserve(self, Py_ssize_t n_nodes) except -1:
+        if self.range_memory.shape[0] < 4 * self.n_strips * n_nodes:
+            self.range_memory = np.resize(self.range_memory, 16 * self.n_strips * n_nodes)
+            self.ranges = <Range*>first(self.range_memory)
+        if self.is_split.shape[0] < n_nodes:
+            self.is_split = np.resize(self.is_split, 4 * n_nodes)
+        self.n_nodes, self.is_labelled = n_nodes, False
+        return 0
 
     cdef Py_ssize_t size(self, Py_ssize_t node) noexcept nogil:
         """The number of rows that a node learns from."""
@@ -135,149 +83,173 @@ cdef class Partition:
             n += ranges[2 * strip].stop - ranges[2 * strip].start
         return n
 
+    cdef void copy_rows(
+        self, Py_ssize_t node, Py_ssize_t skipped, Py_ssize_t n, int32_t* out
+    ) noexcept nogil:
+        """Write `n` of the rows that a node learns from to `out` (OUT), after skipping some."""
+        cdef const Range* part = self.ranges + node * 2 * self.n_strips
+        cdef Py_ssize_t taken
+        while n:
+            taken = min(part.stop - part.start - skipped, n)
+            if taken > 0:
+                memcpy(out, first(self.rows) + part.start + skipped, taken * sizeof(int32_t))
+                out, n = out + taken, n - taken
+            skipped = max(-taken, 0)
+            part += 2
+
     cdef void draw_strip(
         self, Py_ssize_t strip, const uint8_t* held_out, double share, uint64_t key,
         Py_ssize_t first_row,
     ) noexcept nogil:
-        cdef Py_ssize_t start = self.table.n_rows * strip // self.n_strips
-        cdef Py_ssize_t stop = self.table.n_rows * (strip + 1) // self.n_strips
-        cdef Py_ssize_t row, drawn, end = start
+        cdef int32_t start = min(strip * self.strip_rows, self.table.n_rows)
+        cdef int32_t stop = min(start + self.strip_rows, self.table.n_rows)
+        cdef int32_t row, drawn, end = start
         cdef uint64_t limit = <uint64_t>(share * 4294967296.0)
-        cdef int32_t* rows = self.rows
-        cdef int32_t* spare = self.spare + start
+        cdef int32_t* rows = first(self.rows)
+        cdef int32_t* spare = first(self.spare) + start
         if held_out == NULL and share >= 1:
             end = stop
             for row in range(start, stop):
-                rows[row] = <int32_t>row
+                rows[row] = row
         else:
             for row in range(start, stop):
-                drawn = keyed(key, first_row + row) >> 32 < limit
+                drawn = share >= 1 or keyed(key, first_row + row) >> 32 < limit
                 if held_out:
                     drawn &= held_out[row] ^ 1
-                rows[end] = spare[row - end] = <int32_t>row
+                rows[end] = spare[row - end] = row
                 end += drawn
             memcpy(rows + end, spare, (stop - end) * sizeof(int32_t))
         self.ranges[2 * strip], self.ranges[2 * strip + 1] = Range(start, end), Range(end, stop)
 
-    def reset(self, held_out, double share, uint64_t key, Py_ssize_t first_row):
+    cdef int reset(
+        self, const uint8_t* held_out, double share, uint64_t key, Py_ssize_t first_row,
+        int n_threads,
+    ) except -1:
         """Put all rows in the root. Each that is not held out is learnt with chance `share`."""
-        cdef const uint8_t* held = <const uint8_t*>optional(held_out)
-        cdef Py_ssize_t strip
-        for strip in prange(self.n_strips, nogil=True, num_threads=self.n_strips):
-            self.draw_strip(strip, held, share, key, first_row)
+        cdef Py_ssize_t strip, each = 1 + self.table.n_rows // (n_threads * STRIP_ROWS)
+        self.n_threads = n_threads
+        self.n_strips = n_threads * min(each, <Py_ssize_t>STRIPS_PER_THREAD)
+        self.strip_rows = parts(self.table.n_rows, self.n_strips)
+        self.reserve(1)
+        self.is_split[0] = False
+        for strip in prange(self.n_strips, nogil=True, schedule="static", num_threads=n_threads):
+            self.draw_strip(strip, held_out, share, key, first_row)
+        return 0
 
     cdef void split_lane(
-        self, Py_ssize_t lane, const int32_t* split, const uint8_t* masks
+        self, Py_ssize_t lane, const Split* split, const uint8_t* masks, int32_t* right
     ) noexcept nogil:
-        cdef Py_ssize_t n_lanes = 2 * self.n_strips, feature = split[2], n_left = 0, at
-        cdef Range whole = self.ranges[split[0] * n_lanes + lane]
+        cdef Py_ssize_t n_lanes = 2 * self.n_strips, feature = split.feature, n_left = 0, at
+        cdef Range whole = self.ranges[split.node * n_lanes + lane]
         cdef Py_ssize_t n = whole.stop - whole.start
-        cdef int32_t* rows = self.rows + whole.start
-        cdef int32_t* right = self.spare + self.ranges[lane & ~1].start
+        cdef int32_t* rows = first(self.rows) + whole.start
+        cdef const uint8_t* mask = masks + split.mask
+        cdef const uint8_t* bins
         if n and self.table.features.listed[feature]:
             at = self.table.feature_starts[feature]
             n_left = split_listed(
                 self.table.feature_rows + at, self.table.feature_bins + at,
                 self.table.feature_starts[feature + 1] - at, self.table.features.zeros[feature],
-                masks + split[3], rows, n, right,
+                mask, rows, n, right,
             )
         elif n:
-            at = self.table.place[feature] * self.table.n_rows
-            n_left = split_dense(self.table.by_feature + at, masks + split[3], rows, n, right)
-        memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
-        self.ranges[split[1] * n_lanes + lane] = Range(whole.start, whole.start + n_left)
-        self.ranges[(split[1] + 1) * n_lanes + lane] = Range(whole.start + n_left, whole.stop)
+            bins = self.table.by_feature + self.table.place[feature] * self.table.n_rows
+            if vectorised():
+                n_left = skf_part_avx2(bins, mask, rows, n, right)
+            else:
+                n_left = skf_part_portable(bins, mask, rows, n, right)
+        if n_left < n:
+            memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
+        self.ranges[split.left * n_lanes + lane] = Range(whole.start, whole.start + n_left)
+        self.ranges[(split.left + 1) * n_lanes + lane] = Range(whole.start + n_left, whole.stop)
 
-    def split(self, splits, masks):
-        """Apply int32 rows of (node, left child, feature, start in `masks`), the children rising.
-
-        From that start, `masks` has a byte for each of the feature's bins: 1 for left, 0 for right.
-        """
-        cdef const int32_t* split = <const int32_t*>address(splits)
-        cdef const uint8_t* mask = <const uint8_t*>address(masks)
-        cdef Py_ssize_t i, strip, n_rows = 0, n = len(splits)
-        if split[4 * n - 3] + 2 > self.capacity:
-            self.reserve(2 * (split[4 * n - 3] + 2))
+    cdef int split(self, const Split* splits, Py_ssize_t n, const uint8_t* masks) except -1:
+        """Apply `n` splits, whose children are the next nodes in order."""
+        cdef Py_ssize_t i, lane, thread, n_rows = 0, each = 2 * self.n_strips // self.n_threads
+        cdef int32_t* right
+        self.reserve(splits[n - 1].left + 2)
         for i in range(n):
-            n_rows += self.size(split[4 * i])
-        for strip in prange(
-            self.n_strips, nogil=True, schedule="static", num_threads=self.n_strips,
-            use_threads_if=n_rows > ROWS_PER_THREAD * self.n_strips,
+            n_rows += self.size(splits[i].node)
+            self.is_split[splits[i].node] = True
+            self.is_split[splits[i].left] = self.is_split[splits[i].left + 1] = False
+        for thread in prange(
+            self.n_threads, nogil=True, schedule="static", num_threads=self.n_threads,
+            use_threads_if=n_rows > ROWS_PER_THREAD * self.n_threads,
         ):
-            for i in range(n):
-                self.split_lane(2 * strip, split + 4 * i, mask)
-                self.split_lane(2 * strip + 1, split + 4 * i, mask)
-
-    def add(self, nodes, steps, raw, Py_ssize_t output):
-        """Add each node's row of `steps` to its rows' scores, from row `output` of `raw` on."""
-        cdef const int32_t* node = <const int32_t*>address(nodes)
-        cdef const double* step = <const double*>address(steps)
-        cdef double* scores = <double*>address(raw) + output * self.table.n_rows
-        cdef Py_ssize_t i, k, lane, strip, n = len(nodes), n_values = steps.shape[1]
-        for strip in prange(self.n_strips, nogil=True, num_threads=self.n_strips):
-            for k in range(n_values):
+            right = first(self.spare) + self.ranges[thread * each].start
+            for lane in range(thread * each, (thread + 1) * each):
                 for i in range(n):
-                    for lane in range(2 * strip, 2 * strip + 2):
-                        add_step(
-                            self.rows, self.ranges[node[i] * 2 * self.n_strips + lane],
-                            step[i * n_values + k], scores + k * self.table.n_rows,
-                        )
+                    self.split_lane(lane, splits + i, masks, right)
+        return 0
 
-    def weigh(self, nodes, weight):
-        """The sum of the integer `weight` (1 for None) over the rows each node learns from."""
-        cdef const int32_t* node = <const int32_t*>address(nodes)
-        cdef Py_ssize_t i, at, strip, n = len(nodes)
-        if weight is None:
-            return np.array([self.size(node[i]) for i in range(n)], np.int64)
-        cdef const int64_t* w = <const int64_t*>address(weight)
+    cdef void label_strip(self, Py_ssize_t strip) noexcept nogil:
+        cdef const int32_t* rows = first(self.rows)
+        cdef int32_t* labels = first(self.spare)
+        cdef Py_ssize_t node, lane, at
+        cdef int32_t label
         cdef Range part
-        totals = np.zeros((self.n_strips, n), np.int64)
-        cdef int64_t* total = <int64_t*>address(totals)
-        cdef int64_t held
-        for strip in prange(self.n_strips, nogil=True, num_threads=self.n_strips):
-            for i in range(n):
-                part, held = self.ranges[(node[i] * self.n_strips + strip) * 2], 0
+        for node in range(self.n_nodes):
+            for lane in range(0 if self.is_split[node] else 2):
+                part = self.ranges[(node * self.n_strips + strip) * 2 + lane]
+                label = node + lane * self.n_nodes
                 for at in range(part.start, part.stop):
-                    held = held + w[self.rows[at]]
-                total[strip * n + i] = held
-        return totals.sum(axis=0)
+                    labels[rows[at]] = label
 
-    def quantiles(self, nodes, y, raw, weight, shares):
-        """Quantiles of y - raw in the rows that disjoint nodes learn from, (nodes, shares).
+    cdef const int32_t* labels(self) noexcept nogil:
+        """Each row's leaf, plus `n_nodes` if it only follows the tree. Valid until a split.
 
-        `weight` is integer, or None. A node without rows gets NaN.
+        With these, what is done to every leaf runs through the rows in their order in memory.
         """
-        cdef const int32_t* node = <const int32_t*>address(nodes)
-        cdef const double* target = <const double*>address(y)
-        cdef const double* score = <const double*>address(raw)
-        cdef const int64_t* w = <const int64_t*>optional(weight)
-        cdef const double* share = <const double*>address(shares)
-        cdef Py_ssize_t i, k, at, row, size, strip, n = len(nodes), n_shares = len(shares)
+        cdef Py_ssize_t strip
+        if not self.is_labelled:
+            for strip in prange(self.n_strips, schedule="static", num_threads=self.n_threads):
+                self.label_strip(strip)
+        self.is_labelled = True
+        return first(self.spare)
+
+    cdef int add(
+        self, const int32_t[::1] leaves, const double[:, ::1] steps, double[:, ::1] raw
+    ) except -1:
+        """Add each leaf's `steps`, (leaves, values), to `raw` (IN, OUT), (values, rows)."""
+        cdef Py_ssize_t i, k, strip, start, n_values = steps.shape[1]
+        cdef double[:, ::1] by_label = np.zeros((n_values, 2 * self.n_nodes))
+        cdef const int32_t* labels
+        with nogil:
+            for k in range(n_values):
+                for i in range(leaves.shape[0]):
+                    by_label[k, leaves[i]] = by_label[k, leaves[i] + self.n_nodes] = steps[i, k]
+            labels = self.labels()
+            for strip in prange(self.n_strips, schedule="static", num_threads=self.n_threads):
+                start = strip * self.strip_rows
+                for k in range(n_values if start < raw.shape[1] else 0):
+                    add_steps(
+                        &by_label[k, 0], labels + start,
+                        min(self.strip_rows, raw.shape[1] - start), &raw[k, start],
+                    )
+        return 0
+
+    cdef object weigh(self, const int32_t[::1] nodes, const int64_t[::1] weight):
+        """The sum of `weight` (1 for None) over the rows that each node learns from."""
+        cdef Py_ssize_t i, at, strip, n = nodes.shape[0]
+        if weight is None:
+            return np.array([self.size(nodes[i]) for i in range(n)], np.int64)
+        cdef int64_t[:, ::1] totals = np.empty((self.n_strips, n), np.int64)
         cdef int64_t total
         cdef Range part
-        starts = np.cumsum([0, *[self.size(node[i]) for i in range(n)]], dtype=np.int64)
-        residuals, quantiles = np.empty((starts[n], 2)), np.empty((n, n_shares))
-        cdef const int64_t* start = <const int64_t*>address(starts)
-        cdef Residual* all_items = <Residual*>address(residuals)
-        cdef Residual* items
-        cdef double* out = <double*>address(quantiles)
-        for i in prange(n, nogil=True, schedule="dynamic", num_threads=self.n_strips):
-            items, size, total = all_items + start[i], 0, 0
-            for strip in range(self.n_strips):
-                part = self.ranges[(node[i] * self.n_strips + strip) * 2]
+        for strip in prange(
+            self.n_strips, nogil=True, schedule="static", num_threads=self.n_threads
+        ):
+            for i in range(n):
+                part, total = self.ranges[(nodes[i] * self.n_strips + strip) * 2], 0
                 for at in range(part.start, part.stop):
-                    row = self.rows[at]
-                    items[size] = Residual(target[row] - score[row], w[row] if w else 1)
-                    total = total + items[size].weight
-                    size = size + 1
-            for k in range(n_shares):
-                out[i * n_shares + k] = (
-                    weighted_quantile(items, size, share[k] * total) if size else NAN
-                )
-        return quantiles
+                    total = total + weight[self.rows[at]]
+                totals[strip, i] = total
+        return totals.base.sum(axis=0)
 
 
-cdef inline void add_step(const int32_t* rows, Range part, double step, double* raw) noexcept nogil:
-    cdef Py_ssize_t at
-    for at in range(part.start, part.stop):
-        raw[rows[at]] += step
+cdef inline void add_steps(
+    const double* steps, const int32_t* labels, Py_ssize_t n, double* raw
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        raw[i] += steps[labels[i]]

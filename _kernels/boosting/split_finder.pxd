@@ -2,38 +2,61 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from .feature_draws cimport FeatureDraws, Path
 from .newton cimport Leaf
-from .splitting cimport Cut, Scratch, Search
+from .small_leaves cimport SmallLeaves
+from .splitting cimport Cut, Scratch, Search, Span
 
 
 cdef struct Job:  # beside each Leaf of a batch
     int32_t node
+    bint is_small  # it has no histogram, and is counted as it is searched
     bint derived  # its histogram is still its parent's: take away that of the leaf before it
     bint wanted  # whether to search it
+    const uint8_t* drawn  # the features that it may split on; NULL for all
     Cut cut  # OUT; its gain is the leaf's own, or -inf if the leaf does not split
-    Py_ssize_t mask  # OUT: where the cut's mask starts
-    int64_t* left  # OUT: the sums of the left child
+    const uint8_t* mask  # OUT: 1 for each bin of the feature that goes left
+    int64_t* sums  # OUT: its own, and then its left child's
+
+
+cdef struct Task:  # one thread's piece of a batch
+    int32_t job, part
 
 
 cdef class SplitFinder:
     cdef Search search
-    cdef readonly bint oblivious
-    cdef Py_ssize_t n_drawn, widest, scratch_step
-    cdef int n_threads
-    cdef double* memory
-    cdef uint8_t* masks
-    cdef Py_ssize_t n_mask_bytes, mask_capacity
-    cdef object mask_array
-    cdef tuple owners
+    cdef FeatureDraws draws
+    cdef bint oblivious
+    cdef Py_ssize_t max_batch
+    cdef double[:, ::1] scratch_memory  # [thread]
+    cdef int64_t[:, :, ::1] small_histograms  # [thread][the best feature so far, and the next]
+    cdef int32_t[:, :, ::1] small_numbers  # of their bins
+    cdef int32_t[:, ::1] draw_memory  # [thread]
+    cdef uint8_t[::1] batch_memory
+    cdef uint8_t* masks  # in that: [job][widest]
+    cdef Cut* cuts  # [job][part]
+    cdef Py_ssize_t n_parts
+    cdef object owners
 
     cdef Scratch scratch(self, Py_ssize_t thread) noexcept nogil
-    cdef Py_ssize_t feature_at(self, Py_ssize_t part, Py_ssize_t n_parts) noexcept nogil
+    cdef Py_ssize_t feature_at(self, Py_ssize_t part) noexcept nogil
+    cdef void score(self, Leaf* leaf, Job* job, Scratch* scratch) noexcept nogil
     cdef void search_part(
-        self, const Leaf* leaves, const Job* jobs, Py_ssize_t n, Py_ssize_t part,
-        Py_ssize_t n_parts, const uint8_t* drawn, Cut* cuts, Py_ssize_t thread,
+        self, const Leaf* leaves, const Job* jobs, Py_ssize_t n, Py_ssize_t part, Cut* cuts,
+        Py_ssize_t thread,
     ) noexcept nogil
-    cdef int find_cuts(self, Leaf* leaves, Job* jobs, Py_ssize_t n) except -1
-    cdef int describe_cuts(self, const Leaf* leaves, Job* jobs, Py_ssize_t n) except -1
+    cdef void search_small(
+        self, SmallLeaves small, Leaf* leaf, Job* job, const Path* paths, uint8_t* mask,
+        Py_ssize_t thread,
+    ) noexcept nogil
     cdef void describe(
-        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, Py_ssize_t thread
+        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, const Span* span, uint8_t* mask,
+        Scratch* scratch,
     ) noexcept nogil
+    cdef void conclude(
+        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, Py_ssize_t i, Py_ssize_t thread
+    ) noexcept nogil
+    cdef int find_cuts(
+        self, Leaf* leaves, Job* jobs, Py_ssize_t n, const Path* paths, SmallLeaves small,
+        int n_threads,
+    ) except -1

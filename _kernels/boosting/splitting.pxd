@@ -11,7 +11,6 @@ cdef struct Search:
     Features features
     Newton newton
     const int8_t* directions  # [feature]: 1 or -1 if the model must rise or fall with it
-    double min_gain  # taken from every gain
     bint any_gain  # whether a split may have a negative gain
     Py_ssize_t few_levels  # up to so many, each level is tried against the rest
     int64_t min_level_rows  # levels with fewer in the leaf stay with the missing values
@@ -21,6 +20,30 @@ cdef struct Search:
     double level_cost  # dispersions taken from the rank for each level beyond those
     Py_ssize_t n_drawn_cuts  # of a numeric feature; 0 takes its best
     double sharp_lead  # dispersions by which the best cut must lead those, to be taken anyway
+
+
+cdef struct Span:  # one feature's bins in the histogram of a leaf
+    Py_ssize_t feature, start, n_bins
+    Py_ssize_t zero  # the bin of a listed feature's zeros
+    # NULL if all its bins are there. A small leaf leaves out most that are empty, but never the
+    # first two or `zero`: then these are the numbers of the others, and last the number of all.
+    const int32_t* numbers
+
+
+cdef inline Span whole_span(const Features* features, Py_ssize_t feature) noexcept nogil:
+    cdef Py_ssize_t start = features.offsets[feature]
+    return Span(feature, start, features.offsets[feature + 1] - start, features.zeros[feature], NULL)
+
+
+cdef inline Py_ssize_t last_not_above(
+    const int32_t* numbers, Py_ssize_t n, Py_ssize_t limit
+) noexcept nogil:
+    cdef Py_ssize_t half, at = 0
+    while n > 1:
+        half = n >> 1
+        at += half * (numbers[at + half] <= limit)
+        n -= half
+    return at
 
 
 cdef struct Cut:
@@ -42,15 +65,15 @@ cdef struct Scratch:  # one thread's
 
 cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil
 cdef Scratch scratch_in(double* memory, Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil
-cdef void search_features(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t first,
-    Py_ssize_t last, const uint8_t* drawn, Scratch* scratch, Cut* best,
+cdef void search_span(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
+    Scratch* scratch, Cut* best,
 ) noexcept nogil
 cdef void mark_left(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Cut* cut,
-    Scratch* scratch, uint8_t* mask,
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
+    const Cut* cut, Scratch* scratch, uint8_t* mask,
 ) noexcept nogil
 cdef double try_mask(
-    const Search* search, const Leaf* leaf, Py_ssize_t feature, const uint8_t* mask,
+    const Search* search, const Leaf* leaf, const Span* span, const uint8_t* mask,
     Scratch* scratch, int64_t* left,
 ) noexcept nogil

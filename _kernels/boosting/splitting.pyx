@@ -1,16 +1,13 @@
 """Find splits in histograms. Every kind of split is a cut through some order of the bins."""
 
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from .newton cimport score_cuts
+from .newton cimport gain_of, score_cuts
 from ..common.rng cimport keyed, unit
 from ..common.sorting cimport key_of, sort_points
 from .sums cimport Layout, add_sums, count_of, hessian_of, subtract_sums
-
-# A gain below this share of the leaf's score is rounding error.
-cdef double ROUNDING = 1e-13
 
 
 cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil:
@@ -31,13 +28,9 @@ cdef Scratch scratch_in(double* memory, Py_ssize_t n_bins, Py_ssize_t width) noe
 
 
 cdef inline int64_t* bins_of(
-    const Search* search, const Leaf* leaf, Py_ssize_t feature
+    const Search* search, const Leaf* leaf, const Span* span
 ) noexcept nogil:
-    return leaf.histogram + search.features.offsets[feature] * search.newton.layout.width
-
-
-cdef inline Py_ssize_t n_bins_of(const Search* search, Py_ssize_t feature) noexcept nogil:
-    return search.features.offsets[feature + 1] - search.features.offsets[feature]
+    return leaf.histogram + span.start * search.newton.layout.width
 
 
 cdef inline int64_t count_in(
@@ -53,19 +46,19 @@ cdef inline int64_t count_in(
 
 
 cdef inline bint fill_zeros(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span
 ) noexcept nogil:
     """Give a listed feature's zeros what the other bins leave over, if those have rows enough."""
-    cdef Py_ssize_t i, b, n = n_bins_of(search, feature), width = search.newton.layout.width
-    cdef Py_ssize_t zero = search.features.zeros[feature]
-    cdef int64_t count = 0, at = search.features.offsets[feature]
+    cdef Py_ssize_t i, b, n = span.n_bins, width = search.newton.layout.width
+    cdef Py_ssize_t zero = span.zero
+    cdef int64_t count = 0, at = span.start
     cdef int64_t* bins
     for b in range(n):
         count += count_in(search, leaves, n_leaves, at + b) * (b != zero)
     if count < search.newton.limits.min_rows:
         return False
     for i in range(n_leaves):
-        bins = bins_of(search, leaves + i, feature)
+        bins = bins_of(search, leaves + i, span)
         memcpy(bins + zero * width, leaves[i].histogram, width * sizeof(int64_t))
         for b in range(n):
             if b != zero and count_of(&search.newton.layout, bins + b * width):
@@ -91,16 +84,16 @@ cdef void sum_bins(
 
 
 cdef const int64_t* gather_levels(
-    const Search* search, const Leaf* leaf, Py_ssize_t feature, const Point* order, Py_ssize_t n,
+    const Search* search, const Leaf* leaf, const Span* span, const Point* order, Py_ssize_t n,
     Scratch* scratch,
 ) noexcept nogil:
-    cdef const int64_t* bins = bins_of(search, leaf, feature)
+    cdef const int64_t* bins = bins_of(search, leaf, span)
     cdef Py_ssize_t i, k, b, width = search.newton.layout.width
     for i in range(n):
         b = <Py_ssize_t>order[i].weight
         if b == 0:
             sum_bins(
-                bins, scratch.rare, n_bins_of(search, feature), width, scratch.gathered + i * width
+                bins, scratch.rare, span.n_bins, width, scratch.gathered + i * width
             )
             continue
         for k in range(0, width, 2):
@@ -108,33 +101,34 @@ cdef const int64_t* gather_levels(
     return scratch.gathered
 
 
-cdef inline double gain_of(const Search* search, const Leaf* leaf, double score) noexcept nogil:
-    return score - leaf.score - ROUNDING * fabs(leaf.score) - search.min_gain
-
-
 cdef inline double best_drawn(
-    const Search* search, const double* values, Py_ssize_t n, double top, double gain, uint64_t key
+    const Search* search, const Span* span, const double* values, Py_ssize_t n, double top,
+    double gain, uint64_t key,
 ) noexcept nogil:
     """The best of a few evenly spaced cuts, from a random start among those that are allowed.
 
     But `top`, the best of all, if the target has a step there: it leads them by more than chance
-    explains, and by half of its `gain`.
+    explains, and by half of its `gain`. Cut i is after bin i + 1, and empty bins take up space.
     """
     cdef Py_ssize_t k, place, first = 0, n_drawn = search.n_drawn_cuts
+    cdef const int32_t* numbers = span.numbers + 1 if span.numbers else NULL
     cdef double start = unit(key), drawn = -INFINITY
     while values[first] == -INFINITY:
         first += 1
     while values[n - 1] == -INFINITY:
         n -= 1
+    cdef Py_ssize_t low = numbers[first] if numbers else first, high = numbers[n] if numbers else n
     for k in range(n_drawn):
-        place = first + <Py_ssize_t>((k + start) * (n - first) / n_drawn)
-        drawn = max(drawn, values[min(place, n - 1)])
+        place = min(low + <Py_ssize_t>((k + start) * (high - low) / n_drawn), high - 1)
+        if numbers:
+            place = last_not_above(numbers, n, place)
+        drawn = max(drawn, values[place])
     return top if top - drawn > max(search.sharp_lead * search.dispersion, gain / 2) else drawn
 
 
 cdef inline void try_cuts(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Cut cut, const Point* order,
-    Py_ssize_t n, double cost, Scratch* scratch, Cut* best,
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span, Cut cut,
+    const Point* order, Py_ssize_t n, double cost, Scratch* scratch, Cut* best,
 ) noexcept nogil:
     """Improve `best` by one of `n` cuts, of which `cut` is the first, through bins or `order`."""
     cdef const int64_t* bins
@@ -145,26 +139,26 @@ cdef inline void try_cuts(
         values[k] = -INFINITY
     for i in range(n_leaves):
         if order:
-            bins = gather_levels(search, leaves + i, cut.feature, order + cut.last, n, scratch)
+            bins = gather_levels(search, leaves + i, span, order + cut.last, n, scratch)
         else:
-            bins = bins_of(search, leaves + i, cut.feature) + cut.last * search.newton.layout.width
+            bins = bins_of(search, leaves + i, span) + cut.last * search.newton.layout.width
         top = score_cuts(
             &search.newton, leaves + i, search.directions[cut.feature], bins, n,
             scratch.scores, scratch.work,
         )
         for k in range(n if n_leaves > 1 and top > -INFINITY else 0):
             if scratch.scores[k] > -INFINITY:
-                gain = gain_of(search, leaves + i, scratch.scores[k])
+                gain = gain_of(&search.newton, leaves + i, scratch.scores[k])
                 values[k] = values[k] + gain if values[k] > -INFINITY else gain
-    cut.gain = gain_of(search, leaves, top)
+    cut.gain = gain_of(&search.newton, leaves, top)
     if n_leaves > 1:
         top = -INFINITY
         for k in range(n):
             top = max(top, values[k])
         cut.gain = top
     if search.n_drawn_cuts and not order and cut.gain > max(best.rank, 0):
-        gain = best_drawn(search, values, n, top, cut.gain, keyed(leaves.key, ~cut.feature))
-        cut.gain, top = gain_of(search, leaves, gain) if n_leaves == 1 else gain, gain
+        gain = best_drawn(search, span, values, n, top, cut.gain, keyed(leaves.key, ~cut.feature))
+        cut.gain, top = gain_of(&search.newton, leaves, gain) if n_leaves == 1 else gain, gain
     cut.rank = cut.gain - cost
     if cut.rank > best.rank and (cut.gain > 0 or search.any_gain):
         k = 0
@@ -182,7 +176,7 @@ cdef inline double excess(
 
 
 cdef Py_ssize_t leading_output(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span
 ) noexcept nogil:
     """The output in which a feature's levels differ most."""
     cdef const Layout* layout = &search.newton.layout
@@ -192,8 +186,8 @@ cdef Py_ssize_t leading_output(
     for k in range(layout.n_values if layout.n_values > 1 else 0):
         spread = 0
         for i in range(n_leaves):
-            for b in range(n_bins_of(search, feature)):
-                sums = bins_of(search, leaves + i, feature) + b * layout.width
+            for b in range(span.n_bins):
+                sums = bins_of(search, leaves + i, span) + b * layout.width
                 if count_of(layout, sums):
                     g = excess(layout, leaves[i].histogram, sums, k)
                     spread += g * g / (hessian_of(layout, sums, k) + search.newton.limits.l2)
@@ -203,7 +197,7 @@ cdef Py_ssize_t leading_output(
 
 
 cdef Py_ssize_t order_levels(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature,
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     Scratch* scratch, const Point** order,
 ) noexcept nogil:
     """Sort a feature's bins by their smoothed G / H, and count them.
@@ -211,13 +205,13 @@ cdef Py_ssize_t order_levels(
     Bin 0 stands for all that `scratch.rare` (OUT) marks: the missing values and the rare levels.
     """
     cdef const Layout* layout = &search.newton.layout
-    cdef Py_ssize_t i, j, b, n = 0, n_bins = n_bins_of(search, feature)
-    cdef Py_ssize_t k = leading_output(search, leaves, n_leaves, feature)
-    cdef int64_t count, n_rare = 0, at = search.features.offsets[feature]
+    cdef Py_ssize_t i, j, b, n = 0, n_bins = span.n_bins
+    cdef Py_ssize_t k = leading_output(search, leaves, n_leaves, span)
+    cdef int64_t count, n_rare = 0, at = span.start
     cdef Point* levels = scratch.levels
     cdef double* g = scratch.scores
     cdef double* h = scratch.gains
-    cdef double mean, prior = 0, prior_rows = search.features.prior_rows[feature]
+    cdef double mean, prior = 0, prior_rows = search.features.prior_rows[span.feature]
     cdef double min_rows = max(1.0, min(<double>search.min_level_rows, prior_rows))
     cdef const int64_t* bins
     cdef const int64_t* sums
@@ -232,7 +226,7 @@ cdef Py_ssize_t order_levels(
     for j in range(n):
         g[j] = h[j] = 0
     for i in range(n_leaves):
-        bins = bins_of(search, leaves + i, feature)
+        bins = bins_of(search, leaves + i, span)
         prior += hessian_of(layout, leaves[i].histogram, k)
         mean = leaves[i].histogram[2 * k] / hessian_of(layout, leaves[i].histogram, k)
         sum_bins(bins, scratch.rare, n_bins, layout.width, scratch.gathered)
@@ -249,79 +243,71 @@ cdef Py_ssize_t order_levels(
 
 
 cdef void search_levels(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature,
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     Scratch* scratch, Cut* best,
 ) noexcept nogil:
     cdef const Point* order
-    cdef Py_ssize_t i, n = order_levels(search, leaves, n_leaves, feature, scratch, &order)
+    cdef Py_ssize_t i, n = order_levels(search, leaves, n_leaves, span, scratch, &order)
     cdef double cost = search.level_cost * search.dispersion * max(n - search.free_levels, 0)
-    cdef Cut cut = Cut(0, 0, feature, 0, False)
+    cdef Cut cut = Cut(0, 0, span.feature, 0, False)
     if n > search.few_levels:
-        try_cuts(search, leaves, n_leaves, cut, order, n - 1, cost, scratch, best)
+        try_cuts(search, leaves, n_leaves, span, cut, order, n - 1, cost, scratch, best)
         return
     for i in range(n if n > 2 else n - 1):
         cut.last = i
-        try_cuts(search, leaves, n_leaves, cut, order, 1, cost, scratch, best)
+        try_cuts(search, leaves, n_leaves, span, cut, order, 1, cost, scratch, best)
 
 
 cdef void lend_missing(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t feature, int sign
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span, int sign
 ) noexcept nogil:
     """Add the missing values to a feature's lowest bin, so that they go left; or take them back."""
     cdef Py_ssize_t i, k, width = search.newton.layout.width
     cdef int64_t* bins
     for i in range(n_leaves):
-        bins = bins_of(search, leaves + i, feature)
+        bins = bins_of(search, leaves + i, span)
         for k in range(width):
             bins[width + k] += sign * bins[k]
 
 
-cdef void search_features(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, Py_ssize_t first,
-    Py_ssize_t last, const uint8_t* drawn, Scratch* scratch, Cut* best,
+cdef void search_span(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
+    Scratch* scratch, Cut* best,
 ) noexcept nogil:
-    """Improve `best` by the features from `first` to `last` that are `drawn` (NULL for all)."""
-    cdef Py_ssize_t feature, n
-    cdef bint missing
-    for feature in range(first, last):
-        if drawn and not drawn[feature]:
-            continue
-        if search.features.listed[feature] and not fill_zeros(search, leaves, n_leaves, feature):
-            continue
-        if search.features.categorical[feature]:
-            search_levels(search, leaves, n_leaves, feature, scratch, best)
-            continue
-        n = n_bins_of(search, feature) - 2
-        missing = count_in(search, leaves, n_leaves, search.features.offsets[feature]) > 0
-        try_cuts(
-            search, leaves, n_leaves, Cut(0, 0, feature, 1, False), NULL, n + missing, 0,
-            scratch, best,
-        )
-        if missing and n:
-            lend_missing(search, leaves, n_leaves, feature, 1)
-            try_cuts(
-                search, leaves, n_leaves, Cut(0, 0, feature, 1, True), NULL, n, 0, scratch, best
-            )
-            lend_missing(search, leaves, n_leaves, feature, -1)
+    """Improve `best` by the cuts of one feature."""
+    cdef Py_ssize_t n = span.n_bins - 2
+    cdef Cut cut = Cut(0, 0, span.feature, 1, False)
+    if search.features.listed[span.feature] and not fill_zeros(search, leaves, n_leaves, span):
+        return
+    if search.features.categorical[span.feature]:
+        search_levels(search, leaves, n_leaves, span, scratch, best)
+        return
+    cdef bint missing = count_in(search, leaves, n_leaves, span.start) > 0
+    try_cuts(search, leaves, n_leaves, span, cut, NULL, n + missing, 0, scratch, best)
+    if missing and n:
+        cut.missing_left = True
+        lend_missing(search, leaves, n_leaves, span, 1)
+        try_cuts(search, leaves, n_leaves, span, cut, NULL, n, 0, scratch, best)
+        lend_missing(search, leaves, n_leaves, span, -1)
 
 
 cdef void mark_left(
-    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Cut* cut,
-    Scratch* scratch, uint8_t* mask,
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
+    const Cut* cut, Scratch* scratch, uint8_t* mask,
 ) noexcept nogil:
     """Set `mask` (OUT) for the bins that a cut sends left.
 
     Rare levels go right, as levels that a tree does not name must. Where the leaves have no
     missing values, those go with most of the rows.
     """
-    cdef Py_ssize_t i, n, n_bins = n_bins_of(search, cut.feature)
-    cdef int64_t n_left = 0, at = search.features.offsets[cut.feature]
+    cdef Py_ssize_t i, n, n_bins = span.n_bins
+    cdef int64_t n_left = 0, at = span.start
     cdef int64_t n_rows = count_in(search, leaves, n_leaves, 0)
     cdef bint categorical = search.features.categorical[cut.feature], flip
     cdef const Point* order
     memset(mask, 0, n_bins)
     if categorical:
-        n = order_levels(search, leaves, n_leaves, cut.feature, scratch, &order)
+        n = order_levels(search, leaves, n_leaves, span, scratch, &order)
         for i in range(0 if n > search.few_levels else cut.last, cut.last + 1):
             mask[<Py_ssize_t>order[i].weight] = 1
         flip = True
@@ -345,14 +331,14 @@ cdef void mark_left(
 
 
 cdef double try_mask(
-    const Search* search, const Leaf* leaf, Py_ssize_t feature, const uint8_t* mask,
+    const Search* search, const Leaf* leaf, const Span* span, const uint8_t* mask,
     Scratch* scratch, int64_t* left,
 ) noexcept nogil:
     """Sum the bins that `mask` sends `left` (OUT); return the gain, or -inf if not allowed."""
     sum_bins(
-        bins_of(search, leaf, feature), mask, n_bins_of(search, feature),
+        bins_of(search, leaf, span), mask, span.n_bins,
         search.newton.layout.width, left,
     )
-    return gain_of(search, leaf, score_cuts(
-        &search.newton, leaf, search.directions[feature], left, 1, scratch.scores, scratch.work
+    return gain_of(&search.newton, leaf, score_cuts(
+        &search.newton, leaf, search.directions[span.feature], left, 1, scratch.scores, scratch.work
     ))

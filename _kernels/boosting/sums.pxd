@@ -1,11 +1,20 @@
 # How a row's gradients, and their sums, are laid out in `width` 64-bit integers.
 #
-# First come a gradient and a Hessian for each of `n_values` outputs. If `full`, the Hessians below
-# the diagonal follow, row by row. *Packed* sums keep the count of rows in the low `count_bits` of
-# each Hessian on the diagonal; *wide* ones, with `count_bits` 0, keep it in the last integer.
-# The width is 2 or a multiple of 4.
+# First come a gradient and a Hessian for each of `n_values` values. If `full`, the Hessians below
+# the diagonal follow, row by row. The count of rows is in the low `count_bits` of each Hessian on
+# the diagonal or, if `count_bits` is 0, in the last integer. The width is 2 or a multiple of 4.
+#
+# Those are *wide* sums, which is what a histogram holds. A row may instead be *narrow*: rounded so
+# far that each pair of integers fits in one, as narrow.h describes.
 
 from libc.stdint cimport int64_t
+
+
+cdef extern from "boosting/narrow.h" nogil:
+    enum:
+        NARROW_ROWS "SKF_NARROW_ROWS"
+        NARROW_G_BITS "SKF_NARROW_G_BITS"
+        NARROW_H_BITS "SKF_NARROW_H_BITS"
 
 
 cdef struct Layout:

@@ -2,9 +2,12 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
+from ..common.table cimport TableView
+
 
 cdef struct Features:
     Py_ssize_t n_features, n_bins
+    Py_ssize_t widest  # the most bins of a feature
     const int32_t* columns
     const int64_t* offsets
     const double* edges
@@ -33,8 +36,11 @@ cdef class BinnedTable:
     # partitions by feature.
     cdef readonly Py_ssize_t n_dense
     cdef int32_t* place  # [feature]: its position among the dense ones
+    cdef int32_t* dense_features  # [place]
     cdef uint32_t* dense_offsets  # [place]: its first bin in a histogram
-    cdef uint8_t* by_row  # [row][place], with 32 spare bytes at the end
+    cdef int32_t* dense_sizes  # [place]: its number of bins
+    cdef Py_ssize_t row_bytes  # `n_dense`, rounded up to a multiple of 8
+    cdef uint8_t* by_row  # [row][place], from the start of a cache line and with 32 spare bytes
     cdef uint8_t* by_feature  # [place][row]
     # All the listed features of a row make one bundle of entries. NULL if none is listed.
     cdef int64_t* row_starts
@@ -45,6 +51,7 @@ cdef class BinnedTable:
     cdef int32_t* feature_of  # [column]: its feature, or -1
     cdef list owners
 
-    cdef void* keep(self, object array) except? NULL
-    cdef Py_ssize_t list_row(self, const void* table, Py_ssize_t row, uint32_t* bins) noexcept nogil
-    cdef void fill_block(self, const void* table, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+    cdef Py_ssize_t list_row(
+        self, const TableView* rows, Py_ssize_t row, uint32_t* bins
+    ) noexcept nogil
+    cdef void fill_block(self, const TableView* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil

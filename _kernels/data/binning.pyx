@@ -5,7 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from ..common.blocks cimport parts
-from ..common.table cimport TableView, address, cell, read_table, stored
+from ..common.table cimport cell, read_table, stored
+from ..common.views cimport element, first
 
 import numpy as np
 
@@ -17,16 +18,17 @@ cdef enum:
 cdef int read_bins(object bins, Features* features) except -1:
     """Fill `features` (OUT), which is valid while the bins live."""
     features.n_features, features.n_bins = bins.n_features, bins.n_bins
-    features.columns = <const int32_t*>address(bins.columns)
-    features.offsets = <const int64_t*>address(bins.offsets)
-    features.edges = <const double*>address(bins.edges)
-    features.categorical = <const uint8_t*>address(bins.categorical)
-    features.pooled = <const uint8_t*>address(bins.pooled)
-    features.listed = <const uint8_t*>address(bins.listed)
-    features.zeros = <const int32_t*>address(bins.zeros)
-    features.prior_rows = <const double*>address(bins.prior_rows)
-    features.level_starts = <const int64_t*>address(bins.level_starts)
-    features.level_bins = <const uint8_t*>address(bins.level_bins)
+    features.widest = np.diff(bins.offsets).max(initial=1)
+    features.columns = first[int32_t](bins.columns)
+    features.offsets = first[int64_t](bins.offsets)
+    features.edges = first[double](bins.edges)
+    features.categorical = first[uint8_t](bins.categorical)
+    features.pooled = first[uint8_t](bins.pooled)
+    features.listed = first[uint8_t](bins.listed)
+    features.zeros = first[int32_t](bins.zeros)
+    features.prior_rows = first[double](bins.prior_rows)
+    features.level_starts = first[int64_t](bins.level_starts)
+    features.level_bins = first[uint8_t](bins.level_bins)
     return 0
 
 
@@ -64,18 +66,22 @@ cdef inline uint8_t frequency_bin(
     return <uint8_t>(features.offsets[feature + 1] - features.offsets[feature] - 1)
 
 
-def zero_bins(edges, offsets, categorical):
+def zero_bins(const double[::1] edges, const int64_t[::1] offsets, const uint8_t[::1] categorical):
     """The bin of the value 0 within each feature."""
     cdef Features features
     cdef Py_ssize_t feature
-    features.edges = <const double*>address(edges)
-    features.offsets = <const int64_t*>address(offsets)
-    features.categorical = <const uint8_t*>address(categorical)
-    zeros = np.empty(len(categorical), np.int32)
-    cdef int32_t* zero = <int32_t*>address(zeros)
-    for feature in range(len(zeros)):
-        zero[feature] = bin_of(&features, feature, 0)
-    return zeros
+    features.edges, features.offsets = first(edges), first(offsets)
+    features.categorical = first(categorical)
+    cdef int32_t[::1] zeros = np.empty(categorical.shape[0], np.int32)
+    for feature in range(zeros.shape[0]):
+        zeros[feature] = bin_of(&features, feature, 0)
+    return zeros.base
+
+
+cdef element* kept(list owners, element[::1] array) except? NULL:
+    """The first element of an array that `owners` then keeps alive."""
+    owners.append(array)
+    return first(array)
 
 
 cdef class BinnedTable:
@@ -91,38 +97,37 @@ cdef class BinnedTable:
         feature_of[bins.columns[:bins.n_plain]] = np.arange(bins.n_plain)
         self.owners = [bins]
         self.n_rows, self.n_dense = n_rows, dense.sum()
-        self.feature_of = <int32_t*>self.keep(feature_of)
-        self.place = <int32_t*>self.keep(np.cumsum(dense, dtype=np.int32) - 1)
-        self.dense_offsets = <uint32_t*>self.keep(
-            bins.offsets[:bins.n_features][dense].astype(np.uint32)
+        self.feature_of = kept[int32_t](self.owners, feature_of)
+        self.place = kept[int32_t](self.owners, np.cumsum(dense, dtype=np.int32) - 1)
+        self.dense_features = kept[int32_t](self.owners, np.flatnonzero(dense).astype(np.int32))
+        self.dense_offsets = kept[uint32_t](
+            self.owners, bins.offsets[:bins.n_features][dense].astype(np.uint32)
         )
-        self.by_row = <uint8_t*>self.keep(np.empty(n_rows * self.n_dense + 32, np.uint8))
-        self.by_feature = <uint8_t*>self.keep(np.empty(n_rows * self.n_dense, np.uint8))
+        self.dense_sizes = kept[int32_t](self.owners, np.diff(bins.offsets)[dense].astype(np.int32))
+        self.row_bytes = 8 * parts(self.n_dense, 8)
+        self.by_row = kept[uint8_t](self.owners, np.empty(n_rows * self.row_bytes + 96, np.uint8))
+        self.by_row += -<size_t>self.by_row & 63
+        self.by_feature = kept[uint8_t](self.owners, np.empty(n_rows * self.n_dense, np.uint8))
         if self.n_dense == bins.n_features:
             return
-        self.row_starts = <int64_t*>self.keep(np.zeros(n_rows + 1, np.int64))
+        self.row_starts = kept[int64_t](self.owners, np.zeros(n_rows + 1, np.int64))
         for row in prange(n_rows, nogil=True, schedule="static", num_threads=n_threads):
             self.row_starts[row + 1] = self.list_row(&rows, row, NULL)
         for row in range(n_rows):
             self.row_starts[row + 1] += self.row_starts[row]
         self.n_entries = self.row_starts[n_rows]
-        self.row_bins = <uint32_t*>self.keep(np.empty(self.n_entries, np.uint32))
-
-    cdef void* keep(self, object array) except? NULL:
-        self.owners.append(array)
-        return <void*>address(array)
+        self.row_bins = kept[uint32_t](self.owners, np.empty(self.n_entries, np.uint32))
 
     cdef Py_ssize_t list_row(
-        self, const void* table, Py_ssize_t row, uint32_t* bins
+        self, const TableView* rows, Py_ssize_t row, uint32_t* bins
     ) noexcept nogil:
         """Count a row's nonzeros in listed features, and write their `bins` (OUT, or NULL)."""
-        cdef const TableView* rows = <const TableView*>table
         cdef Py_ssize_t at, feature, n = 0
-        cdef Py_ssize_t first = rows.indptr[row] if rows.indptr else row * rows.n_columns
-        cdef Py_ssize_t last = rows.indptr[row + 1] if rows.indptr else first + rows.n_columns
+        cdef Py_ssize_t start = rows.indptr[row] if rows.indptr else row * rows.n_columns
+        cdef Py_ssize_t last = rows.indptr[row + 1] if rows.indptr else start + rows.n_columns
         cdef double x
-        for at in range(first, last):
-            feature = self.feature_of[rows.indices[at] if rows.indptr else at - first]
+        for at in range(start, last):
+            feature = self.feature_of[rows.indices[at] if rows.indptr else at - start]
             if feature < 0 or not self.features.listed[feature]:
                 continue
             x = stored(rows, at)
@@ -132,21 +137,20 @@ cdef class BinnedTable:
                 n += 1
         return n
 
-    cdef void fill_block(self, const void* table, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef const TableView* rows = <const TableView*>table
+    cdef void fill_block(self, const TableView* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
         cdef const Features* features = &self.features
         cdef Py_ssize_t i, k, at, row, feature, place, n_dense = self.n_dense
         cdef Py_ssize_t found[ABREAST]
         cdef double x[BLOCK]
         cdef uint8_t bins[BLOCK]
-        cdef uint8_t* by_feature = self.by_feature + first
-        cdef uint8_t* by_row = self.by_row + first * n_dense
+        cdef uint8_t* by_feature = self.by_feature + start
+        cdef uint8_t* by_row = self.by_row + start * self.row_bytes
         memset(x, 0, sizeof(x))
         for feature in range(features.n_features if n_dense and not rows.indptr else 0):
             if features.listed[feature] or n_ranked_levels(features, feature):
                 continue
             for i in range(n):
-                x[i] = stored(rows, (first + i) * rows.n_columns + features.columns[feature])
+                x[i] = stored(rows, (start + i) * rows.n_columns + features.columns[feature])
             for i in range(parts(n, ABREAST)):
                 i *= ABREAST
                 find_bins(features, feature, x + i, found, ABREAST)
@@ -155,7 +159,7 @@ cdef class BinnedTable:
             place = self.place[feature]
             for i in range(n):
                 by_feature[place * self.n_rows + i] = bins[i]
-        for row in range(first, first + n):
+        for row in range(start, start + n):
             if self.row_starts:
                 self.list_row(rows, row, self.row_bins + self.row_starts[row])
             if not (rows.indptr and n_dense):
@@ -170,26 +174,26 @@ cdef class BinnedTable:
         while feature >= 0 and n_ranked_levels(features, feature):
             for i in range(n):
                 by_feature[self.place[feature] * self.n_rows + i] = frequency_bin(
-                    features, feature, cell(rows, first + i, features.columns[feature])
+                    features, feature, cell(rows, start + i, features.columns[feature])
                 )
             feature -= 1
         for place in range(n_dense):
             for i in range(n):
-                by_row[i * n_dense + place] = by_feature[place * self.n_rows + i]
+                by_row[i * self.row_bytes + place] = by_feature[place * self.n_rows + i]
 
-    def fill(self, table, Py_ssize_t first, Py_ssize_t last, int n_threads):
-        """Bin rows `first` to `last`."""
+    def fill(self, table, Py_ssize_t start, Py_ssize_t last, int n_threads):
+        """Bin rows `start` to `last`."""
         cdef TableView rows
-        cdef Py_ssize_t feature, start
+        cdef Py_ssize_t feature, at
         read_table(table, &rows)
         for feature in range(self.features.n_features if rows.indptr else 0):
             if not self.features.listed[feature]:
-                start = self.place[feature] * self.n_rows + first
-                memset(self.by_feature + start, self.features.zeros[feature], last - first)
-        for start in prange(
-            first, last, BLOCK, nogil=True, schedule="static", num_threads=n_threads
+                at = self.place[feature] * self.n_rows + start
+                memset(self.by_feature + at, self.features.zeros[feature], last - start)
+        for at in prange(
+            start, last, BLOCK, nogil=True, schedule="static", num_threads=n_threads
         ):
-            self.fill_block(&rows, start, min(<Py_ssize_t>BLOCK, last - start))
+            self.fill_block(&rows, at, min(<Py_ssize_t>BLOCK, last - at))
 
     def list_by_feature(self):
         """Transpose the entries of the listed features, by a counting sort."""
@@ -197,14 +201,13 @@ cdef class BinnedTable:
             return
         cdef const Features* features = &self.features
         cdef Py_ssize_t row, at, to, feature, n_features = features.n_features
-        owners = np.repeat(np.arange(-1, n_features, dtype=np.int32), np.diff(
+        cdef const int32_t[::1] owner = np.repeat(np.arange(-1, n_features, dtype=np.int32), np.diff(
             self.owners[0].offsets, prepend=0
         ))
-        cdef const int32_t* owner = <const int32_t*>address(owners)
-        cdef int64_t* starts = <int64_t*>self.keep(np.zeros(n_features + 2, np.int64))
+        cdef int64_t* starts = kept[int64_t](self.owners, np.zeros(n_features + 2, np.int64))
         self.feature_starts = starts
-        self.feature_rows = <int32_t*>self.keep(np.empty(self.n_entries, np.int32))
-        self.feature_bins = <uint16_t*>self.keep(np.empty(self.n_entries, np.uint16))
+        self.feature_rows = kept[int32_t](self.owners, np.empty(self.n_entries, np.int32))
+        self.feature_bins = kept[uint16_t](self.owners, np.empty(self.n_entries, np.uint16))
         with nogil:
             for at in range(self.n_entries):
                 starts[owner[self.row_bins[at]] + 2] += 1
@@ -224,7 +227,7 @@ cdef class BinnedTable:
             raise IndexError(feature)
         cdef Py_ssize_t at
         bins = np.full(self.n_rows, self.features.zeros[feature], np.int32)
-        cdef int32_t* out = <int32_t*>address(bins)
+        cdef int32_t[::1] out = bins
         if self.features.listed[feature]:
             for at in range(self.feature_starts[feature], self.feature_starts[feature + 1]):
                 out[self.feature_rows[at]] = self.feature_bins[at]

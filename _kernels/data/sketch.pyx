@@ -8,12 +8,11 @@ dense table and its sparse copy give the same points.
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ..common.blocks cimport optional
 from ..common.sorting cimport Point, key_of, sort_points, value_of
-from ..common.table cimport address
+from ..common.views cimport first, first_2d
 
 import numpy as np
 
@@ -21,8 +20,8 @@ cdef enum:
     HEAVY = 4  # a value that spans this many bins shares its own with no other
 
 cdef struct Column:
-    char* values
-    int32_t* rows  # NULL if the column is dense
+    const char* values
+    const int32_t* rows  # NULL if the column is dense
     Py_ssize_t stride, n_entries
     bint wide
 
@@ -172,40 +171,42 @@ cdef double light_share(const double* spans, Py_ssize_t n, Py_ssize_t n_parts) n
 
 
 def summarise(
-    values, rows, indptr, weight, sample, sample_weight, n_levels, Py_ssize_t n_rows,
-    Py_ssize_t capacity, starts, out, Py_ssize_t first, Py_ssize_t last, int n_threads,
+    values, const int32_t[::1] rows, const int64_t[::1] indptr, const double[::1] weight,
+    const int64_t[::1] sample, const double[::1] sample_weight, const int32_t[::1] levels,
+    Py_ssize_t n_rows, Py_ssize_t capacity, const int64_t[::1] start, out, Py_ssize_t first_column,
+    Py_ssize_t last_column, int n_threads,
 ):
-    """Sketch columns `first` to `last` of a C-ordered matrix, or of a CSC one if it has `indptr`.
+    """Sketch some columns of a C-ordered matrix of floats, or of a CSC one if it has `indptr`.
 
     A numeric column with more than `capacity` values is read in the rows of `sample` alone. Levels
     are all counted, without weights. `out` (OUT) is the values and the weights, where column c
-    may fill starts[c]:starts[c + 1], and each column's number of points, nonzeros and NaNs.
+    may fill start[c]:start[c + 1], and each column's number of points, nonzeros and NaNs.
     """
-    cdef Column whole = Column(<char*>address(values), NULL, 0, n_rows, values.itemsize == 8)
-    cdef const int64_t* ends = <const int64_t*>optional(indptr)
-    cdef const double* w = <const double*>optional(weight)
-    cdef const int64_t* picks = <const int64_t*>address(sample)
-    cdef const double* pick_weights = <const double*>address(sample_weight)
-    cdef const int32_t* levels = <const int32_t*>address(n_levels)
-    cdef const int64_t* start = <const int64_t*>address(starts)
-    cdef double* out_values = <double*>address(out[0])
-    cdef double* out_weights = <double*>address(out[1])
-    cdef int64_t* counts = <int64_t*>address(out[2])
-    cdef Py_ssize_t c, n, room, size = values.itemsize, n_sampled = len(sample)
-    cdef double total = n_rows if weight is None else weight.sum(), whole_weight
-    cdef double sampled_total = sample_weight.sum()
-    cdef Py_ssize_t most = max(min(n_rows, max(capacity, n_levels.max())), n_sampled) + 1
-    buffers = np.empty((n_threads, 9 * most, 2))
-    cdef Point* all_points = <Point*>address(buffers)
+    cdef Py_ssize_t c, n, room, size = values.itemsize, n_sampled = sample.shape[0]
+    cdef const char* cells = (
+        <char*>first[double](values.reshape(-1)) if size == 8
+        else <char*>first[float](values.reshape(-1))
+    )
+    cdef Column whole = Column(cells, first(rows), size, n_rows, size == 8)
+    cdef const int64_t* ends = first(indptr)
+    cdef const double* w = first(weight)
+    cdef const int64_t* picks = first(sample)
+    cdef const double* pick_weights = first(sample_weight)
+    cdef double* out_values = first[double](out[0])
+    cdef double* out_weights = first[double](out[1])
+    cdef int64_t* counts = first_2d[int64_t](out[2])
+    cdef double total = n_rows if weight is None else np.sum(weight), whole_weight
+    cdef double sampled_total = np.sum(sample_weight)
+    cdef Py_ssize_t most = max(min(n_rows, max(capacity, np.max(levels))), n_sampled) + 1
+    cdef double[:, ::1] buffers = np.empty((n_threads, 18 * most))
     cdef Point* points
     cdef const double* weights
     cdef Column column
     cdef Tally tally
-    whole.stride = size * len(n_levels) if indptr is None else size
-    if indptr is not None:
-        whole.rows = <int32_t*>address(rows)
-    for c in prange(first, last, nogil=True, schedule="guided", num_threads=n_threads):
-        points = all_points + threadid() * 9 * most
+    if indptr is None:
+        whole.stride = size * levels.shape[0]
+    for c in prange(first_column, last_column, nogil=True, schedule="guided", num_threads=n_threads):
+        points = <Point*>&buffers[threadid(), 0]
         column = column_of(whole, ends, c, size)
         tally = Tally(0, 0, 0, 0)
         room = levels[c] if levels[c] else capacity
@@ -236,16 +237,16 @@ cdef inline Column column_of(
     return column
 
 
-def merge(values, weights, starts, capacities):
+def merge(
+    double[::1] values, double[::1] weights, const int64_t[::1] start, const int64_t[::1] capacity
+):
     """Condense each column's points in place, to its capacity; return how many each has left."""
-    cdef double* value = <double*>address(values)
-    cdef double* weight = <double*>address(weights)
-    cdef const int64_t* start = <const int64_t*>address(starts)
-    cdef const int64_t* capacity = <const int64_t*>address(capacities)
-    cdef Py_ssize_t c, i, n, most = np.diff(starts).max(), n_columns = len(capacities)
-    buffers, sizes = np.empty((2 * most + 1, 2)), np.empty(n_columns, np.int64)
-    cdef Point* points = <Point*>address(buffers)
-    cdef int64_t* size = <int64_t*>address(sizes)
+    cdef double* value = first(values)
+    cdef double* weight = first(weights)
+    cdef Py_ssize_t c, i, n, most = np.diff(start).max(), n_columns = capacity.shape[0]
+    cdef double[::1] buffer = np.empty(4 * most + 2)
+    cdef int64_t[::1] size = np.empty(n_columns, np.int64)
+    cdef Point* points = <Point*>first(buffer)
     with nogil:
         for c in range(n_columns):
             n = start[c + 1] - start[c]
@@ -254,7 +255,7 @@ def merge(values, weights, starts, capacities):
             size[c] = condense(
                 points, points + most, n, capacity[c], value + start[c], weight + start[c]
             )
-    return sizes
+    return size.base
 
 
 cdef inline double between(double low, double high) noexcept nogil:
@@ -290,21 +291,21 @@ cdef Py_ssize_t numeric_edges(
     return n_edges + 1
 
 
-def choose_edges(values, weights, starts, columns, categorical, Py_ssize_t max_bins):
-    """The edges of the bins of `columns`, run together after one spare, and each column's start.
+def choose_edges(
+    const double[::1] values, const double[::1] weights, const int64_t[::1] start,
+    const int32_t[::1] column, const uint8_t[::1] is_level, Py_ssize_t max_bins,
+):
+    """The edges of the bins of `columns`, run together after one spare, and where each starts.
 
     A column's first bin is for missing values. A level's edge is its code.
     """
-    cdef const double* value = <const double*>address(values)
-    weights = weights.copy()
-    cdef double* weight = <double*>address(weights)
-    cdef const int64_t* start = <const int64_t*>address(starts)
-    cdef const int32_t* column = <const int32_t*>address(columns)
-    cdef const unsigned char* is_level = <const unsigned char*>address(categorical)
-    cdef Py_ssize_t j, n, at, n_columns = len(columns)
+    cdef const double* value = first(values)
+    cdef double[::1] spans = np.array(weights)
+    cdef double* weight = first(spans)
+    cdef Py_ssize_t j, n, at, n_columns = column.shape[0]
     edges, offsets = np.empty(len(values) + 2 * n_columns + 1), np.ones(n_columns + 1, np.int64)
-    cdef double* edge = <double*>address(edges)
-    cdef int64_t* offset = <int64_t*>address(offsets)
+    cdef double* edge = first[double](edges)
+    cdef int64_t[::1] offset = offsets
     edge[0] = NAN
     with nogil:
         for j in range(n_columns):

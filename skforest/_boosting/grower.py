@@ -1,22 +1,22 @@
-"""Grow boosted trees, a batch of nodes at a time, on the rows of a shard."""
+"""Add boosted trees to a model, grown on the rows of a shard."""
 
-import math
+from typing import Any
 
 import numpy as np
 
+from skforest._boosting.local import LocalShard
 from skforest._boosting.rules import Rules
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Shard, Summary
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
-from skforest._kernels.boosting.growing_tree import GrowingTree
-from skforest._kernels.boosting.histogram import aligned_empty
-from skforest._kernels.boosting.leaves import settle
-from skforest._kernels.boosting.split_finder import SplitFinder
+from skforest._kernels.boosting.gradients import aligned_empty
+from skforest._kernels.boosting.grower import TreeGrower
+from skforest._kernels.boosting.tree_rows import TreeRows
 from skforest._kernels.common.tree import Tree
 from skforest._limits import MAX_HISTOGRAM_BYTES
 from skforest._model.ensemble import Ensemble
-from skforest._threads import thread_count
+from skforest._threads import Team, thread_count
 
 # Histograms kept at once. Past this, some children are counted that could have been subtracted.
 POOL_BYTES = 2**28
@@ -31,117 +31,87 @@ class Grower:
         self, shard: Shard, bins: Bins, summary: Summary, settings: Settings, model: Ensemble
     ) -> None:
         self.shard, self.settings, self.model = shard, settings, model
-        loss = self._loss = shard.loss
         self._layout = layout = _layout(settings, shard, summary)
-        self._scales = [layout.scales(1.0, 1.0)] * loss.n_outputs
         self._is_weighted = summary.min_weight != summary.max_weight
-        self._row_weight = summary.max_weight
-        self._weight_unit = 1 / layout.scales(summary.max_weight, 1.0)[0]
-        self._is_layerwise = settings.growing == "layer_by_layer"
-        self._directions = (
-            np.array(settings.monotonic_cst, np.int8) if settings.is_monotonic else None
-        )
-        rules = Rules.of(settings, loss, bins, summary.n_rows)
-        self._pool, max_kept = _pool(rules, bins, layout)
-        n_threads = thread_count(settings.n_jobs, self._pool[0].size * rules.max_leaves)
-        finder = SplitFinder(bins, layout, rules, n_threads)
-        self._tree = GrowingTree(finder, rules, self._pool, 0 if self._is_layerwise else max_kept)
-        shard.start(model, layout, self._weight_unit)
+        # Weights are summed as integers too, in a unit that is a power of 2.
+        unit = 2.0 ** (np.frexp(summary.max_weight)[1] + summary.n_rows.bit_length() - 62)
+        self._node_weight = (unit if self._is_weighted else summary.max_weight) / settings.subsample
+        rules = Rules.of(settings, shard.loss, bins, summary.n_rows)
+        pool, max_kept = _pool(rules, bins, layout)
+        work = pool[0].size * rules.max_leaves + summary.n_rows * bins.n_features
+        self._team = Team(thread_count(settings.n_jobs, work))
+        self._kernel = TreeGrower(bins, layout, rules, pool, max_kept, self._team.n_threads)
+        self._calls = _StampedCalls(shard, model)
+        shard.start(model, layout, float(unit))
 
     def set_quantile_baseline(self) -> None:
         """Move the baseline of a model without trees to the best constant."""
-        self.shard.plant(self._change(), 1.0, 0)
-        for output in range(self._loss.n_outputs):
-            step = self.shard.quantiles(self.model.stamp, ROOT, output, self._share(output))
-            self.shard.add(self._change(), ROOT, step, output)
+        shares = self.shard.loss.leaf_quantiles
+        assert shares is not None
+        self._calls.plant(1.0, 0)
+        for output in range(len(shares)):
+            step = self._calls.quantiles(ROOT, output, shares[output : output + 1])
+            self._calls.add(ROOT, step, output)
             self.model.baseline[output] += step[0, 0]
 
     def add_round(self, seed: int, number: int) -> None:
         """One tree for all the outputs, or one for each. The arguments key what is drawn."""
         key = _key(seed, number)
-        outputs = range(0, self._loss.n_outputs, self._layout.n_values)
-        self.model.trees += [self._grow(output, key) for output in outputs]
+        outputs = range(0, self.shard.loss.n_outputs, self._layout.n_outputs)
+        try:
+            self.model.trees += [self._grow(output, key) for output in outputs]
+        except FloatingPointError:
+            raise ValueError(
+                "Boosting has diverged: a gradient or a leaf's value is no longer finite. Lower "
+                f"learning_rate, which is {self.settings.learning_rate:g}."
+            ) from None
 
     def _grow(self, output: int, key: int) -> Tree:
-        shard, growing = self.shard, self._tree
-        refits_layers = self._is_layerwise and self._loss.leaf_quantiles is not None
-        shard.plant(self._change(), self.settings.subsample, key)
-        growing.plant(_key(key, output))
-        self._make_gradients(output, anew=output == 0 or self._is_layerwise)
-        self._search()
-        if refits_layers:
-            self._refit(ROOT, output)
-        while splits := growing.split():
-            shard.split(self._change(), *splits)
-            if refits_layers:
-                self._refit(growing.newest(), output)
-            if self._is_layerwise and growing.is_growing:
-                shard.add(self._change(), *growing.apply_newest(), output)
-                self._make_gradients(output, anew=True)
-            self._search()
-        if self.settings.pruning == "post":
-            growing.prune()
-        tree = self._harvest(output)
-        if not np.isfinite(tree.array("value")).all():
-            raise ValueError(
-                "Boosting has diverged: a leaf's value is no longer finite. Lower learning_rate, "
-                f"which is {self.settings.learning_rate:g}."
+        rows = self.shard.tree_rows if isinstance(self.shard, LocalShard) else self._calls
+        with self._team as n_threads:
+            self._calls.plant(self.settings.subsample, key)
+            return self._kernel.grow(
+                rows, output, _key(key, output), self._is_weighted, self._node_weight, n_threads
             )
-        shard.add(self._change(), *growing.corrections(tree), output)
-        return tree
 
-    def _share(self, output: int) -> np.ndarray:
-        assert self._loss.leaf_quantiles is not None
-        return self._loss.leaf_quantiles[output : output + 1]
+
+class _StampedCalls(TreeRows):
+    """Passes the kernel's calls on to a shard, each with the model's stamp."""
+
+    def __init__(self, shard: Shard, model: Ensemble) -> None:
+        self._shard, self._model = shard, model
 
     def _change(self) -> int:
         """The stamp for a call that changes the shard."""
-        self.model.stamp += 1
-        return self.model.stamp - 1
+        self._model.stamp += 1
+        return self._model.stamp - 1
 
-    def _make_gradients(self, output: int, anew: bool) -> None:
-        """At the scales of last time; and once more, if the gradients turn out to need others."""
-        settings, guess = self.settings, self._scales[output]
-        g_peak, h_peak, squares, hessians = self.shard.gradients(
-            self._change(), output, anew, *guess
-        )
-        scales = self._scales[output] = self._layout.scales(g_peak, h_peak)
-        if scales != guess:
-            self.shard.gradients(self._change(), output, False, *scales)
-        dispersion = squares / hessians if hessians and squares < math.inf else 0.0
-        self._tree.rescale(
-            *scales,
-            settings.l1_regularization,
-            settings.l2_regularization,
-            settings.min_child_weight,
-            settings.min_split_gain,
-            dispersion,
-        )
+    def plant(self, share: float, key: int) -> None:
+        self._shard.plant(self._change(), share, key)
 
-    def _search(self) -> None:
-        while batch := self._tree.next_batch():
-            self.shard.histograms(self.model.stamp, batch[0], self._pool, batch[1])
-            self._tree.search()
+    def gradients(self, output: int, anew: bool, key: int) -> tuple[float, ...]:
+        return self._shard.gradients(self._change(), output, anew, key)
 
-    def _refit(self, leaves: np.ndarray, output: int) -> None:
-        """Give leaves the quantile of their residuals in place of Newton's step."""
-        for value in range(self._layout.n_values):
-            steps = self.shard.quantiles(
-                self.model.stamp, leaves, output + value, self._share(output + value)
-            )
-            self._tree.set_steps(leaves, steps, value)
+    def quantise(self, g_scale: float, h_scale: float, is_narrow: bool, key: int) -> None:
+        self._shard.quantise(self._change(), g_scale, h_scale, is_narrow, key)
 
-    def _harvest(self, output: int) -> Tree:
-        leaves = self._tree.final_leaves()
-        if self._loss.leaf_quantiles is not None and not self._is_layerwise:
-            self._refit(leaves, output)
-        weights, unit = None, self._row_weight
-        if self._is_weighted:
-            weights, unit = self.shard.weigh(self.model.stamp, leaves), self._weight_unit
-        tree = self._tree.harvest(leaves, weights, unit / self.settings.subsample, output)
-        if self._loss.leaf_quantiles is not None:
-            settle(tree, self._directions)
-        return tree
+    def histograms(self, nodes: Any, out: Any, slots: Any) -> None:
+        self._shard.histograms(self._model.stamp, np.array(nodes), np.asarray(out), np.array(slots))
+
+    def split(self, splits: Any, masks: Any) -> None:
+        self._shard.split(self._change(), np.array(splits), np.array(masks))
+
+    def leaf_sums(self, leaves: Any, g_scale: float, h_scale: float) -> np.ndarray:
+        return self._shard.leaf_sums(self._model.stamp, np.array(leaves), g_scale, h_scale)
+
+    def weigh(self, nodes: Any) -> np.ndarray:
+        return self._shard.weigh(self._model.stamp, np.array(nodes))
+
+    def quantiles(self, nodes: Any, output: int, shares: Any) -> np.ndarray:
+        return self._shard.quantiles(self._model.stamp, np.array(nodes), output, np.array(shares))
+
+    def add(self, leaves: Any, steps: Any, output: int) -> None:
+        self._shard.add(self._change(), np.array(leaves), np.array(steps), output)
 
 
 def _key(seed: int, number: int) -> int:
@@ -151,12 +121,9 @@ def _key(seed: int, number: int) -> int:
 
 def _layout(settings: Settings, shard: Shard, summary: Summary) -> Layout:
     loss, strategy = shard.loss, settings.multiclass_strategy
-    n_values = 1 if strategy == "tree_per_class" else loss.n_outputs
-    spread = summary.max_weight / summary.min_weight
-    if loss.link == "log" and summary.means.min() > 0:
-        spread *= max(1.0, summary.max_target / summary.means.min())
+    n_outputs = 1 if strategy == "tree_per_class" else loss.n_outputs
     full = strategy == "full_hessian" and loss.has_cross_terms  # no other Hessian has cross terms
-    return Layout.of(summary.n_rows, n_values, full, spread)
+    return Layout.of(summary.n_rows, n_outputs, full, strategy == "projected")
 
 
 def _pool(rules: Rules, bins: Bins, layout: Layout) -> tuple[np.ndarray, int]:
@@ -172,4 +139,4 @@ def _pool(rules: Rules, bins: Bins, layout: Layout) -> tuple[np.ndarray, int]:
             "tree_shape='regular' with multiclass_strategy='tree_per_class'."
         )
     max_kept = n_slots if n_slots == needed else n_slots * 3 // 4
-    return aligned_empty((n_slots, bins.n_bins, layout.width)), max_kept
+    return aligned_empty((n_slots, bins.n_bins, layout.width)), 0 if rules.is_layerwise else max_kept

@@ -14,12 +14,10 @@ from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
-from skforest._kernels.boosting.gradients import quantise
-from skforest._kernels.boosting.histogram import Histograms, aligned_empty
-from skforest._kernels.boosting.partition import Partition
+from skforest._kernels.boosting.tree_rows import LocalRows
 from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
-from skforest._threads import thread_count
+from skforest._threads import thread_count, uncrowded
 
 # A row's share of one layer, beside its cells, in the steps that `thread_count` takes as work.
 WORK_PER_ROW = 2
@@ -105,7 +103,7 @@ class LocalShard:
         return levels.level_sums(rows.table, column, n_levels, y, counts)
 
     def bin(self, bins: Bins) -> None:
-        self._partition = Partition(bins.apply(self._batch.table, self._n_jobs), self._n_threads)
+        self._binned = bins.apply(self._batch.table, self._n_jobs)
 
     def drop_values(self) -> None:
         """Keep the rows as bins alone. Then only a model without trees can `start`."""
@@ -153,14 +151,15 @@ class LocalShard:
         if self._batch.offset is not None:
             self._raw += self._batch.offset.T
         objective = self.loss.objective(self._batch, self._raw)
-        self._objective = self.loss.balanced(objective, layout.n_values)
-        self._layout, self._sums = layout, aligned_empty((table.n_rows, layout.width))
-        if layout.width > 2:
-            self._sums[:] = 0
-        self._histograms = Histograms(self._partition, self._sums)
-        self._weight_unit, self._units = weight_unit, None
+        self._objective = self.loss.balanced(objective, layout.n_outputs)
+        units: np.ndarray | int = round(1 / weight_unit)
         if self._is_weighted and self._weight is not None:
-            self._units = np.ceil(self._weight / weight_unit).astype(np.int64)
+            units = np.ceil(self._weight / weight_unit).astype(np.int64)
+        vars(self).pop("tree_rows", None)  # or two sets of buffers would be held at once
+        self.tree_rows = LocalRows(
+            self._binned, self._objective, self._y, self._raw, self._weight, units, layout,
+            self._first_row, self._n_threads,
+        )  # fmt: skip
         self.stamp = model.stamp
 
     def _check(self, stamp: int, changes: bool = False) -> None:
@@ -170,48 +169,45 @@ class LocalShard:
 
     def plant(self, stamp: int, share: float, key: int) -> None:
         self._check(stamp, changes=True)
-        self._partition.reset(self._held_out, share, key, self._first_row)
+        self.tree_rows.plant(self._held_out, share, key, uncrowded(self._n_threads))
 
-    def gradients(
-        self, stamp: int, output: int, anew: bool, g_scale: float, h_scale: float
-    ) -> tuple[float, float, float, float]:
+    def gradients(self, stamp: int, output: int, anew: bool, key: int) -> tuple[float, ...]:
         self._check(stamp, changes=True)
-        return quantise(
-            self._objective,
-            self._layout,
-            output,
-            anew,
-            self._weight,
-            g_scale,
-            h_scale,
-            self._sums,
-            self._n_threads,
-        )
+        return self.tree_rows.gradients(output, anew, key)
+
+    def quantise(
+        self, stamp: int, g_scale: float, h_scale: float, is_narrow: bool, key: int
+    ) -> None:
+        self._check(stamp, changes=True)
+        self.tree_rows.quantise(g_scale, h_scale, is_narrow, key)
 
     def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
         self._check(stamp)
-        self._histograms.count(nodes, out, slots)
+        self.tree_rows.histograms(nodes, out, slots)
 
     def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
         self._check(stamp, changes=True)
-        self._partition.split(splits, masks)
+        self.tree_rows.split(splits, masks)
+
+    def leaf_sums(
+        self, stamp: int, leaves: np.ndarray, g_scale: float, h_scale: float
+    ) -> np.ndarray:
+        self._check(stamp)
+        return self.tree_rows.leaf_sums(leaves, g_scale, h_scale)
 
     def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
         self._check(stamp)
-        if self._units is None:
-            return self._partition.weigh(nodes, None) * round(1 / self._weight_unit)
-        return self._partition.weigh(nodes, self._units)
+        return self.tree_rows.weigh(nodes)
 
     def quantiles(
         self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
     ) -> np.ndarray:
         self._check(stamp)
-        y, raw = self._y[output % len(self._y)], self._raw[output]
-        return self._partition.quantiles(nodes, y, raw, self._units, shares)
+        return self.tree_rows.quantiles(nodes, output, shares)
 
-    def add(self, stamp: int, nodes: np.ndarray, steps: np.ndarray, output: int) -> None:
+    def add(self, stamp: int, leaves: np.ndarray, steps: np.ndarray, output: int) -> None:
         self._check(stamp, changes=True)
-        self._partition.add(nodes, steps, self._raw, output)
+        self.tree_rows.add(leaves, steps, output)
 
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
         self._check(stamp)
@@ -220,7 +216,7 @@ class LocalShard:
             weights = self._held_counts if held_out else self._weight
             self._parts[held_out] = rows, (self._batch.weight if weights is None else weights)[rows]
         rows, weight = self._parts[held_out]
-        losses = self._objective.losses(rows, self._n_threads if len(rows) > 1000 else 1)
+        losses = self._objective.losses(rows, uncrowded(self._n_threads) if len(rows) > 1000 else 1)
         if not self._is_weighted:
             return float(losses.sum()), len(rows)
         return float((losses * weight).sum()), float(weight.sum())

@@ -5,6 +5,7 @@ with the next, so a layer costs one round trip.
 
 From `start` on, each call carries the stamp of the ensemble that it was made for, the unfinished
 tree included. A shard refuses any other, and a call that changes it raises its stamp by one.
+The grower reaches the rows of a `LocalShard` without Python, so there a whole tree is one change.
 """
 
 from collections.abc import Sequence
@@ -93,20 +94,28 @@ class Shard(Protocol):
     def plant(self, stamp: int, share: float, key: int) -> None:
         """Begin a tree, which learns from a `share` of the rows, drawn by `key` and row number."""
 
-    def gradients(
-        self, stamp: int, output: int, anew: bool, g_scale: float, h_scale: float
-    ) -> tuple[float, float, float, float]:
-        """Make the integer gradients of the outputs from `output` on.
+    def gradients(self, stamp: int, output: int, anew: bool, key: int) -> tuple[float, ...]:
+        """Take the derivatives of the outputs from `output` on; `key` draws their projections.
 
         Unless `anew`, they are those of the last call that was. Returns the largest |g| and h,
-        which merge by their maximum, and Σ g² and Σ h, which add.
+        which merge by their maximum, and Σ |g|, Σ g² and Σ h, which add.
         """
+
+    def quantise(
+        self, stamp: int, g_scale: float, h_scale: float, is_narrow: bool, key: int
+    ) -> None:
+        """Make the integers that histograms add up. Narrow ones are rounded by `key` and row."""
 
     def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
         """Write the nodes' histograms, which add, to `out[slots]`. Changes nothing."""
 
     def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
-        """Send the rows of some leaves to their children, as `Partition.split` describes."""
+        """Send the rows of some leaves to their children, as `Split` in partition.pxd describes."""
+
+    def leaf_sums(
+        self, stamp: int, leaves: np.ndarray, g_scale: float, h_scale: float
+    ) -> np.ndarray:
+        """Each leaf's Σ g and Σ h for each output, as integers, which add. Changes nothing."""
 
     def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
         """The nodes' weights as integers, which add. Changes nothing."""
@@ -119,8 +128,8 @@ class Shard(Protocol):
         Merged by `merge_quantiles`, from each part's quantiles at `QUANTILE_GRID`.
         """
 
-    def add(self, stamp: int, nodes: np.ndarray, steps: np.ndarray, output: int) -> None:
-        """Add `steps`, (nodes, values), to the raw scores of the outputs from `output` on."""
+    def add(self, stamp: int, leaves: np.ndarray, steps: np.ndarray, output: int) -> None:
+        """Add `steps`, (leaves, values), to the raw scores of the outputs from `output` on."""
 
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
         """The weighted loss and the weight, which add, of one kind of rows. Changes nothing."""

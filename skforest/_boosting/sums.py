@@ -4,43 +4,38 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-# The bits that the least Hessian must keep for a row count to share its integer.
-MIN_HESSIAN_BITS = 17
-# Kernels turn floats into integers, and sums of packed Hessians back, through the mantissa.
-MAX_ROW_BITS = 50
-MANTISSA_BITS = 52
+# Sums of outputs that multiclass_strategy="projected" searches. Each more costs a quarter more.
+N_PROJECTIONS = 4
+# With this many rows, narrow gradients save more than the pass for exact sums costs.
+MIN_COARSE_ROWS = 20_000
+# A row's mean |g| and h must come to this many units for a tree's gradients to be narrow.
+MIN_NARROW_UNITS = 8.0
+# A row count shares its integer with a Hessian if it leaves the mean row at least 14 bits.
+MAX_COUNT_BITS = 24
+# Wider rows than this gain nothing from narrow sums, as they are not counted in the first cache.
+MAX_NARROW_WIDTH = 16
 
 
 @dataclass(frozen=True)
 class Layout:
-    """See `sums.pxd`. A row's gradient stays below 2**g_bits, and its Hessian 2**h_bits."""
+    """Of the sums that splits are searched on; `sums.pxd` has the details."""
 
-    n_values: int
+    n_outputs: int  # of a tree
+    n_values: int  # that are searched: the outputs, or fewer projections of them
     full: bool
     width: int
     count_bits: int
-    g_bits: int
-    h_bits: int
+    is_coarse: bool  # whether they only choose the splits, and values come from exact sums
+    min_narrow_units: float
 
     @classmethod
-    def of(cls, n_rows: int, n_values: int, full: bool = False, spread: float = 1.0) -> Self:
-        """Packed if that leaves room for Hessians that differ by a factor of `spread`."""
-        count_bits = n_rows.bit_length()
-        g_bits = min(MAX_ROW_BITS, 62 - count_bits)
-        h_bits = min(63 - 2 * count_bits, MANTISSA_BITS - count_bits, MAX_ROW_BITS)
+    def of(cls, n_rows: int, n_outputs: int, full: bool = False, projected: bool = False) -> Self:
+        n_values = min(n_outputs, N_PROJECTIONS) if projected else n_outputs
         width = 2 * n_values + full * n_values * (n_values - 1) // 2
-        if full or h_bits < MIN_HESSIAN_BITS + math.log2(spread):
-            width, count_bits, h_bits = width + 1, 0, g_bits
-        return cls(
-            n_values, full, 2 if width == 2 else width + -width % 4, count_bits, g_bits, h_bits
-        )
-
-    def scales(self, g_peak: float, h_peak: float) -> tuple[float, float]:
-        """What to multiply gradients and Hessians by, given the largest of each."""
-        return _scale(g_peak, self.g_bits), _scale(h_peak, self.h_bits)
-
-
-def _scale(peak: float, bits: int) -> float:
-    """A power of 2 that only changes when `peak` passes a power of 4, which is seldom."""
-    exponent = math.frexp(max(peak, 1e-250))[1] if peak else 0
-    return math.ldexp(1.0, bits - exponent - exponent % 2)
+        count_bits = max(1, n_rows.bit_length())
+        if full or count_bits > MAX_COUNT_BITS:
+            width, count_bits = width + 1, 0
+        width += 0 if width == 2 else -width % 4
+        is_coarse = not full and (n_values < n_outputs or n_rows >= MIN_COARSE_ROWS)
+        units = MIN_NARROW_UNITS if is_coarse and width <= MAX_NARROW_WIDTH else math.inf
+        return cls(n_outputs, n_values, full, width, count_bits, is_coarse, units)

@@ -16,7 +16,7 @@ from skforest._limits import MAX_BINS, MAX_DEPTH, MAX_INTERACTION_SETS
 
 AUTO = ("auto",)
 SHAPES = ("auto", "regular", "oblivious", "mixed")
-STRATEGIES = ("auto", "tree_per_class", "diagonal_hessian", "full_hessian")
+STRATEGIES = ("auto", "tree_per_class", "projected", "diagonal_hessian", "full_hessian")
 
 
 def checked_settings(given: Any, losses: list[str]) -> Settings:

@@ -31,7 +31,7 @@ from skforest.dask._worker import Call, Place, Reply
 # Times that partitions are read again for one question.
 MOST_RELOADS = 5
 # What a shard keeps of a row beside its bins, and of each of its outputs.
-ROW_BYTES, OUTPUT_BYTES = 24, 24
+ROW_BYTES, OUTPUT_BYTES = 24, 40
 
 
 class ClusterShard:
@@ -98,12 +98,15 @@ class ClusterShard:
     def plant(self, stamp: int, share: float, key: int) -> None:
         self._change("plant", stamp, share, key)
 
-    def gradients(
-        self, stamp: int, output: int, anew: bool, g_scale: float, h_scale: float
-    ) -> tuple[float, float, float, float]:
-        self._change("gradients", stamp, output, anew, g_scale, h_scale)
-        g_peaks, h_peaks, squares, hessians = zip(*_in_order(self._ask(None)), strict=True)
-        return max(g_peaks), max(h_peaks), sum(squares), sum(hessians)
+    def gradients(self, stamp: int, output: int, anew: bool, key: int) -> tuple[float, ...]:
+        self._change("gradients", stamp, output, anew, key)
+        g_peaks, h_peaks, *sums = zip(*_in_order(self._ask(None)), strict=True)
+        return max(g_peaks), max(h_peaks), *map(sum, sums)
+
+    def quantise(
+        self, stamp: int, g_scale: float, h_scale: float, is_narrow: bool, key: int
+    ) -> None:
+        self._change("quantise", stamp, g_scale, h_scale, is_narrow, key)
 
     def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
         replies = self._ask(("histograms", (stamp, nodes, out.shape[1:], self._count_lane)))
@@ -117,6 +120,11 @@ class ClusterShard:
     def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
         self._change("split", stamp, splits, masks)
 
+    def leaf_sums(
+        self, stamp: int, leaves: np.ndarray, g_scale: float, h_scale: float
+    ) -> np.ndarray:
+        return np.sum(self._each("leaf_sums", stamp, leaves, g_scale, h_scale), axis=0)
+
     def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
         return np.sum(self._each("weigh", stamp, nodes), axis=0)
 
@@ -126,8 +134,8 @@ class ClusterShard:
         grids = self._each("quantiles", stamp, nodes, output, QUANTILE_GRID)
         return merge_quantiles(grids, self._each("weigh", stamp, nodes), shares)
 
-    def add(self, stamp: int, nodes: np.ndarray, steps: np.ndarray, output: int) -> None:
-        self._change("add", stamp, nodes, steps, output)
+    def add(self, stamp: int, leaves: np.ndarray, steps: np.ndarray, output: int) -> None:
+        self._change("add", stamp, leaves, steps, output)
 
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
         losses, weights = zip(*self._each("losses", stamp, held_out), strict=True)

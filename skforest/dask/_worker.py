@@ -13,7 +13,7 @@ from distributed import Worker, get_worker
 
 from skforest._boosting.local import LocalShard
 from skforest._data.rows import Rows
-from skforest._kernels.boosting.histogram import aligned_empty
+from skforest._kernels.boosting.gradients import aligned_empty
 from skforest._losses.base import Loss
 from skforest.dask._batches import HoldOut
 

@@ -1,13 +1,14 @@
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support.boosting import PLAIN, BruteForce, classes_of, small_table
 
-from skforest import BoostedTreesClassifier, BoostedTreesRegressor
-from skforest._boosting import grower, sums
+from skforest import BoostedTreesClassifier, BoostedTreesRegressor, _threads
+from skforest._boosting import grower, rules, sums
 from skforest._kernels.common import cpu
 
 X, SIGNAL = small_table()
@@ -28,11 +29,11 @@ def raw(model, X):
     return model._evaluate(X, lambda ensemble, table, n: ensemble.raw(table, n))
 
 
-def assert_brute_force(kind, y, X=X, weight=WEIGHT, **parameters):
+def assert_brute_force(kind, y, X=X, weight=WEIGHT, atol=1e-6, **parameters):
     model = kind(**PLAIN | parameters).fit(X, y, weight)
     expected = BruteForce(model, X, y, weight)
     assert [tree.n_leaves for tree in model._model.trees] == expected.n_leaves
-    assert_allclose(raw(model, X), expected.raw, atol=1e-6)
+    assert_allclose(raw(model, X), expected.raw, atol=atol)
     return expected.n_leaves
 
 
@@ -116,14 +117,115 @@ def test_post_pruning_keeps_a_split_that_its_children_pay_for():
     assert_allclose(pruned.predict(table), y, atol=1e-9)
 
 
-def test_wide_sums_agree_with_brute_force(monkeypatch):
-    monkeypatch.setattr(sums, "MIN_HESSIAN_BITS", 60)
+def test_a_count_in_an_integer_of_its_own_agrees_with_brute_force(monkeypatch):
+    monkeypatch.setattr(sums, "MAX_COUNT_BITS", 0)
     assert_brute_force(BoostedTreesRegressor, SIGNAL)
+
+
+@pytest.mark.parametrize("count_bits", [0, 24])
+@pytest.mark.parametrize(
+    "parameters", [*SHAPES[::3], {"monotonic_cst": [0, 1, 1, 0]}, {"max_leaf_nodes": 6}], ids=name
+)
+def test_values_are_exact_though_gradients_are_narrow(monkeypatch, parameters, count_bits):
+    monkeypatch.setattr(sums, "MIN_COARSE_ROWS", 0)
+    monkeypatch.setattr(sums, "MAX_COUNT_BITS", count_bits)
+    atol = 1e-4 if "monotonic_cst" in parameters else 1e-9  # bounds come from the rounded sums
+    assert_brute_force(BoostedTreesRegressor, SIGNAL, atol=atol, min_split_gain=3.0, **parameters)
+
+
+def test_rounding_leaves_no_split_where_there_is_nothing_to_learn(monkeypatch):
+    monkeypatch.setattr(sums, "MIN_COARSE_ROWS", 0)
+    model = BoostedTreesRegressor(**PLAIN).fit(X, (X[:, 0] > 1) * 0.7)
+    assert [tree.n_leaves for tree in model._model.trees] == [2, 2, 2]
+
+
+def test_one_huge_weight_or_target_does_not_blind_narrow_gradients():
+    table = np.random.default_rng(0).normal(size=(sums.MIN_COARSE_ROWS, 2))
+    table[0] = 9
+    y, weight = np.sign(table[:, 1]), np.ones(len(table))
+    parameters = PLAIN | {"n_estimators": 1, "learning_rate": 1.0, "min_samples_leaf": 1}
+    for changed in (weight, y):
+        changed[0] = 1e9
+        model = BoostedTreesRegressor(**parameters | {"max_depth": 8}).fit(table, y, weight)
+        assert np.median(abs(model.predict(table) - y)) < 0.1
+        changed[0] = 1
+
+
+@pytest.mark.parametrize("growing", ["whole_tree", "layer_by_layer"])
+def test_projections_choose_good_splits_and_leaves_take_every_outputs_own_step(growing):
+    y = classes_of(SIGNAL, 9)
+    parameters = PLAIN | {"l2_regularization": 1.0, "growing": growing, "random_state": 0}
+    stump = parameters | {"n_estimators": 1, "max_depth": 1}
+    model = BoostedTreesClassifier(**stump, multiclass_strategy="projected").fit(X, y, WEIGHT)
+    shares, leaves = np.bincount(y, WEIGHT) / WEIGHT.sum(), model.apply(X)[:, 0]
+    for leaf in (1, 2):
+        weight, own = WEIGHT[leaves == leaf], y[leaves == leaf]
+        G = shares * weight.sum() - np.bincount(own, weight, 9)
+        H = shares * (1 - shares) * weight.sum()
+        assert_allclose(model._model.trees[0].array("value")[leaf], -0.5 * G / (H + 1), atol=1e-9)
+
+    def loss(strategy):
+        model = BoostedTreesClassifier(**parameters, multiclass_strategy=strategy).fit(X, y)
+        return -np.log(model.predict_proba(X)[np.arange(len(y)), y]).mean()
+
+    assert loss("projected") < 1.1 * loss("diagonal_hessian")
+
+
+def paths_of(tree, node=0, above=frozenset()):
+    left = tree.array("left")[node]
+    if not left:
+        return [above]
+    above |= {tree.array("feature")[node]}
+    return paths_of(tree, left, above) + paths_of(tree, left + 1, above)
+
+
+@pytest.mark.parametrize("max_features", [1.0, 0.5])
+@pytest.mark.parametrize("tree_shape", ["regular", "oblivious"])
+@pytest.mark.parametrize(
+    ("constraint", "sets"),
+    [
+        ("no_interactions", [{0}, {1}, {2}, {3}]),
+        ("pairwise", [set(pair) for pair in combinations(range(4), 2)]),
+        ([[0, 1], [0, 3]], [{0, 1}, {0, 3}, {2}]),
+        ([[1]], [{1}, {0, 2, 3}]),
+    ],
+)
+def test_a_path_stays_within_one_set_of_interactions(constraint, sets, tree_shape, max_features):
+    parameters = PLAIN | {"n_estimators": 40, "max_depth": 4, "max_features": max_features}
+    model = BoostedTreesRegressor(
+        **parameters, interaction_cst=constraint, tree_shape=tree_shape, random_state=0
+    ).fit(X, SIGNAL)
+    paths = {path for tree in model._model.trees for path in paths_of(tree)}
+    assert all(any(path <= allowed for allowed in sets) for path in paths)
+    assert max(map(len, paths)) == max(map(len, sets))
+    assert set().union(*paths) == {0, 1, 2, 3}
+
+
+def test_interactions_name_columns_even_if_some_make_no_feature_and_some_two():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"constant": 1.0, "a": rng.normal(size=900), "b": rng.normal(size=900)})
+    frame["id"] = pd.Categorical(rng.zipf(1.5, 900) % 60)
+    y = frame["a"] * frame["b"] + frame["a"] * (frame["id"].cat.codes < 3)
+    model = BoostedTreesRegressor(**PLAIN | {"n_estimators": 20}, interaction_cst=[["a", "id"]])
+    paths = {path for tree in model.fit(frame, y)._model.trees for path in paths_of(tree)}
+    assert {1, 3} in paths
+    assert all(path <= {1, 3} or path == {2} for path in paths)
+
+
+def test_predictions_are_monotonic_in_the_order_of_an_ordered_category():
+    levels = ["none", "low", "middle", "high", "extreme"]
+    codes = np.random.default_rng(0).integers(5, size=500)
+    frame = pd.DataFrame({"risk": pd.Categorical.from_codes(codes, levels, ordered=True)})
+    y = np.array([0, 2, 1, 4, 3.0])[codes]
+    model = BoostedTreesRegressor(**PLAIN | {"n_estimators": 30}, monotonic_cst={"risk": 1})
+    each = pd.DataFrame({"risk": pd.Categorical(levels, levels, ordered=True)})
+    assert_allclose(model.fit(frame, y).predict(each), [0, 1.5, 1.5, 3.5, 3.5], atol=0.1)
 
 
 def test_a_pool_too_small_to_subtract_changes_nothing(monkeypatch):
     model = BoostedTreesRegressor(**PLAIN | {"max_depth": 6, "max_features": 0.5}, random_state=0)
     expected = model.fit(X, SIGNAL).predict(X)
+    monkeypatch.setattr(rules, "BIN_COST", 0.0)
     for budget in (1, 3000):
         monkeypatch.setattr(grower, "POOL_BYTES", budget)
         assert_array_equal(model.fit(X, SIGNAL).predict(X), expected)
@@ -176,13 +278,21 @@ def mixed_table(n_rows=6000):
 @pytest.mark.parametrize(
     ("kind", "n_classes", "parameters"),
     [
-        (BoostedTreesClassifier, 2, {}),
+        (BoostedTreesClassifier, 2, {"max_depth": 8, "min_samples_leaf": 3, "n_candidates": 2}),
+        (BoostedTreesClassifier, 7, {"multiclass_strategy": "projected", "max_depth": 7}),
+        (BoostedTreesClassifier, 3, {"growing": "layer_by_layer", "max_features": 1.0}),
         (BoostedTreesClassifier, 5, {"tree_shape": "oblivious"}),
         (BoostedTreesClassifier, 3, {"multiclass_strategy": "full_hessian", "max_depth": 2}),
         (BoostedTreesRegressor, 0, {"loss": "absolute_error", "max_leaf_nodes": 9}),
     ],
 )
-def test_threads_vectors_and_the_form_of_the_input_change_nothing(kind, n_classes, parameters):
+@pytest.mark.parametrize("is_narrow", [False, True])
+def test_threads_vectors_and_the_form_of_the_input_change_nothing(
+    monkeypatch, kind, n_classes, parameters, is_narrow
+):
+    monkeypatch.setattr(sums, "MIN_COARSE_ROWS", 0 if is_narrow else 10**9)
+    monkeypatch.setattr(_threads, "_usable_cores", lambda: 7)
+    monkeypatch.setattr(_threads, "FAIR_SHARE", 0)
     table, y = mixed_table()
     y = classes_of(y, n_classes) if n_classes else y
     weight = np.random.default_rng(0).uniform(0.5, 2, len(y))
@@ -205,6 +315,9 @@ def test_threads_vectors_and_the_form_of_the_input_change_nothing(kind, n_classe
         assert_array_equal(fitted(), expected)
     finally:
         cpu.set_vectorised(True)
+    for cost in (0.0, 1e6):  # no leaf is small, or all are
+        monkeypatch.setattr(rules, "BIN_COST", cost)
+        assert_array_equal(fitted(), expected)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name)

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from skforest import _threads
+from skforest._boosting import sums
 from skforest._boosting.local import LocalShard
 from skforest._boosting.shard import QUANTILE_GRID, StaleStampError, merge_quantiles
 from skforest._boosting.sums import Layout
@@ -12,16 +14,21 @@ from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Regression
-from skforest._kernels.boosting.histogram import aligned_empty
+from skforest._kernels.boosting.gradients import aligned_empty
 from skforest._losses.regression import SquaredError
 from skforest._model.ensemble import Ensemble
 
 N_ROWS, N_COLUMNS = 5000, 11
 ROOT, CHILDREN = np.zeros(1, np.int32), np.array([1, 2], np.int32)
-SCALE = 2.0**16
+SCALE = 2.0**11
 
 
-def started(form=np.asarray, n_outputs=1, spread=1.0, n_jobs=1):
+@pytest.fixture(autouse=True)
+def three_cores(monkeypatch):
+    monkeypatch.setattr(_threads, "_usable_cores", lambda: 3)
+
+
+def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1):
     """A shard with gradients, its bins, and each row's bin in each feature by NumPy."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N_ROWS, N_COLUMNS))
@@ -29,13 +36,15 @@ def started(form=np.asarray, n_outputs=1, spread=1.0, n_jobs=1):
     X[rng.random(X.shape) < 0.03] = np.nan
     numeric = np.zeros(N_COLUMNS, np.int32)
     table = Table(X, numeric) if form is np.asarray else Table.from_csr(form(X), numeric)
-    batch = Rows(table, rng.normal(size=(N_ROWS, n_outputs)), np.ones(N_ROWS))
+    y = np.rint(rng.normal(size=(N_ROWS, n_outputs)) * SCALE) / SCALE  # which no rounding changes
+    batch = Rows(table, y, np.ones(N_ROWS))
     shard = LocalShard(batch, SquaredError(Regression(n_outputs)), n_jobs)
-    bins, layout = Bins.of(shard.sketch(255), 255), Layout.of(N_ROWS, n_outputs, spread=spread)
+    bins, layout = Bins.of(shard.sketch(255), 255), Layout.of(N_ROWS, n_outputs)
     shard.bin(bins)
     shard.start(Ensemble(np.zeros(n_outputs), "identity"), layout, 1.0)
     shard.plant(0, 1.0, 0)
-    shard.gradients(1, 0, True, SCALE, 1.0)
+    shard.gradients(1, 0, True, 0)
+    shard.quantise(2, SCALE, 1.0, is_narrow, 0)
     edges = [
         bins.edges[a + 1 : b - 1] for a, b in zip(bins.offsets, bins.offsets[1:], strict=False)
     ]
@@ -52,10 +61,14 @@ def split_root(shard, bins, binned, feature):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("n_outputs", "spread"), [(1, 1), (1, 1e30), (9, 1)])
+@pytest.mark.parametrize("is_narrow", [False, True])
+@pytest.mark.parametrize(("n_outputs", "count_bits"), [(1, 24), (1, 0), (4, 24), (5, 24)])
 @pytest.mark.parametrize(("feature", "n_jobs"), [(0, 1), (N_COLUMNS - 1, 3)])
-def test_histograms_are_the_sums_of_the_rows_in_each_bin(form, n_outputs, spread, feature, n_jobs):
-    shard, batch, bins, layout, binned = started(form, n_outputs, spread, n_jobs)
+def test_histograms_are_the_sums_of_the_rows_in_each_bin(
+    monkeypatch, form, is_narrow, n_outputs, count_bits, feature, n_jobs
+):
+    monkeypatch.setattr(sums, "MAX_COUNT_BITS", count_bits)
+    shard, batch, bins, layout, binned = started(form, n_outputs, is_narrow, n_jobs)
     goes_left = split_root(shard, bins, binned, feature)
     found = aligned_empty((2, bins.n_bins, layout.width))
     shard.histograms(shard.stamp, CHILDREN, found, CHILDREN - 1)
@@ -64,9 +77,48 @@ def test_histograms_are_the_sums_of_the_rows_in_each_bin(form, n_outputs, spread
     unfilled = (bins.offsets[:-1] + bins.zeros)[bins.listed]
     for child, rows in enumerate([goes_left, ~goes_left]):
         places = np.c_[np.zeros(rows.sum(), int), binned[rows] + bins.offsets[:-1]].ravel()
-        for sums, terms in [(counts, np.ones(N_ROWS)), (found[..., 2 * n_outputs - 2], gradients)]:
+        for lane, terms in [(counts, np.ones(N_ROWS)), (found[..., 2 * n_outputs - 2], gradients)]:
             expected = np.bincount(places, terms[rows].repeat(1 + N_COLUMNS), bins.n_bins)
-            assert_array_equal(np.delete(sums[child], unfilled), np.delete(expected, unfilled))
+            assert_array_equal(np.delete(lane[child], unfilled), np.delete(expected, unfilled))
+
+
+def root_sums(shard, bins, layout):
+    found = aligned_empty((1, bins.n_bins, layout.width))
+    shard.histograms(shard.stamp, ROOT, found, ROOT)
+    return found[0, 0, 0], found[0, 0, 1] >> layout.count_bits
+
+
+def test_narrow_gradients_are_rounded_without_bias_and_anew_for_each_key():
+    shard, _, bins, layout, _ = started()
+    shard.add(shard.stamp, ROOT, np.array([[100.0]]), 0)
+    sizes = shard.gradients(shard.stamp, 0, True, 0)[2]
+    found = []
+    for key in range(30):  # a gradient is about 0.3 units, and a Hessian 2.25
+        shard.quantise(shard.stamp, 0.003, 2.25, True, key)
+        found.append(root_sums(shard, bins, layout))
+    assert_allclose(np.mean(found, axis=0), [0.003 * sizes, 2.25 * N_ROWS], atol=25)
+    assert_allclose(np.std(found, axis=0), np.sqrt(0.2 * N_ROWS), rtol=0.5)
+
+
+def test_the_largest_narrow_gradients_do_not_overflow():
+    shard, _, bins, layout, _ = started()
+    for step in (2.0**60, -(2.0**61)):  # the targets vanish beside these
+        shard.add(shard.stamp, ROOT, np.array([[step]]), 0)
+        shard.gradients(shard.stamp, 0, True, 0)
+        shard.quantise(shard.stamp, 2.0**-46, 2.0**13, True, 0)
+        assert root_sums(shard, bins, layout) == (np.sign(step) * 2**14 * N_ROWS, 2**13 * N_ROWS)
+
+
+def test_measures_and_exact_sums_are_those_of_the_rows():
+    shard, batch, bins, _, binned = started(n_outputs=3, n_jobs=3)
+    sizes = abs(batch.y)
+    expected = sizes.max(), 1, sizes.sum(), (sizes**2).sum(), sizes.size
+    assert shard.gradients(shard.stamp, 0, True, 0) == pytest.approx(expected)
+    goes_left = split_root(shard, bins, binned, 3)
+    found = shard.leaf_sums(shard.stamp, CHILDREN, SCALE, 4.0).reshape(2, 3, 2)
+    for child, rows in enumerate([goes_left, ~goes_left]):
+        assert_array_equal(found[child, :, 0], -batch.y[rows].sum(axis=0) * SCALE)
+        assert_array_equal(found[child, :, 1], 4 * rows.sum())
 
 
 def test_steps_weights_and_quantiles_follow_the_rows_of_each_leaf():

@@ -1,0 +1,199 @@
+"""Grow one boosted tree, from its gradients to its values, without returning to Python."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, frexp, isfinite, ldexp
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from ..common.rng cimport keyed
+from ..common.tree cimport Tree
+from .growing_tree cimport GrowingTree, Units
+from .harvest cimport harvest
+from .split_finder cimport SplitFinder
+from .sums cimport NARROW_G_BITS, NARROW_H_BITS
+from .tree_rows cimport TreeRows
+
+from .leaves import settle
+
+cdef enum:
+    SUM_BITS = 50  # kernels turn floats into integers, and sums back, through the mantissa
+
+
+cdef double scale_for(double size, int bits) noexcept:
+    """The largest power of 2 that keeps `size` within 2^bits."""
+    cdef int exponent = 0
+    cdef double mantissa = frexp(max(size, 1e-250), &exponent) if size else 0
+    return ldexp(1, bits - exponent + (mantissa == 0.5))
+
+
+cdef class TreeGrower:
+    """Holds what all the trees of a fit share. `Rules` and `Layout` explain their attributes."""
+
+    cdef GrowingTree tree
+    cdef TreeRows rows
+    cdef Py_ssize_t output, n_rows
+    cdef int n_threads, max_threads, n_derived
+    cdef bint is_layerwise, is_coarse
+    cdef double l1, l2, min_hessian, min_gain, min_narrow_units, bin_cost
+    cdef double g_scale, h_scale  # of the exact sums
+    cdef const double[::1] leaf_quantiles
+    cdef object column_directions
+
+    def __init__(self, bins, layout, rules, pool, Py_ssize_t max_kept, int max_threads):
+        finder = SplitFinder(bins, layout, rules, max_threads)
+        self.tree = GrowingTree(finder, rules, layout.n_outputs, pool, max_kept)
+        self.max_threads, self.n_rows, self.bin_cost = max_threads, rules.n_rows, rules.bin_cost
+        self.is_layerwise, self.is_coarse = rules.is_layerwise, layout.is_coarse
+        self.min_narrow_units = layout.min_narrow_units
+        self.l1, self.l2 = rules.l1, rules.l2
+        self.min_hessian, self.min_gain = rules.min_hessian, rules.min_gain
+        self.leaf_quantiles, self.column_directions = rules.leaf_quantiles, rules.column_directions
+
+    def grow(
+        self, TreeRows rows, Py_ssize_t output, uint64_t key, bint is_weighted, double weight_unit,
+        int n_threads,
+    ):
+        """A tree for the outputs from `output` on, which is added to the rows' raw scores.
+
+        A node weighs `weight_unit` times its rows or, if they are weighted, times `rows.weigh`.
+        Raises FloatingPointError if a gradient or a value is not finite.
+        """
+        cdef GrowingTree tree = self.tree
+        cdef Py_ssize_t n_splits
+        cdef int32_t[::1] leaves
+        self.rows, self.output, self.n_threads = rows, output, min(n_threads, self.max_threads)
+        self.plant(key)
+        self.make_gradients(anew=output == 0 or self.is_layerwise)
+        self.search()
+        if self.is_layerwise:
+            self.set_values()
+        while (n_splits := tree.split()):
+            rows.split(tree.splits[:n_splits], tree.masks_of_splits(n_splits))
+            if self.is_layerwise:
+                self.set_values()
+            if self.is_layerwise and tree.n_jobs:
+                leaves = tree.leaves_from(tree.first_new, False)
+                rows.add(leaves, tree.apply(leaves), output)
+                self.make_gradients(anew=True)
+            self.search()
+        if not self.is_layerwise and self.is_coarse:
+            self.sum_exactly(0)
+        if tree.finder.search.any_gain or self.is_coarse:  # a split may have been worth nothing
+            tree.prune()
+        if not self.is_layerwise and self.leaf_quantiles is not None:
+            self.take_quantiles(0)
+        leaves = tree.leaves_from(0, True)
+        cdef const int64_t[::1] weights = rows.weigh(leaves) if is_weighted else None
+        cdef Tree grown = harvest(tree, leaves, weights, weight_unit, output)
+        self.finish(grown)
+        leaves = tree.leaves_from(0, False)
+        rows.add(leaves, tree.apply(leaves), output)
+        return grown
+
+    cdef int plant(self, uint64_t key) except -1:
+        """A small leaf is one thread's work, so none may be a large share of the rows."""
+        cdef Py_ssize_t n_rows = self.n_rows, small_rows = -1
+        cdef double share = <double>self.tree.finder.draws.n_drawn / max(
+            self.tree.finder.draws.n_features, 1
+        )
+        if self.rows.small is not None and not self.tree.finder.oblivious:
+            self.rows.small.make_room(self.n_threads)
+            n_rows = self.rows.small.partition.size(0)
+            small_rows = self.rows.small.most_rows(share, self.bin_cost)
+            if self.n_threads > 1:
+                small_rows = min(small_rows, n_rows // (2 * self.n_threads))
+        self.tree.plant(key, n_rows, small_rows)
+        self.n_derived = 0
+        return 0
+
+    cdef void set_units(self, Units* units, double g_scale, double h_scale) noexcept:
+        units.step = self.tree.learning_rate * (h_scale / g_scale)
+        units.gain = h_scale / g_scale / g_scale
+        units.newton.limits.l1, units.newton.limits.l2 = self.l1 * g_scale, self.l2 * h_scale
+        units.newton.limits.min_hessian = self.min_hessian * h_scale
+        units.newton.min_gain = self.min_gain * g_scale * (g_scale / h_scale)
+
+    cdef int make_gradients(self, bint anew) except -1:
+        """Take the derivatives, and make integers of them: narrow ones, if those are fine enough."""
+        cdef GrowingTree tree = self.tree
+        cdef uint64_t key = keyed(~tree.key, self.n_derived)
+        cdef double g_peak, h_peak, sizes, squares, hessians
+        self.n_derived += 1
+        g_peak, h_peak, sizes, squares, hessians = self.rows.gradients(self.output, anew, key)
+        if not isfinite(sizes + hessians):
+            raise FloatingPointError
+        self.g_scale, self.h_scale = scale_for(sizes, SUM_BITS), scale_for(hessians, SUM_BITS)
+        self.set_units(&tree.exact, self.g_scale, self.h_scale)
+
+        cdef double g_scale = scale_for(g_peak, NARROW_G_BITS)
+        cdef double h_scale = scale_for(h_peak, NARROW_H_BITS)
+        cdef double n_terms = self.n_rows * tree.searched.newton.layout.n_values
+        cdef bint is_narrow = (
+            min(sizes * g_scale, hessians * h_scale) >= self.min_narrow_units * n_terms
+        )
+        if not is_narrow:
+            g_scale = self.g_scale
+            h_scale = scale_for(
+                hessians, min(<int>SUM_BITS, 62 - tree.searched.newton.layout.count_bits)
+            )
+        self.rows.quantise(g_scale, h_scale, is_narrow, ~key)
+        self.set_units(&tree.searched, g_scale, h_scale)
+        tree.finder.search.dispersion = 0
+        if hessians and squares < INFINITY:
+            tree.finder.search.dispersion = squares / hessians * g_scale * (g_scale / h_scale)
+        return 0
+
+    cdef int search(self) except -1:
+        cdef GrowingTree tree = self.tree
+        cdef Py_ssize_t n
+        while tree.n_jobs:
+            PyErr_CheckSignals()
+            n = tree.next_batch()
+            if n:
+                self.rows.histograms(tree.listed_nodes[:n], tree.pool, tree.listed_slots[:n])
+            tree.search(self.rows.small, self.n_threads)
+        return 0
+
+    cdef int set_values(self) except -1:
+        """Of the newest leaves, where the sums that were searched will not do."""
+        if self.is_coarse:
+            self.sum_exactly(self.tree.first_new)
+        if self.leaf_quantiles is not None:
+            self.take_quantiles(self.tree.first_new)
+        return 0
+
+    cdef int sum_exactly(self, Py_ssize_t start) except -1:
+        cdef int32_t[::1] leaves = self.tree.leaves_from(start, False)
+        cdef const int64_t[:, ::1] sums = self.rows.leaf_sums(leaves, self.g_scale, self.h_scale)
+        self.tree.take_exact_sums(leaves, sums, start == 0)
+        return 0
+
+    cdef int take_quantiles(self, Py_ssize_t start) except -1:
+        """Give the leaves from `start` on the quantile of their residuals, if they have rows."""
+        cdef GrowingTree tree = self.tree
+        cdef int32_t[::1] leaves = tree.leaves_from(start, True)
+        cdef const double[:, :] found
+        cdef Py_ssize_t i, k, output
+        for k in range(tree.n_outputs):
+            output = self.output + k
+            found = self.rows.quantiles(leaves, output, self.leaf_quantiles[output:output + 1])
+            for i in range(leaves.shape[0]):
+                if found[i, 0] == found[i, 0]:
+                    tree.value(leaves[i])[k] = (
+                        tree.applied(leaves[i])[k] + tree.learning_rate * found[i, 0]
+                    )
+        return 0
+
+    cdef int finish(self, Tree grown) except -1:
+        """Put quantiles in order, in both forms of the tree, and check the values."""
+        cdef GrowingTree tree = self.tree
+        cdef Py_ssize_t i, n = tree.n_outputs
+        if self.leaf_quantiles is not None:
+            settle(grown, self.column_directions)
+            for i in range(tree.n_nodes):
+                if not tree.nodes[i].cut_away:
+                    memcpy(tree.value(i), grown.nodes.value + tree.nodes[i].number * n, n * 8)
+        for i in range(grown.nodes.n_nodes * n):
+            if not isfinite(grown.nodes.value[i]):
+                raise FloatingPointError
+        return 0

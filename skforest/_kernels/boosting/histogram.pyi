@@ -1,9 +1,0 @@
-import numpy as np
-
-from skforest._kernels.boosting.partition import Partition
-
-class Histograms:
-    def __init__(self, partition: Partition, sums: np.ndarray) -> None: ...
-    def count(self, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None: ...
-
-def aligned_empty(shape: tuple[int, ...]) -> np.ndarray: ...

@@ -1,0 +1,33 @@
+from typing import Any
+
+import numpy as np
+
+from skforest._kernels.boosting.losses import Objective
+from skforest._kernels.data.binning import BinnedTable
+
+class TreeRows:
+    def gradients(self, output: int, anew: bool, key: int) -> tuple[float, ...]: ...
+    def quantise(self, g_scale: float, h_scale: float, is_narrow: bool, key: int) -> None: ...
+    def histograms(self, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None: ...
+    def split(self, splits: np.ndarray, masks: np.ndarray) -> None: ...
+    def leaf_sums(self, leaves: np.ndarray, g_scale: float, h_scale: float) -> np.ndarray: ...
+    def weigh(self, nodes: np.ndarray) -> np.ndarray: ...
+    def quantiles(self, nodes: np.ndarray, output: int, shares: np.ndarray) -> np.ndarray: ...
+    def add(self, leaves: np.ndarray, steps: np.ndarray, output: int) -> None: ...
+
+class LocalRows(TreeRows):
+    def __init__(
+        self,
+        table: BinnedTable,
+        objective: Objective,
+        y: np.ndarray,
+        raw: np.ndarray,
+        weight: np.ndarray | None,
+        units: np.ndarray | int,
+        layout: Any,
+        first_row: int,
+        max_threads: int,
+    ) -> None: ...
+    def plant(
+        self, held_out: np.ndarray | None, share: float, key: int, n_threads: int
+    ) -> None: ...
