@@ -4,23 +4,24 @@ from skforest._estimators import shared_docs as shared
 
 _PARAMETERS = f"""\
     n_estimators : int or "auto", default="auto"
-        The number of rounds, or the most if early stopping is on. "auto" finds it by a pilot fit
-        that holds some rows out, and then learns from all of them.
+        The number of rounds, or the most if early stopping is on. "auto" finds it by a pilot:
+        quick fits that hold some rows out, and also choose the trees' shape, depth, columns and
+        regularisation where those are "auto". The model then learns from all the rows.
     learning_rate : float or "auto", default="auto"
         Shrinks each tree. "auto" is 0.1, unless the pilot chooses it with the number of rounds.
     max_depth : int, None or "auto", default="auto"
-        The most splits from the root to a leaf. "auto" is from 3 to 10 by the number of rows, or
+        The most splits from the root to a leaf. "auto" is from 2 to 12 by the number of rows, or
         no limit if `max_leaf_nodes` is set.
     max_leaf_nodes : int or None, default=None
         The most leaves in a tree. The best leaves are split first.
     min_samples_leaf : int or "auto", default="auto"
-        The fewest rows in a leaf, among those that the tree learns from. "auto" is from 2 to 20.
+        The fewest rows in a leaf, among those that the tree learns from. "auto" is from 1 to 20.
     max_features : int, float, "sqrt", "log2", None or "auto", default="auto"
         The number or share of columns that each node draws to split on. None is all, and "auto"
-        half. While `max_bins` is "auto" too, and `learning_rate` is at most 0.3, the node also
-        draws the thresholds that it tries.
+        half, unless the pilot chooses.
     n_candidates : int, None or "auto", default="auto"
-        The thresholds that a node draws in each numeric column. None tries them all.
+        The thresholds that a node draws in each numeric column. None tries them all. "auto" is 2
+        for many short steps, and more for few or long ones.
     max_bins : int or "auto", default="auto"
         The most bins of a numeric column, beside the one for missing values. Up to 255 is fastest.
         "auto" is 255, or fewer for a table that is short and wide.
@@ -39,8 +40,9 @@ _PARAMETERS = f"""\
         below pay for it.
     growing : {{"whole_tree", "layer_by_layer"}}, default="whole_tree"
         Whether gradients are computed once a tree or once a layer.
-    tree_shape : {{"regular", "oblivious"}}, default="regular"
-        In an oblivious tree, all the nodes of a layer take the same split.
+    tree_shape : {{"auto", "regular", "oblivious", "mixed"}}, default="auto"
+        In an oblivious tree, all the nodes of a layer take the same split. "mixed" grows oblivious,
+        regular and shallow regular trees in turn. "auto" is "regular", unless the pilot chooses.
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 if the prediction must rise with a column, -1 if it must fall, and 0 if it is free.
     interaction_cst : "pairwise", "no_interactions", list of lists or None, default=None
@@ -48,14 +50,15 @@ _PARAMETERS = f"""\
         The columns that no set names make one more set.
 {shared.CATEGORICAL_FEATURES}\
     early_stopping : bool or "auto", default="auto"
-        True stops when the held-out score stops rising, and never learns the held-out rows.
-        "auto" does so if `fit` is given `X_val`, and otherwise only sizes `n_estimators="auto"`.
+        True keeps the round with the best held-out score, and never learns the held-out rows.
+        "auto" does so if `fit` is given `X_val`, and otherwise leaves the rounds to the pilot.
     tol : float, default=0.0
         The least rise in the score that counts.
     validation_fraction : float, int or None, default=0.1
         The share or number of rows held out. With None, early stopping watches the training rows.
     n_iter_no_change : int or "auto", default="auto"
-        Stop after this many rounds without a rise. "auto" is 3 / `learning_rate`, from 10 to 100.
+        Stop after this many rounds without a rise. "auto" is 3 / `learning_rate`, from 10 to 100,
+        and in a pilot it watches a smoothed score.
 {shared.LAST_PARAMETERS}"""
 
 _NOT_FOR_RANKING = """\
@@ -78,7 +81,7 @@ _ATTRIBUTES = f"""\
         The score, by default the negative loss, before the first round and after each. It is empty
         if there was no early stopping, no pilot and no `verbose`.
     validation_score_ : ndarray
-        The same on the held-out rows. After a pilot, these are the pilot's rounds.
+        The same on the held-out rows. After a pilot, these are the rounds of its best candidate.
 {shared.ATTRIBUTES}"""
 
 CLASSIFIER = f"""Gradient-boosted trees for classification, fitted at once or chunk by chunk.
