@@ -21,6 +21,8 @@ PILOT_RATE = 0.2
 PILOT_ROUNDS = 300
 # Short steps average out more noise, so the model can go this much further than its pilot.
 STRETCH = 1.3
+# And this much, if the pilot was still learning in its last round.
+UNFINISHED_STRETCH = 2.0
 # It takes steps this short, unless that would need more rounds than these.
 FINEST_RATE = 0.04
 FINAL_ROUNDS = 1000
@@ -119,6 +121,7 @@ def _sized(given: Settings, winner: Settings, best_round: int) -> Settings:
     """The settings that go as far as the pilot should have."""
     if given.learning_rate != "auto":
         return replace(winner, n_estimators=best_round)
-    distance = STRETCH * (best_round + (best_round > 0)) * PILOT_RATE
+    stretch = STRETCH if best_round < PILOT_ROUNDS else UNFINISHED_STRETCH
+    distance = stretch * (best_round + (best_round > 0)) * PILOT_RATE
     rate = max(FINEST_RATE, distance / FINAL_ROUNDS)
     return replace(winner, learning_rate=rate, n_estimators=round(distance / rate))
