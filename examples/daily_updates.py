@@ -34,7 +34,7 @@ search.fit(*customers(2000, ["basic", "family"]))
 print("Tuned:", search.best_params_)
 saved = pickle.dumps(search.best_estimator_)
 
-# A plan is launched that the history never saw.
+# A plan is launched that the history never saw, so the first score warns of an unknown level.
 students = customers(2000, ["student"])
 for day in range(6):
     pipeline = pickle.loads(saved)

@@ -14,6 +14,10 @@ FREE_TEXT_WORDS = 3
 # Cells with this many words are sentences, however often they repeat.
 SENTENCE_WORDS = 8
 SEPARATORS = ";\t|,"
+READ_AS_NUMBERS = (
+    "Convert it to numbers, for example with decimal=, thousands= or na_values= in read_csv, or "
+    "with skiprows= if there are lines above or just below the header."
+)
 
 # Chinese and Japanese have no spaces, and about two characters to a word.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
@@ -69,9 +73,8 @@ def misread(levels: list[str], name: object, are_distinct: bool) -> str | None:
         )
     if sum(bool(_NUMBER.fullmatch(level[:80])) for level in levels) >= enough:
         return (
-            f"nearly all its values read as numbers (see {odd_one_out(levels)!r}). Convert it, "
-            "for example with decimal=, thousands= or na_values= in read_csv, or with skiprows= "
-            "if there are lines above the header."
+            f"nearly all its values read as numbers (see {odd_one_out(levels)!r}). "
+            + READ_AS_NUMBERS
         )
     if len(levels) < MIN_FREE_TEXTS:
         return None

@@ -54,9 +54,14 @@ class Dataset:
                 for name in set(names) - set(self.names):
                     raise ValueError(
                         f"{argument} names the column {name!r}, which the dataset does not have. "
-                        f"Its columns are {self.names!r:.500}."
+                        f"Its columns are {self.names!r:.500}. {self._doubt()}"
                     )
         return named
+
+    def _doubt(self) -> str:
+        if len(self.names) == 1:
+            return "If it is CSV, check its delimiter, and whether lines come before the header."
+        return "" if self.names else "Check that its path has files."
 
     def features(self, schema: Schema | None, named: Named) -> list[str]:
         """The columns of X: those whose names the schema has, or else all that are not `named`."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skforest import _limits
-from skforest._data.advice import odd_one_out
+from skforest._data.advice import READ_AS_NUMBERS, odd_one_out
 from skforest._data.cells import Kind, of_array
 
 
@@ -92,6 +92,11 @@ def target_array(y: Any) -> np.ndarray:
         return y
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise ValueError(
+            f"y is the name {y!r}, which only a dataset on disk takes. Pass that column as y, and "
+            "leave it out of X."
+        )
     if sparse.issparse(y):
         raise TypeError("A sparse y is not supported. Convert it with y.toarray().")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
@@ -115,7 +120,9 @@ def real_numbers(values: np.ndarray, name: str) -> np.ndarray:
         cells = of_array(values.ravel(), name)
         if cells.kind == Kind.TEXT:
             example = odd_one_out(cells.present())
-            raise ValueError(f"{name} must hold numbers, but it holds text ({example!r}).")
+            raise ValueError(
+                f"{name} must hold numbers, but it holds text ({example!r}). {READ_AS_NUMBERS}"
+            )
         if cells.kind > Kind.TEXT:
             raise ValueError(f"{name} must hold numbers, but it holds {cells.kind.noun}.")
         values = cells.numbers()

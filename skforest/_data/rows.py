@@ -26,11 +26,6 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
-    def codes(self) -> np.ndarray:
-        """Each row's class."""
-        return self.y[:, 0].astype(np.intp)
-
     def columns(self) -> dict[str, np.ndarray]:
         """Those that are present, by name. `Rows(table, **columns)` is the inverse."""
         return {name: found for name in COLUMNS if (found := getattr(self, name)) is not None}

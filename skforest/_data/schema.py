@@ -340,13 +340,8 @@ class Schema:
             found += f" ({choose(cells.present())!r})"
         if {kind, cells.kind} != {Kind.TEXT, Kind.NUMBER}:
             remedy = f"Convert it to {kind.noun}."
-        elif column in self.vocabularies:
-            remedy = f"Give its levels one type throughout: {advice.read_as_text(name)}"
         else:
-            remedy = (
-                "Convert it to numbers, for example with na_values=, decimal= or thousands= in "
-                f"read_csv. If it holds categories, {advice.read_as_text(name)}"
-            )
+            remedy = f"{advice.READ_AS_NUMBERS} If it holds categories, {advice.read_as_text(name)}"
         raise ValueError(
             f"Column {name!r} held {kind.noun} when it was learnt, and now holds {found}. {remedy}"
         )

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -128,6 +129,11 @@ def _of_other(X: Any) -> Source:
         raise TypeError(
             "X is a dict. Make a DataFrame of it: pd.DataFrame(X) if it holds columns, or "
             "pd.DataFrame([X]) if it is one row."
+        )
+    if isinstance(X, str | PathLike):
+        raise TypeError(
+            f"X is the text or path {X!r:.80}, and must be a table. Read the file with pandas or "
+            "polars, or pass pyarrow.dataset.dataset(path) to leave it on disk."
         )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame) or hasattr(X, "to_batches") or hasattr(X, "read_all"):

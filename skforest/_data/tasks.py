@@ -267,7 +267,7 @@ class Classes(Task):
         unknown = next(label for label in labels.tolist() if label not in self._codes)
         raise ValueError(
             f"{target_name(y)} has the label {unknown!r}, which is not among the model's classes, "
-            f"{self.classes!r}. Declare every class in `classes` on the first call to partial_fit."
+            f"{self.classes!r}. Declare it, with the others, in partial_fit's `classes`."
         )
 
 

@@ -65,7 +65,7 @@ class TreeEnsemble(Fitter):
         return schema, inputs
 
     def _partial_fit(self, given: Given, classes: Any = None) -> Self:
-        if has_no_rows(given.y) and has_no_rows(given.X):
+        if self._fitted is not None and has_no_rows(given.y) and has_no_rows(given.X):
             return self
         if has_callbacks(self):
             run_watched(self, "partial_fit", 0, given, lambda _: self._learn(given, classes))

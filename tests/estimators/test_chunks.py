@@ -112,7 +112,8 @@ def test_a_row_of_empty_cells_is_refused_by_the_targets_column(streamer):
 
 def test_an_empty_chunk_changes_nothing(streamer):
     rows, target = plain_rule()
-    assert vars(update(streamer.new(), rows[:0], target[:0])) == vars(streamer.new())
+    with pytest.raises(ValueError, match=r"0 sample\(s\)"):  # unless it is the first
+        update(streamer.new(), rows[:0], target[:0])
     model = streamer.trained(rows, target)
     before = fingerprint(model)
     assert fingerprint(update(model, rows[:0], target[:0])) == before

@@ -68,7 +68,7 @@ def sides(slot, X):
 
 
 def targets(batch, n_classes):
-    return np.eye(n_classes)[batch.codes] if n_classes else batch.y
+    return np.eye(n_classes)[batch.y[:, 0].astype(int)] if n_classes else batch.y
 
 
 def statistics(batch, n_classes):
