@@ -1,6 +1,6 @@
 """What the targets are. A task encodes them, decodes a model's outputs, and nothing else asks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -160,6 +160,7 @@ class Classes(Task):
     @classmethod
     def learn(cls, y: Any, name: str | None = None) -> Self:
         """From all the labels, or from the `classes` of partial_fit."""
+        y = list(y) if name == "classes" and isinstance(y, Set) else y
         labels, name = _as_labels(y), name or target_name(y)
         if labels.dtype.kind == "O":
             _check_labels(labels, name)

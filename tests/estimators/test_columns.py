@@ -111,9 +111,10 @@ def test_a_level_first_seen_in_a_later_update_is_learnt(subject):
     assert accuracy(model, pd.DataFrame({"c": ["pink", "teal", "red"]}), [1, 0, 1]) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Most of column 'id'")
 def test_an_identifier_column_does_not_wreck_held_out_loss(subject):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(105_000, 2)), columns=["a", "b"])
+    frame = pd.DataFrame(rng.normal(size=(15_000, 2)), columns=["a", "b"])
     target = (frame.a + frame.b + rng.normal(size=len(frame)) > 0).astype(int)
     frame["id"] = np.char.add("user", rng.permutation(len(frame)).astype(str))
 

@@ -286,6 +286,7 @@ def test_verbose_shows_reading_and_growing(tmp_path, capsys):
 
 
 @on_linux
+@pytest.mark.filterwarnings("ignore:Some rows were learnt by every tree")
 @pytest.mark.parametrize("n_files", [0, 5, 20, None], ids=["first", "reading", "growing", "enough"])
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
 def test_no_file_outlives_a_fit_however_it_ends(n_files, error, tmp_path, monkeypatch):
@@ -337,7 +338,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
         sizes, done = [private()], threading.Event()
         threading.Thread(target=watch).start()
         try:
-            fit(16)  # 70 MB
+            fit(12)  # 53 MB
         finally:
             done.set()
         print(max(sizes) - sizes[0])

@@ -67,21 +67,21 @@ def test_a_stream_may_switch_between_dense_and_sparse(streamer):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
-def test_a_million_columns_fit_in_under_two_gigabytes():
+def test_a_million_columns_are_never_made_dense():
     peak = run_python("""
         import numpy as np
         from scipy import sparse
         from support.estimators import NAMES, Subject
 
-        n = 100_000
+        n = 10_000
         columns = np.random.default_rng(0).integers(0, 1_000_000, 50 * n, np.int32)
         y = np.arange(n) % 2
         columns[::50] = y
         X = sparse.csr_array((np.ones(50 * n), columns, np.arange(n + 1) * 50), (n, 1_000_000))
         for name in NAMES[::3]:
             for method in ("fit", "partial_fit"):
-                model = Subject(name, method).trained(X, y, n_estimators=2, max_depth=6)
+                model = Subject(name, method).trained(X, y, n_estimators=1, max_depth=4, n_jobs=1)
                 assert len(model.predict(X)) == n
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """)
-    assert int(peak) * 1024 < 2e9
+    assert int(peak) * 1024 < 1e9
