@@ -67,10 +67,12 @@ def fit_in_rounds(
     seed: int,
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
+    most_rounds: int = pilot.FINAL_ROUNDS,
 ) -> Generator[Round, None, Boosted]:
     """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`.
 
     `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
+    A pilot that chooses the rate plans for no more than `most_rounds`.
     """
     refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
@@ -87,7 +89,9 @@ def fit_in_rounds(
         attempt = partial(
             _attempt, shard, bins, seed, scorer, warm, given.n_iter_no_change == "auto"
         )
-        chosen = yield from pilot.run(given, shard.loss, shard.summary(), attempt, warm is not None)
+        chosen = yield from pilot.run(
+            given, shard.loss, shard.summary(), attempt, warm is not None, most_rounds
+        )
         settings = chosen.settings
     if given.n_estimators == "auto":
         settings = replace(settings, n_estimators=max(1, n_warm + settings.n_estimators))

@@ -139,4 +139,6 @@ def _pool(rules: Rules, bins: Bins, layout: Layout) -> tuple[np.ndarray, int]:
             "tree_shape='regular' with multiclass_strategy='tree_per_class'."
         )
     max_kept = n_slots if n_slots == needed else n_slots * 3 // 4
-    return aligned_empty((n_slots, bins.n_bins, layout.width)), 0 if rules.is_layerwise else max_kept
+    return aligned_empty(
+        (n_slots, bins.n_bins, layout.width)
+    ), 0 if rules.is_layerwise else max_kept

@@ -23,9 +23,11 @@ PILOT_ROUNDS = 300
 STRETCH = 1.3
 # And this much, if the pilot was still learning in its last round.
 UNFINISHED_STRETCH = 2.0
-# It takes steps this short, unless that would need more rounds than these.
-FINEST_RATE = 0.04
-FINAL_ROUNDS = 1000
+# The most rounds of a model with one output. More and shorter steps give a slightly better model,
+# and a slower one. Rounds for k outputs cost more, so there are √k times fewer, down to a limit.
+FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 1600, 400
+# A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
+FULL_DISTANCE = 40.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
 # steps flatter the greedier trees, so a smaller lead says nothing about the real model.
 LEAST_LEAD, CHANCE = 0.03, 3.0
@@ -47,16 +49,22 @@ def is_needed(given: Settings) -> bool:
 
 
 def run(
-    given: Settings, loss: Loss, summary: Summary, attempt: Attempter, is_warm: bool
+    given: Settings,
+    loss: Loss,
+    summary: Summary,
+    attempt: Attempter,
+    is_warm: bool,
+    most_rounds: int,
 ) -> Generator[Round, None, Choice]:
     """Rounds on top of a warm model, or without held-out rows, take the first candidate."""
     candidates = defaults.candidates(given, loss, summary)
     if is_warm or not summary.n_folds:
         del candidates[1:]
     n_folds, margin = max(1, summary.n_folds), _margin(given, summary)
+    budget = min(most_rounds, _budget(loss))
     winner, best = candidates[0], list[list[float]]()
     for candidate in candidates:
-        tried, by_fold = _hurried(given, candidate), []
+        tried, by_fold = _hurried(given, candidate, budget), []
         for fold in range(n_folds):
             n_later = (n_folds - 1 - fold) * tried.n_estimators // 2 + FINAL_ROUNDS
             rounds = attempt(tried, fold, n_later)
@@ -66,8 +74,16 @@ def run(
         else:
             winner, best = candidate, by_fold
     scores = _mean_scores(best)
-    settings = _sized(given, winner, int(smoothed(scores).argmax()))
+    settings = _sized(given, winner, int(smoothed(scores).argmax()), budget)
     return Choice(settings, scores.tolist() if summary.n_folds else [])
+
+
+def _budget(loss: Loss) -> int:
+    return max(FEWEST_FINAL_ROUNDS, round(FINAL_ROUNDS / math.sqrt(loss.n_outputs)))
+
+
+def _pilot_rounds(budget: int) -> int:
+    return min(PILOT_ROUNDS, budget // 4)
 
 
 def _margin(given: Settings, summary: Summary) -> float:
@@ -97,11 +113,11 @@ def _raced(
             latest.is_last |= not _leads(own, to_beat[: latest.number + 1][-1], margin)
 
 
-def _hurried(given: Settings, candidate: Settings) -> Settings:
+def _hurried(given: Settings, candidate: Settings, budget: int) -> Settings:
     """The settings of a pilot."""
     if given.learning_rate != "auto":
         return candidate
-    tried = replace(candidate, learning_rate=PILOT_RATE, n_estimators=PILOT_ROUNDS)
+    tried = replace(candidate, learning_rate=PILOT_RATE, n_estimators=_pilot_rounds(budget))
     if given.n_iter_no_change == "auto":
         return replace(tried, n_iter_no_change=defaults.patience(PILOT_RATE))
     return tried
@@ -117,11 +133,11 @@ def _peak(by_fold: list[list[float]]) -> float:
     return float(smoothed(_mean_scores(by_fold)).max())
 
 
-def _sized(given: Settings, winner: Settings, best_round: int) -> Settings:
+def _sized(given: Settings, winner: Settings, best_round: int, budget: int) -> Settings:
     """The settings that go as far as the pilot should have."""
     if given.learning_rate != "auto":
         return replace(winner, n_estimators=best_round)
-    stretch = STRETCH if best_round < PILOT_ROUNDS else UNFINISHED_STRETCH
+    stretch = STRETCH if best_round < _pilot_rounds(budget) else UNFINISHED_STRETCH
     distance = stretch * (best_round + (best_round > 0)) * PILOT_RATE
-    rate = max(FINEST_RATE, distance / FINAL_ROUNDS)
+    rate = max(distance, FULL_DISTANCE) / budget
     return replace(winner, learning_rate=rate, n_estimators=round(distance / rate))

@@ -97,7 +97,8 @@ class Regrower:
             given = replace(given, n_estimators="auto", early_stopping="auto")
         if warm or isinstance(given.validation_fraction, int):
             given = replace(given, validation_fraction=HELD_OUT_SHARE)
-        rounds, n_bytes = fitting.fit_in_rounds(shard, given, self.seed, warm), 0
+        rounds = fitting.fit_in_rounds(shard, given, self.seed, warm, None, defaults.MOST_ROUNDS)
+        n_bytes = 0
         while True:
             try:
                 latest = next(rounds)
