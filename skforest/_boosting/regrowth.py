@@ -9,7 +9,7 @@ import numpy as np
 from skforest._boosting import defaults, fitting
 from skforest._boosting.local import LocalShard
 from skforest._boosting.settings import Settings
-from skforest._data.extent import Edge, Extent, clocks
+from skforest._data.extent import Edge, Extent, with_clocks_stopped
 from skforest._data.rows import Rows
 from skforest._kernels.common.tree import Tree
 from skforest._learner import NODE_BYTES
@@ -114,15 +114,10 @@ class Regrower:
 def _seen_from_afar(rows: Rows) -> Rows:
     """The rows, such that rounds grown on them hold for a while and not just for the next rows.
 
-    The latest are held out to count the rounds. And a column that is a clock stops at its median,
-    or else all the future would be predicted from the last few rows.
+    The latest are held out to count the rounds, and a clock stops half way.
     """
-    table, time = rows.table, np.arange(len(rows), dtype=float) if rows.time is None else rows.time
-    if len(columns := clocks(table)):
-        table = replace(table, values=table.values.copy())
-        cells = table.values[:, columns]
-        table.values[:, columns] = np.minimum(cells, np.nanmedian(cells, axis=0))
-    return replace(rows, table=table, time=time)
+    time = np.arange(len(rows), dtype=float) if rows.time is None else rows.time
+    return replace(rows, table=with_clocks_stopped(rows.table, 0.5), time=time)
 
 
 def _beyond(edge: Edge, tree: Tree) -> Tree:

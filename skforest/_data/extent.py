@@ -1,6 +1,6 @@
 """Where the rows of a model lay, column by column. It tells which later rows are novel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -81,7 +81,8 @@ class Extent:
         if table.indptr is not None:
             owners = np.searchsorted(table.indptr, places, "right") - 1
         keys = 2 * columns[cells].astype(np.int64) + is_above.flat[places]
-        counts, passed = np.bincount(keys), []
+        counts = np.bincount(keys)
+        passed: list[tuple[Edge, np.ndarray]] = []
         for key in np.argsort(-counts, kind="stable")[: 4 * MOST_EDGES]:
             beyond, (column, side) = owners[keys == key], divmod(int(key), 2)
             if len(beyond) < FEWEST_ROWS or len(passed) == MOST_EDGES:
@@ -126,3 +127,16 @@ def clocks(table: Table) -> np.ndarray:
         spread = np.sqrt(np.square(cells).sum(axis=0) * np.square(order).sum())
         is_rising = (cells * order[:, None]).sum(axis=0) > CLOCK_CORRELATION * spread
     return np.flatnonzero(is_rising & (table.n_levels == 0))
+
+
+def with_clocks_stopped(table: Table, share: float) -> Table:
+    """The table in which the latest `share` of the rows all show the same time.
+
+    Trees put the whole future with the rows beyond their last split on a clock. Those must not be
+    just the last few, whose errors soon pass.
+    """
+    if not len(columns := clocks(table)):
+        return table
+    values, cells = table.values.copy(), table.values[:, columns]
+    values[:, columns] = np.minimum(cells, np.nanquantile(cells, 1 - share, axis=0, method="lower"))
+    return replace(table, values=values)

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
+from types import NoneType
+from typing import Any
 
 import numpy as np
 
@@ -42,10 +45,10 @@ class Rows:
     @staticmethod
     def concatenate(parts: Sequence["Rows"]) -> "Rows":
         """A copy of all the rows, with the columns that every part has."""
-        columns = [part.columns() for part in parts]
-        shared = [name for name in COLUMNS if all(name in found for found in columns)]
-        joined = {name: np.concatenate([found[name] for found in columns]) for name in shared}
-        return Rows(Table.concatenate([part.table for part in parts]), **joined)
+        tables, *columns = zip(*map(_all_fields, parts), strict=True)
+        joined: Any = (None if NoneType in map(type, c) else np.concatenate(c) for c in columns)
+        return Rows(Table.concatenate(tables), *joined)
 
 
 COLUMNS = tuple(field.name for field in fields(Rows))[1:]
+_all_fields = attrgetter("table", *COLUMNS)

@@ -117,6 +117,10 @@ class Schema:
             return Table(X, self.n_levels)
         return self.encode(self.open(X, estimator))
 
+    def as_it_stands(self, X: Any) -> Table | None:
+        """X, if there is nothing in it to convert or to learn."""
+        return Table(X, self.n_levels) if self._is_table(X) and not len(self._empty) else None
+
     def open(self, X: Any, estimator: Any = None) -> Source:
         """X, once it is known to have these columns."""
         if self._is_table(X):

@@ -89,10 +89,13 @@ class TreeEnsemble(Fitter):
         task, stream = fitted.task, fitted.stream
         if classes is not None and isinstance(task, Classes):
             task = task.extended(classes)
+        is_as_before = stream and task is fitted.task and not changes.any_set(self, fitted.parameters)
+        if stream and is_as_before and (rows := self._plain_rows(fitted, stream, given)) is not None:
+            return stream.update(rows)
         inputs = Inputs.read(fitted.schema.open(given.X, self), given.y, given.metadata, task)
         if task.whole_groups:
             inputs = inputs.after(fitted.n_rows)
-        if stream and task is fitted.task and not changes.any_set(self, fitted.parameters):
+        if stream and is_as_before:
             schema, rows = self._stream_rows(fitted.schema, inputs, stream)
             steps = () if schema is fitted.schema else ((setattr, fitted, "schema", schema),)
             stream.update(rows, steps, self._observer(fitted) if fitted.intervals else None)
@@ -111,6 +114,21 @@ class TreeEnsemble(Fitter):
             stream = stream.with_classes(learner, codes, ForestLearner(PROBE, task, fitted.seed))
             fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
         self._learn_anew(fitted, stream, inputs)
+
+    def _plain_rows(self, fitted: Fitted, stream: Stream, given: Given) -> Rows | None:
+        """A shortcut for a bare array and its targets: `Inputs` takes longer than learning a row."""
+        task, table = fitted.task, fitted.schema.as_it_stands(given.X)
+        if table is None or fitted.intervals or task.whole_groups:
+            return None
+        for column in (stream.settings.class_weight, *given.metadata.values()):
+            if column is not None:
+                return None
+        if (n_rows := len(y := task.encode(given.y))) != len(table.values):
+            return None
+        rows = Rows(table, y, np.empty(n_rows))
+        rows.weight.fill(1)
+        self._check_rows(rows, stream.learner.settings, task)
+        return rows
 
     def _new_stream(
         self, schema: Schema, task: Task, seed: int, fitted: Fitted | None, next_task: Task

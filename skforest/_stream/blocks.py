@@ -105,13 +105,13 @@ class Block:
         return cls(arrays, _plain_bytes(arrays))
 
 
-def copied(rows: Rows) -> Rows:
-    """Rows that no caller can change. For a single row this is far quicker than `joined`."""
+def with_own_cells(rows: Rows) -> Rows:
+    """Only the table of a call's rows can be the caller's, who may change it after the call."""
     table = rows.table
     if table.indptr is not None:
         return joined([rows])
-    columns = [None if (c := getattr(rows, name)) is None else c.copy() for name in COLUMNS]
-    return Rows(Table(table.values.copy(), table.n_levels), *columns)  # type: ignore[arg-type]
+    table = Table(table.values.copy(), table.n_levels)
+    return Rows(table, rows.y, rows.weight, rows.offset, rows.group, rows.time)
 
 
 def _plain_bytes(arrays: dict[str, Any]) -> int:

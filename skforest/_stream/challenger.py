@@ -42,7 +42,7 @@ class Work:
     """What has been done towards a challenger."""
 
     growing: Generator[int, None, Learner]
-    n_pauses_left: int = 1
+    n_pauses_left: int = 0  # until it has begun
     progress: float = 0.0  # the share of the window that it has been paced to
     learner: Learner | None = None  # once it is grown
     has_lost: bool | None = None  # once it is judged
@@ -104,6 +104,8 @@ class Challenger:
     def _grow(self, work: Work, progress: float) -> None:
         n_done = 0
         try:
+            if not work.n_pauses_left:  # getting ready is a call's work in itself
+                work.n_pauses_left = max(1, next(work.growing))
             while progress >= GROWING_SHARE or n_done < _share_of(
                 n_done + work.n_pauses_left, work.progress, progress, GROWING_SHARE
             ):

@@ -1,9 +1,11 @@
-"""Telling whether a stream is sorted by its target, as a file often is."""
+"""Telling whether a stream is sorted, by its target or by a column, as a file often is."""
 
 import math
 
 import numpy as np
 
+from skforest._data.extent import CLOCK_ROWS, clocks
+from skforest._data.table import Table
 from skforest._stream.store import ReplayStore
 
 # The newest rows, as a share of the stream, that are compared with the rest.
@@ -21,6 +23,13 @@ DEVIATIONS = 5.5
 def n_checks(n_rows: int) -> int:
     """How often the order of so long a stream has been checked."""
     return int(math.log(max(n_rows / FIRST_CHECK, 1), 1 + RECENT_SHARE))
+
+
+def has_clock(store: ReplayStore) -> bool:
+    """Whether some column of dense rows rises with their order."""
+    if any("indptr" in block.arrays for block in store.blocks):
+        return False
+    return len(clocks(Table(store.survey("values", CLOCK_ROWS), store.n_levels))) > 0
 
 
 def is_sorted(store: ReplayStore, n_rows: int, n_new: int) -> bool:

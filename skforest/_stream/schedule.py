@@ -12,6 +12,8 @@ from skforest._stream.blocks import ALL, Block
 # The whole model is owed each time the stream's weight grows by this factor. Without forgetting,
 # the regrowths cost GROWTH / (GROWTH - 1) fits in all. A smaller factor keeps trees fresher.
 GROWTH = 1.5
+# The factor if a column rises with the order of the rows, so that old splits date sooner.
+CLOCK_GROWTH = 1.25
 # The factor while the stream is sorted by its target, so that its new rows alone would mislead.
 SORTED_GROWTH = 1.04
 # A weight fades by at most this many half-lives, since it must stay positive.
@@ -29,6 +31,7 @@ class Schedule:
     owed: float = 0.0  # the share of the model that is due to be regrown
     n_regrowths: int = 0
     is_sorted: bool = False
+    has_clock: bool = False
 
     @property
     def clock(self) -> float:
@@ -37,7 +40,7 @@ class Schedule:
 
     @property
     def growth(self) -> float:
-        return SORTED_GROWTH if self.is_sorted else GROWTH
+        return SORTED_GROWTH if self.is_sorted else CLOCK_GROWTH if self.has_clock else GROWTH
 
     def left(self, moments: np.ndarray) -> np.ndarray:
         """What is left of the weights of rows with these time stamps, or these arrivals."""
@@ -70,8 +73,8 @@ class Schedule:
         owed = (
             min(1.0, self.owed + math.log1p(new / known) / math.log(self.growth)) if known else 1.0
         )
-        counts = self.n_rows + n_rows, now, old + new, self.age + passed, owed
-        return Schedule(self.half_life, self.is_timed, *counts, self.n_regrowths, self.is_sorted)
+        n_rows, age = self.n_rows + n_rows, self.age + passed
+        return replace(self, n_rows=n_rows, now=now, mass=old + new, age=age, owed=owed)
 
     def paid(self, share: float) -> "Schedule":
         n_regrowths = self.n_regrowths + (share == 1)
@@ -107,6 +110,7 @@ class Schedule:
             checked_float(state, "owed", 0, 1),
             checked_int(state, "n_regrowths"),
             checked(state, "is_sorted", bool),
+            checked(state, "has_clock", bool),
         )
 
 

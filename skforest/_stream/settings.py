@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 DEFAULT_MEMORY = 10**9
 # The shares of `max_memory`: the trees with their growth state, the store, and the rows that a
@@ -38,7 +39,7 @@ class StreamSettings:
             return math.inf, self.store_bytes
         return self.replay_size, math.inf
 
-    @property
+    @cached_property
     def timed_parameter(self) -> str | None:
         """The name of one that is a length of time, so that every row needs a time stamp."""
         if isinstance(self.half_life, timedelta):

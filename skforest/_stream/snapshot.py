@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skforest._data.extent import with_clocks_stopped
 from skforest._data.rows import Rows
 from skforest._data.tasks import balanced_weights
 from skforest._saved import checked, checked_array, saved_array
@@ -20,6 +21,8 @@ from skforest._stream.store import ReplayStore
 FADED_SHARE = 0.1
 # The share of the rows of `fit` that the schedule counts, so that a few new rows regrow nothing.
 HEAD_START = 0.02
+# Trees tell no row of the last so many label delays from a later one by its time stamp.
+CLOCK_DELAYS = 8
 # Keys that keep the random draws of one moment apart.
 REPLAY, SAMPLE, THINNING = range(3)
 
@@ -93,6 +96,9 @@ class Snapshot:
 
     def replay(self) -> Rows:
         rows = self.store.replay(self.schedule, self.working_rows, self._rng(REPLAY))
+        if delay := self.delay_rows:
+            share = min(0.5, CLOCK_DELAYS * delay / self.mass)
+            rows = replace(rows, table=with_clocks_stopped(rows.table, share))
         return self.with_class_weights(rows)
 
     def sample(self, size: int) -> Rows | None:
@@ -132,9 +138,10 @@ class Snapshot:
         schedule, first = self.schedule, self.n_rows - len(rows)
         store = self.store.with_rows(rows, first)
         if schedule.half_life < math.inf:
-            schedule = replace(schedule, is_sorted=False)
+            schedule = replace(schedule, is_sorted=False, has_clock=False)
         elif order.n_checks(self.n_rows) > order.n_checks(first):
-            schedule = replace(schedule, is_sorted=order.is_sorted(store, self.n_rows, len(rows)))
+            is_sorted = order.is_sorted(store, self.n_rows, len(rows))
+            schedule = replace(schedule, is_sorted=is_sorted, has_clock=order.has_clock(store))
         return replace(self, schedule=schedule, store=store.tidied(self.settings.store_bytes))
 
     def thinned(self) -> "Snapshot":

@@ -11,7 +11,7 @@ from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._learner import joined, pieces
 from skforest._saved import checked, require
-from skforest._stream.blocks import ALL, Block, copied
+from skforest._stream.blocks import ALL, Block
 from skforest._stream.schedule import Schedule
 
 # Larger blocks spend less on their dictionaries, and packing one takes longer.
@@ -70,10 +70,10 @@ class ReplayStore:
         size = max(1, min(BLOCK_ROWS, BLOCK_BYTES * newest.n_rows // newest.plain_bytes))
         rows, arrival = newest.read(self.n_levels), newest.column("arrival")
         if newest.n_rows <= size:
-            parts = [Block.of(copied(rows), arrival)]
+            parts = [Block.of(joined([rows]), arrival)]
         else:
             cuts = pieces(rows, size, self.task)
-            parts = (Block.of(copied(rows.take(cut)), arrival[cut].copy()) for cut in cuts)  # type: ignore[assignment]
+            parts = (Block.of(joined([rows.take(cut)]), arrival[cut].copy()) for cut in cuts)  # type: ignore[assignment]
         for part in parts:
             blocks = self._packed(self._merged([*blocks, part], size), size, most_bytes)
         return replace(self, blocks=tuple(blocks))
@@ -127,9 +127,10 @@ class ReplayStore:
                 return int(block.column("arrival")[np.argmax(block.column("time") > time)])
         return None
 
-    def survey(self, name: str) -> np.ndarray:
-        """One column of evenly spaced rows, or of all if they are few."""
-        return np.concatenate([block.column(name, self._surveyed) for block in self.blocks])
+    def survey(self, name: str, size: int = SURVEYED_ROWS) -> np.ndarray:
+        """One array of about so many evenly spaced rows, or of all if they are few."""
+        rows = slice(None, None, math.ceil(self.n_rows / size))
+        return np.concatenate([block.column(name, rows) for block in self.blocks])
 
     @property
     def _surveyed(self) -> slice:

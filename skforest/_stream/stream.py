@@ -7,7 +7,7 @@ one short commit then changes the trees in service and swaps the state in.
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from skforest._learner import Learner, Regrowth, Step, finished, joined, pieces
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._saved import checked, checked_array, checked_int, saved_array
-from skforest._stream.blocks import Block, copied
+from skforest._stream.blocks import Block, with_own_cells
 from skforest._stream.challenger import Challenger, Work
 from skforest._stream.half_lives import HalfLifeSearch
 from skforest._stream.history import LossHistory
@@ -31,7 +31,7 @@ from skforest._stream.store import ReplayStore
 
 # Calls of fewer rows than this are learnt at once, but wait to be counted and stored together:
 # until they are MOST_WAITING, or WAITING_SHARE of the stream's weight or of its store.
-FEW_ROWS, MOST_WAITING, WAITING_SHARE = 32, 256, 1 / 16
+FEW_ROWS, MOST_WAITING, WAITING_SHARE = 32, 512, 1 / 8
 # A block is scored on every row up to this many, and beyond them on at least one in 8.
 SCORED_ROWS = 256
 # A challenger on trial needs so many rows. If the store has fewer than the block in hand, the
@@ -183,23 +183,30 @@ class Stream:
         settings = state.snapshot.settings
         if rows.time is None and (name := settings.timed_parameter):
             raise ValueError(f"{name} is a length of time, so partial_fit needs timestamps=.")
-        if settings.verbose and self._progress is None:
-            self._progress = Progress(settings.verbose, None, "stream", "row")
-        may_wait = 0 < n_rows < FEW_ROWS and waiting.n_rows + n_rows < state.most_waiting
-        for block in (rows,) if may_wait else self._blocks(rows, observer is None):
-            steps = first_steps
-            if observer:
-                steps = [*steps, *observer(self.model, block, self._now[0].snapshot.delay_rows)]
-            if may_wait:
-                self._learn_waiting(block, steps)
-            else:
-                self._learn(block, steps)
-                self._regrow_parts()
+        if 0 < n_rows < FEW_ROWS and waiting.n_rows + n_rows < state.most_waiting:
+            self._learn_waiting(rows, self._steps(rows, first_steps, observer))
+            if settings.verbose:
+                self._report(n_rows)
+            return
+        for block in self._blocks(rows, observer is None):
+            self._learn(block, self._steps(block, first_steps, observer))
+            self._regrow_parts()
             first_steps = ()
-            if self._progress and settings.verbose:
-                self._progress.advance(len(block), loss=self.history.latest)
+            if settings.verbose:
+                self._report(len(block))
         if first_steps:
             commit(self.model.lock, first_steps)
+
+    def _steps(
+        self, block: Rows, steps: Sequence[Step], observer: Observer | None
+    ) -> Sequence[Step]:
+        if observer is None:
+            return steps
+        return [*steps, *observer(self.model, block, self._now[0].snapshot.delay_rows)]
+
+    def _report(self, n_rows: int) -> None:
+        self._progress = self._progress or Progress(self.settings.verbose, None, "stream", "row")
+        self._progress.advance(n_rows, loss=self.history.latest)
 
     def _blocks(self, rows: Rows, may_skip: bool) -> Iterator[Rows]:
         if self.learner.task.whole_groups and rows.group is not None:
@@ -241,7 +248,7 @@ class Stream:
     def _learn_waiting(self, block: Rows, steps: Sequence[Step]) -> None:
         """`_learn`, with all but the work of the trees in service left for a later block."""
         state, (n_rows, blocks, losses) = self._now
-        learner, snapshot, block = state.learner, state.snapshot, copied(block)
+        learner, snapshot, block = state.learner, state.snapshot, with_own_cells(block)
         loss = learner.losses(self.model, block)
         now = state, Waiting(n_rows + len(loss), (*blocks, block), (*losses, loss))
         learning = learner.learn(snapshot.weighted(block), snapshot)
@@ -269,7 +276,7 @@ class Stream:
             stored = stored.paid(1) if challenger else stored
         elif challenger:
             challenger = challenger.after(counted.weighted(rows))
-        work = challenger and challenger.advance(learner, work)
+        work = challenger.advance(learner, work) if challenger else None
 
         if work and work.learner and challenger and challenger.is_due and not work.has_lost:
             learner, changes = work.learner, self._taking_over(work.learner)
@@ -389,4 +396,5 @@ def _history(state: State, waiting: Waiting) -> LossHistory:
 
 def _apart_from_threads(*settings: Any) -> list[Any]:
     """What decides the model that a stream grows."""
-    return [{**vars(given), "n_jobs": 0, "verbose": 0, "cv": 0}.items() for given in settings]
+    ignored = "n_jobs", "verbose", "cv"
+    return [getattr(s, f.name) for s in settings for f in fields(s) if f.name not in ignored]
