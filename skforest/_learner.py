@@ -57,6 +57,10 @@ class StreamView(Protocol):
         """How often a whole model has been regrown."""
 
     @property
+    def delay_rows(self) -> int:
+        """How many of the newest rows came within `label_delay` of the present."""
+
+    @property
     def has_store(self) -> bool:
         """Whether rows are kept from one call to the next."""
 

@@ -24,7 +24,8 @@ cdef class Refiner:
 
     `nodes` is [row][tree]: the leaf, or a node above it. `bounds` has three rows: low, high and
     margin. A value is left alone unless its distance from both low and high, times the leaf's
-    weight, is above the margin plus what smoothing may have put there.
+    weight, is above the margin plus what smoothing may have put there. Children that
+    have just inherited a refined value can lie beyond low or high, and are brought back.
     """
 
     cdef list trees
@@ -54,6 +55,11 @@ cdef class Refiner:
         cdef double margin = self.bounds[2, k] + smoothing * (high - low)
         return min(value - low, high - value) * weight > margin
 
+    cdef inline void clip(self, double* siblings, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(2 * n):
+            siblings[i] = min(max(siblings[i], self.bounds[0, i % n]), self.bounds[1, i % n])
+
     cdef void refine(self, Py_ssize_t tree, Nodes* nodes, double smoothing) noexcept nogil:
         cdef Py_ssize_t row, k, leaf, n = nodes.n_values
         cdef double* value
@@ -61,6 +67,8 @@ cdef class Refiner:
         for row in range(self.rows.n_rows):
             leaf = self.nodes[row, tree]
             while nodes.left[leaf]:
+                if not self.is_one_hot:
+                    self.clip(nodes.value + nodes.left[leaf] * n, n)
                 leaf = child_of(nodes, leaf, &self.rows, row)
             value, weight, excess, share = nodes.value + leaf * n, nodes.weight[leaf], 0, 0
             for k in range(n if self.is_one_hot else 0):  # the free classes keep their joint share

@@ -53,7 +53,10 @@ WAIT = 100
 # A leaf with too few rows is stale once its slot is this share of the stream old.
 STALE_SHARE = 0.25
 # The share of its budget of leaves that a pruned tree keeps.
-KEPT_SHARE = 0.75
+KEPT_SHARE = 0.5
+# Past the store a leaf splits on no fewer rows than this share of those that the stream has had
+# for each leaf of the budget. Splits on fewer spend the budget on noise.
+SPLIT_SHARE, MOST_SPLIT_ROWS = 0.75, 100
 # The most of a tree's memory that its slots take. More slots split leaves sooner.
 SLOT_SHARE = 0.15
 # `max_memory` is too low if a tree cannot have this many leaves.
@@ -207,7 +210,7 @@ class ForestLearner:
         shape = self.shape = replace(shape, scales=output_scales(rows, self.task))
         is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
-            self.regularization = pilot.choose(rows, settings, self.task, self.seed)
+            self.regularization = pilot.choose(self._to_pilot(rows, stream), settings, self.task, self.seed)
             self.piloted = stream.n_rows
         if stream.fit_has_faded:
             self.bases = self.fit_extent = None
@@ -224,6 +227,16 @@ class ForestLearner:
             fresh = ForestGrower.of(trees, self.seeds[group], settings, shape)
             fresh.learn(rows, rules, settings.n_jobs, working)
             yield group, fresh
+
+    def _to_pilot(self, rows: Rows, stream: StreamView) -> Rows:
+        """The pilot holds out runs of rows, which suits a model that predicts far from its rows.
+
+        A stream without a delay predicts the neighbours of its rows, so single rows are held out.
+        """
+        if stream.delay_rows or stream.n_fit_rows or rows.group is not None:
+            return rows
+        size = min(len(rows), pilot.MOST_ROWS)
+        return rows.take(np.random.default_rng(self.seed).choice(len(rows), size, replace=False))
 
     def _pruned(
         self, turn: list[int], stream: StreamView
@@ -260,7 +273,11 @@ class ForestLearner:
         return rules | {"max_leaves": max_leaves, "age": stream.age}
 
     def _rules_for_blocks(self, stream: StreamView, shape: Shape) -> Rules:
-        return self._rules(stream, shape, stream.n_fit_rows + stream.n_rows) | {
+        rules = self._rules(stream, shape, stream.n_fit_rows + stream.n_rows)
+        if not stream.can_regrow:
+            n_rows = min(SPLIT_SHARE * stream.mass / rules["max_leaves"], MOST_SPLIT_ROWS)
+            rules["min_samples_split"] = max(rules["min_samples_split"], int(n_rows))
+        return rules | {
             "max_slots": self._limits(stream, shape)[1],
             "wait": WAIT,
             "stale_after": WAIT + int(STALE_SHARE * stream.n_rows),

@@ -19,7 +19,7 @@ from skforest._threads import thread_count
 
 # A value moves only while this many of the largest steps would leave it within the targets' range.
 # So small leaves, rare classes and rare large targets keep their plain means, which are unbiased.
-MARGIN = 8
+MARGIN = 4
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,11 @@ class Refinement:
         y, means = task.dense(block.y), np.zeros((len(block), task.n_values))
         forest_means(model.trees, leaves, means)
         low, high = np.minimum(self.low, y.min(axis=0)), np.maximum(self.high, y.max(axis=0))
+        for tree in () if self.heaviest else model.trees:  # they stand for the rows of before
+            values = tree.array("value")
+            low, high = np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))
         heaviest, errors = max(self.heaviest, float(block.weight.max())), y - means
-        # The forest may predict outside the range met, from the rows of before.
-        steps = np.maximum(high - low, np.abs(errors).max(axis=0)) * heaviest
-        bounds = np.array([low, high, MARGIN * steps])
+        bounds = np.array([low, high, MARGIN * heaviest * (high - low)])
         errors *= block.weight[:, None]
         refiner = Refiner(model.trees, block.table, leaves, errors, bounds, task.is_one_hot)
         return Refinement(low, high, heaviest), refiner

@@ -12,7 +12,7 @@ MOST_POINTS = 512
 # Drift is looked for in the mean loss of batches of so many scored rows.
 BATCH_ROWS = 50
 # The usual loss, and how it varies, are means over about so many batches; at first over fewer.
-USUAL_BATCHES, FEWEST_BATCHES = 100, 8
+USUAL_BATCHES, FEWEST_BATCHES = 100, 20
 # A cumulative sum (Page's CUSUM) adds how many standard deviations a batch lies above the usual,
 # at most LARGEST_RISE, less the ALLOWANCE. A higher threshold gives later and fewer alarms.
 LARGEST_RISE, ALLOWANCE, THRESHOLD = 4.0, 1.0, 8.0

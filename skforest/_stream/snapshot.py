@@ -87,7 +87,6 @@ class Snapshot:
 
     @property
     def delay_rows(self) -> int:
-        """How many of the newest rows came within `label_delay` of the present."""
         delay = self.settings.label_delay
         if not isinstance(delay, timedelta):
             return delay
