@@ -33,8 +33,8 @@ from skforest._threads import thread_count
 
 # A block is this many rows times trees, within these bounds. `predict` waits while they are walked.
 WALKS_PER_BLOCK, SMALLEST_BLOCK, LARGEST_BLOCK = 1_000_000, 500, 20_000
-# Old rows that damp a refresh: two for each new one, within these bounds.
-FEWEST_OLD, MOST_OLD = 32, 256
+# Old rows that damp a refresh, by the new rows in a block. Too few miss where a rare class lies.
+NEW_ROWS, OLD_ROWS = (16, 128, 1024, 8192), (32, 256, 256, 1024)
 # Past the store, the shares of its own rounds that one challenger after another keeps. It keeps
 # them all while they are fewer than the first of these shares of those allowed.
 KEPT_SHARES = (0.75, 0.5, 0.75, 0.0)
@@ -128,9 +128,9 @@ class BoostingLearner:
 
     def learn(self, block: Rows, stream: StreamView) -> list[Step]:
         model, settings = self.model, self.settings
-        old = stream.sample(min(max(FEWEST_OLD, 2 * len(block)), MOST_OLD))
+        old = stream.sample(int(np.interp(len(block), NEW_ROWS, OLD_ROWS)))
         if old is None:
-            old, weight = block.take(slice(MOST_OLD)), _weight(model)
+            old, weight = block.take(slice(OLD_ROWS[1])), _weight(model)
         else:
             weight = old.weight.sum() + (_weight(self.base) * 2**-stream.age if self.base else 0)
         old = old.scaled(max(weight / old.weight.sum(), 1e-9))

@@ -122,7 +122,8 @@ class Challenger:
         return slice(self.n_skipped, min(self.n_waited, self.n_skipped + MOST_JUDGED))
 
     def _loses(self, learner: Learner) -> bool:
-        if self.rival is None:
+        """In a stream sorted by a column, the next rows say nothing of all the others."""
+        if self.rival is None or (self.snapshot.schedule.has_clock and not self.snapshot.holds_fit):
             return False
         rows = joined(self.later).take(self._judged)
         own, others = (learner.losses(model, rows) for model in (learner.model, self.rival))
