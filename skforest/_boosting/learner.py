@@ -160,11 +160,13 @@ class BoostingLearner:
         if kept:
             most_bytes = max(most_bytes - tree_bytes(kept.trees), most_bytes / 8)
         seed = self.seed + (stream.n_regrowths if kept else 0)
-        regrower = Regrower(self._within(stream.tree_bytes / N_MODELS), loss, seed, most_bytes)
+        settings = self._within(stream.tree_bytes / N_MODELS)
+        usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
+        regrower = Regrower(settings, loss, seed, most_bytes, usual_rounds)
         if kept:
             n_own = count_rounds(kept) - (count_rounds(base) if base else 0)
             n_rounds = defaults.most_rounds(self.settings) - n_own
-            model = yield from regrower.on_top(kept, rows, n_rounds, base and base.extent)
+            model = yield from regrower.on_top(kept, rows, n_rounds, base.extent if base else None)
         else:
             base, model = None, (yield from regrower.whole(rows))
         return self._with(model=model, base=base, automatic=loss.automatic_values(), age=stream.age)

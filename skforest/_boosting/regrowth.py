@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skforest._boosting import defaults, fitting
+from skforest._boosting import defaults, fitting, pilot
 from skforest._boosting.local import LocalShard
 from skforest._boosting.settings import Settings
 from skforest._data.extent import Edge, Extent, with_clocks_stopped
@@ -38,6 +38,7 @@ class Regrower:
     loss: Loss
     seed: int
     most_bytes: float  # of the trees that it grows
+    usual_rounds: int  # a guess at their number, which only paces the work
 
     def whole(self, rows: Rows) -> Generator[int, None, Ensemble]:
         """As `fit` would grow it, except that early stopping withholds no row for good."""
@@ -108,7 +109,10 @@ class Regrower:
             newest = tree_bytes(trees[-(len(trees) // latest.number) :])
             n_bytes = newest + n_bytes * (latest.number > 1)
             latest.is_last = latest.number >= most_rounds or n_bytes >= self.most_bytes
-            yield latest.n_left
+            n_left = latest.n_left
+            if latest.is_pilot:  # it reckons with the longest pilot and the largest model
+                n_left = max(0, n_left - pilot.FINAL_ROUNDS) // 2 + self.usual_rounds
+            yield n_left
 
 
 def _seen_from_afar(rows: Rows) -> Rows:

@@ -89,8 +89,14 @@ class TreeEnsemble(Fitter):
         task, stream = fitted.task, fitted.stream
         if classes is not None and isinstance(task, Classes):
             task = task.extended(classes)
-        is_as_before = stream and task is fitted.task and not changes.any_set(self, fitted.parameters)
-        if stream and is_as_before and (rows := self._plain_rows(fitted, stream, given)) is not None:
+        is_as_before = (
+            stream and task is fitted.task and not changes.any_set(self, fitted.parameters)
+        )
+        if (
+            stream
+            and is_as_before
+            and (rows := self._plain_rows(fitted, stream, given)) is not None
+        ):
             return stream.update(rows)
         inputs = Inputs.read(fitted.schema.open(given.X, self), given.y, given.metadata, task)
         if task.whole_groups:

@@ -210,7 +210,9 @@ class ForestLearner:
         shape = self.shape = replace(shape, scales=output_scales(rows, self.task))
         is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
-            self.regularization = pilot.choose(self._to_pilot(rows, stream), settings, self.task, self.seed)
+            self.regularization = pilot.choose(
+                self._to_pilot(rows, stream), settings, self.task, self.seed
+            )
             self.piloted = stream.n_rows
         if stream.fit_has_faded:
             self.bases = self.fit_extent = None

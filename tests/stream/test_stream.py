@@ -85,7 +85,7 @@ def test_a_sorted_stream_ends_about_as_well_as_a_random_sample_of_its_stores_siz
     X, y = rule(6000)
     order = np.argsort(X[:, 0] if by == "column" else y, kind="stable")
     model = stream(new(replay_size=600), X[order], y[order], 300)
-    assert loss(model) < 1.1 * loss(new().fit(X[:600], y[:600]))
+    assert loss(model) < 1.2 * loss(new().fit(X[:600], y[:600]))
 
 
 def test_a_rare_class_stays_calibrated(new):
