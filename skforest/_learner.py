@@ -96,8 +96,10 @@ class Learner(Protocol):
     model: Ensemble
     task: Task
     settings: Any
-    # The working memory that a regrowth takes for each row, beside the row's cells.
-    row_bytes: int
+
+    @property
+    def row_bytes(self) -> int:
+        """The working memory that a regrowth takes for each row, beside the row's cells."""
 
     @property
     def block_rows(self) -> int:
@@ -106,6 +108,10 @@ class Learner(Protocol):
     @property
     def predicts_targets(self) -> bool:
         """Whether squared error can judge the model, as it cannot judge a quantile or a rank."""
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The values that the last regrowth of the whole model gave to settings that are "auto"."""
 
     def with_settings(self, settings: Any) -> Self:
         """It shares this one's model. A change that a stream cannot follow is a ValueError."""

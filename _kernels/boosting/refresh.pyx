@@ -37,7 +37,9 @@ cdef class Refresher:
     cdef double* moves  # [leaf][value], of one tree
     cdef tuple owners
 
-    def __init__(self, list trees, const int32_t[:, ::1] leaves, Py_ssize_t n_outputs, Py_ssize_t n_old):
+    def __init__(
+        self, list trees, const int32_t[:, ::1] leaves, Py_ssize_t n_outputs, Py_ssize_t n_old
+    ):
         cdef Py_ssize_t t, n_rows = leaves.shape[0], n_leaves = 0, n_values = 0, most_nodes = 1
         cdef Tree tree
         self.n_trees, self.n_outputs, self.n_old = len(trees), n_outputs, n_old

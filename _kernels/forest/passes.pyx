@@ -44,7 +44,9 @@ def worthwhile_splits(
     with nogil:
         for node in range(left.shape[0] - 1, -1, -1):
             child = left[node]
-            worth[node] = max(gain[node] - cost + worth[child] + worth[child + 1], 0.0) if child else 0
+            worth[node] = 0
+            if child:
+                worth[node] = max(gain[node] - cost + worth[child] + worth[child + 1], 0.0)
         is_kept[0] = worth[0] > 0
         for node in range(left.shape[0]):
             n_kept += is_kept[node]

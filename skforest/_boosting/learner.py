@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from skforest._boosting import defaults, refresh
-from skforest._boosting.fitting import count_rounds, first_rounds, round_starts
+from skforest._boosting.fitting import Boosted, count_rounds, first_rounds, round_starts
 from skforest._boosting.regrowth import TREE_BYTES, Regrower, tree_bytes
 from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._data.rows import Rows
@@ -63,6 +63,7 @@ class BoostingLearner:
         self.model = model or Ensemble(np.zeros(self.loss.n_outputs), self.loss.link)
         _require_boosted(self.model, self.loss)
         self.base = model.copy() if model and model.trees else None  # as `fit` left it
+        self.chosen: dict[str, Any] = {}
         self.age = 0.0  # to which the leaves' weights have decayed
 
     def _loss(self) -> Loss:
@@ -164,12 +165,21 @@ class BoostingLearner:
         usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
         regrower = Regrower(settings, loss, seed, most_bytes, usual_rounds)
         if kept:
+            chosen = self.chosen
             n_own = count_rounds(kept) - (count_rounds(base) if base else 0)
             n_rounds = defaults.most_rounds(self.settings) - n_own
             model = yield from regrower.on_top(kept, rows, n_rounds, base.extent if base else None)
         else:
-            base, model = None, (yield from regrower.whole(rows))
-        return self._with(model=model, base=base, automatic=loss.automatic_values(), age=stream.age)
+            boosted = yield from regrower.whole(rows)
+            base, model = None, boosted.model
+            chosen = self._chosen_in(boosted) | loss.automatic_values()
+        automatic = loss.automatic_values()
+        return self._with(model=model, base=base, chosen=chosen, automatic=automatic, age=stream.age)
+
+    def _chosen_in(self, boosted: Boosted) -> dict[str, Any]:
+        used = vars(boosted.settings) | {"n_estimators": count_rounds(boosted.model)}
+        names = [k for k, v in vars(self.settings).items() if isinstance(v, str) and v == "auto"]
+        return {name: np.asarray(used[name]).tolist() for name in names if used[name] != "auto"}
 
     def _kept(self, rival: Ensemble, base: Ensemble | None, stream: StreamView) -> Ensemble | None:
         """A copy of the trees that a challenger on trial begins with."""
@@ -205,13 +215,15 @@ class BoostingLearner:
 
     def state(self) -> dict[str, Any]:
         base = self.base and ensemble_state(self.base)
-        return {"base": base, "automatic": copy.deepcopy(self.automatic), "age": self.age}
+        values = copy.deepcopy({"automatic": self.automatic, "chosen": self.chosen})
+        return {"base": base, "age": self.age, **values}
 
     def restored(self, state: Any, model: Ensemble, n_levels: np.ndarray) -> Self:
         twin = self._with(
             model=model,
             base=None if state["base"] is None else load_ensemble(state["base"], len(n_levels)),
             automatic=checked(state, "automatic", dict),
+            chosen=checked(state, "chosen", dict),
             age=checked_float(state, "age", 0, 2**63),
         )
         require(twin.base is None or twin.base.trees, "the fitted trees are missing")

@@ -40,7 +40,7 @@ class Regrower:
     most_bytes: float  # of the trees that it grows
     usual_rounds: int  # a guess at their number, which only paces the work
 
-    def whole(self, rows: Rows) -> Generator[int, None, Ensemble]:
+    def whole(self, rows: Rows) -> Generator[int, None, fitting.Boosted]:
         """As `fit` would grow it, except that early stopping withholds no row for good."""
         most_rounds = defaults.most_rounds(self.settings)
         return self._fit(rows, None, most_rounds, is_counted=self.settings.early_stopping is True)
@@ -65,7 +65,7 @@ class Regrower:
             if fit_extent is not None:
                 part = _seen_from_afar(part)
             if n_rounds > 0:
-                new = yield from self._fit(part, nothing, n_rounds, is_counted=True)
+                new = (yield from self._fit(part, nothing, n_rounds, is_counted=True)).model
                 model.trees += [_beyond(edge, tree) if edge else tree for tree in new.trees]
                 most_rounds -= fitting.count_rounds(new)
         model.extent = Extent.bounding(rows.table).joined(kept.extent) if kept.extent else None
@@ -87,7 +87,7 @@ class Regrower:
 
     def _fit(
         self, rows: Rows, warm: Ensemble | None, most_rounds: int, is_counted: bool
-    ) -> Generator[int, None, Ensemble]:
+    ) -> Generator[int, None, fitting.Boosted]:
         """With `is_counted`, a pilot finds the number of rounds, even if that was given."""
         given = replace(self.settings, verbose=0, cv="auto")
         shard = LocalShard(rows, self.loss, given.n_jobs)
@@ -104,7 +104,7 @@ class Regrower:
             try:
                 latest = next(rounds)
             except StopIteration as end:
-                return end.value.model
+                return end.value
             trees = latest.model.trees
             newest = tree_bytes(trees[-(len(trees) // latest.number) :])
             n_bytes = newest + n_bytes * (latest.number > 1)

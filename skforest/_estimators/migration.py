@@ -52,4 +52,4 @@ def _boosting(old: dict[str, Any], model: Any, n_columns: int) -> dict[str, Any]
     if n_rounds := checked_int(old, "n_fit_rounds"):
         base = ensemble_state(first_rounds(load_ensemble(model, n_columns), n_rounds))
         base["extent"] = old["fit_extent"]
-    return {"base": base, "automatic": {}, "age": old["age"]}
+    return {"base": base, "automatic": {}, "chosen": {}, "age": old["age"]}

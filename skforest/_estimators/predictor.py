@@ -168,7 +168,16 @@ class Predictor(BaseEstimator):
         frozen : object
             A new estimator. This one is unchanged.
         """
-        return self._twin(self._require_fitted().frozen())
+        twin = self._twin(self._require_fitted().frozen())
+        twin.__dict__["params_"] = self.params_
+        return twin
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The value that each "auto" took in `fit`, or in a stream's last whole regrowth."""
+        stream = self._require_fitted().stream
+        chosen = stream.learner.chosen.items() if stream else ()
+        return self.__dict__.get("params_", {}) | {k: v for k, v in chosen if hasattr(self, k)}
 
     @property
     def feature_importances_(self) -> np.ndarray:

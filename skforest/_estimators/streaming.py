@@ -115,7 +115,7 @@ class TreeEnsemble(Fitter):
             settings, stream_settings = self._checked_settings_of_stream(self, task)
             stream = stream.with_settings(stream.learner.with_settings(settings), stream_settings)
         if task is not fitted.task:
-            codes = task.strata(task.encode(fitted.task.classes))
+            codes = task.encode(fitted.task.classes)[:, 0].astype(np.intp)
             learner = stream.learner.with_task(task, codes)
             stream = stream.with_classes(learner, codes, ForestLearner(PROBE, task, fitted.seed))
             fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
@@ -141,7 +141,7 @@ class TreeEnsemble(Fitter):
     ) -> Stream:
         """On top of what `fit` has left in `fitted`. Class weights are for `next_task`."""
         settings, stream_settings = self._checked_settings_of_stream(self, next_task)
-        learner = self._learner(settings, schema, task, seed, fitted and fitted.model)
+        learner = self._learner(settings, schema, task, seed, fitted.model if fitted else None)
         past = (fitted.n_fit_rows, fitted.class_totals) if fitted else (0, None)
         return Stream.begin(learner, stream_settings, seed, ForestLearner(PROBE, task, seed), *past)
 

@@ -130,10 +130,15 @@ class ForestLearner:
             no_slots = np.zeros(0, slot_dtype(task.n_values, self.shape.n_candidates))
             twin.grower = ForestGrower.of(trees, self.seeds, self.settings, twin.shape)
             for tree, old, new in zip(trees, self.grower.growths, twin.grower.growths, strict=True):
-                leaves, _, *counts = old.dump(tree.n_nodes)
+                leaves, _, clock, swept, weight = old.dump(tree.n_nodes)
                 leaves["slot"] = 0
-                new.load(leaves, no_slots, *counts)
+                new.load(leaves, no_slots, clock, swept, weight)
         return twin
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        is_from_fit = self.bases is not None and not self.piloted
+        return {} if is_from_fit else pilot.automatic(self.settings, self.regularization)
 
     @property
     def block_rows(self) -> int:
@@ -153,7 +158,8 @@ class ForestLearner:
         return squared_errors(model.predict(rows.table, n_threads), rows.y, self.task.is_one_hot)
 
     def learn(self, block: Rows, stream: StreamView) -> list[Step]:
-        model, grower, shape, steps = self.model, self.grower, self.shape, []
+        model, grower, shape = self.model, self.grower, self.shape
+        steps: list[Step] = []
         if grower is None or shape is None:
             shape = self._shape_for(block)
             grower = ForestGrower.of(model.trees, self.seeds, self.settings, shape)

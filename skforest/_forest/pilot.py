@@ -80,15 +80,15 @@ def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regu
 
 def parameters(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> dict[str, Any]:
     """The values that the pilot gives to the settings that are "auto"."""
-    return _automatic(settings, choose(batch, settings, task, seed))
+    return automatic(settings, choose(batch, settings, task, seed))
 
 
 def resolve(settings: ForestSettings, regularization: Regularization) -> ForestSettings:
     """The settings with the regularization's values for those that are "auto"."""
-    return replace(settings, **_automatic(settings, regularization))
+    return replace(settings, **automatic(settings, regularization))
 
 
-def _automatic(settings: ForestSettings, regularization: Regularization) -> dict[str, Any]:
+def automatic(settings: ForestSettings, regularization: Regularization) -> dict[str, Any]:
     return {k: v for k, v in regularization._asdict().items() if getattr(settings, k) == "auto"}
 
 

@@ -16,7 +16,7 @@ def pruned(tree: Tree, growth: Growth, n_leaves: int, age: float, into: Growth) 
 
     Gains are worked out anew from all that the leaves have counted, and not forgotten by `age`.
     """
-    arrays, (leaves, slots, *clocks, total_weight) = tree.arrays(), growth.dump(tree.n_nodes)
+    arrays, (leaves, slots, clock, swept, total_weight) = tree.arrays(), growth.dump(tree.n_nodes)
     left, value, weight = arrays["left"], arrays["value"], arrays["weight"]
     parent_value, smoothing = value[parents(left)], tree.smoothing
     own_sums = value * weight[:, None] + smoothing * (value - parent_value)
@@ -51,7 +51,7 @@ def pruned(tree: Tree, growth: Growth, n_leaves: int, age: float, into: Growth) 
     slots, leaves = slots[numbers[slots["leaf"]] >= 0], leaves[kept]
     slots["leaf"], leaves["slot"] = numbers[slots["leaf"]], 0
     leaves["slot"][slots["leaf"]] = np.arange(1, len(slots) + 1)
-    into.load(leaves, slots, *clocks, total_weight + arrays["weight"][arrays["left"] == 0].sum())
+    into.load(leaves, slots, clock, swept, total_weight + arrays["weight"][arrays["left"] == 0].sum())
     return rebuilt(tree, **_without_unused_levels(arrays))
 
 

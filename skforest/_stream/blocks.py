@@ -75,7 +75,7 @@ class Block:
 
     def packed(self, n_levels: np.ndarray) -> "Block":
         """Only the numeric cells of the table may be rounded."""
-        is_exact = n_levels.any() if "indptr" in self.arrays else n_levels > 0
+        is_exact = bool(n_levels.any()) if "indptr" in self.arrays else n_levels > 0
         arrays = {
             name: array if name == "indptr" else Packed.of(array, name != "values" or is_exact)
             for name, array in self.arrays.items()

@@ -107,14 +107,11 @@ class LossHistory:
         require(np.isfinite(points[:, 0]).all() and (points[:, 2] > 0).all(), "a loss has no rows")
         drift_points = checked_array(state, "drift_points", np.int64, (None,), 0).tolist()
         saved = checked(state, "detector", dict)
-        detector = DriftDetector(
-            **{
-                name: checked_float(saved, name)
-                if type(zero) is float
-                else checked_int(saved, name)
-                for name, zero in asdict(DriftDetector()).items()
-            }
-        )
+        values: dict[str, Any] = {
+            name: checked_float(saved, name) if type(zero) is float else checked_int(saved, name)
+            for name, zero in asdict(DriftDetector()).items()
+        }
+        detector = DriftDetector(**values)
         require(detector.n_open < BATCH_ROWS, "a batch of losses is too long")
         span = checked_int(state, "span")
         return cls(tuple(map(tuple, points.tolist())), span, tuple(drift_points), detector)

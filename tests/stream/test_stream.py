@@ -1,4 +1,4 @@
-"""What a stream promises, on all four estimators."""
+"""What a stream promises, in both families."""
 
 import pickle
 
@@ -6,42 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.special import expit
 from support.estimators import NAMES, Subject, outputs, update
+from support.streams import Y_NEW, loss, n_stored, rule, stream
 
 
-@pytest.fixture(params=NAMES)
-def new(request):
-    subject = Subject(request.param)
-    size = {"n_estimators": 40, "learning_rate": 0.2, "max_depth": 4} if subject.boosts else {}
-    return lambda **parameters: subject.new(**{"n_estimators": 12, **size, **parameters})
-
-
-def rule(n_rows, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, 4))
-    chance = expit(6 * (X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2])))
-    return X, (rng.random(n_rows) < chance).astype(int)
-
-
-X_NEW, Y_NEW = rule(3000, seed=1)
-
-
-def loss(model, X=X_NEW, y=Y_NEW):
-    return np.mean(np.square(outputs(model, X) - y))
-
-
-def n_stored(model):
-    return model._fitted.stream._now[0].snapshot.store.n_rows
-
-
-def stream(model, X, y, chunk):
-    for start in range(0, len(y), chunk):
-        update(model, X[start : start + chunk], y[start : start + chunk])
-    return model
-
-
-@pytest.mark.parametrize(("n_rows", "chunk"), [(400, 1), (3000, 100), (3000, 3000)])
+@pytest.mark.parametrize(("n_rows", "chunk"), [(300, 1), (3000, 100), (3000, 3000)])
 def test_one_pass_is_nearly_as_good_as_fit(new, n_rows, chunk):
     X, y = rule(n_rows)
     model = stream(new(), X, y, chunk)
