@@ -20,6 +20,7 @@ for half_life in (None, 300, "auto"):
         model.partial_fit(X[start : start + 200], y[start : start + 200], classes=[False, True])
     rows_seen, loss = model.stream_loss_.T
     ax.plot(rows_seen, loss, label=f"half_life={half_life!r}")
+    print(f"Drift after {model.drift_points_} rows", end="; ")
     print(f"half_life={half_life!r}: mean loss {loss.mean():.3f}")
 ax.set(xlabel="Rows seen", ylabel="Brier score on rows not yet learnt")
 ax.legend()

@@ -1,4 +1,4 @@
-"""Learn from a CSV file of any length. Memory holds one chunk, the replay store and the trees.
+"""Learn from a CSV file of any length. Memory holds one chunk, and what max_memory allows.
 
 Usage: python large_csv.py [CHUNKS]. It needs pandas.
 """
@@ -30,7 +30,7 @@ with tempfile.TemporaryDirectory() as folder:
     for number in range(int(sys.argv[1]) if len(sys.argv) > 1 else 8):
         trips(CHUNK).to_csv(path, mode="a", header=number == 0, index=False)
 
-    model = BoostedTreesRegressor(replay_size=20_000, random_state=0)
+    model = BoostedTreesRegressor(max_memory="20MB", random_state=0)
     for chunk in pd.read_csv(path, chunksize=CHUNK):
         model.partial_fit(chunk.drop(columns="minutes"), chunk["minutes"])
         print(f"{model.n_samples_seen_:,} rows: {len(pickle.dumps(model)) / 1e6:.1f} MB")

@@ -174,7 +174,9 @@ class BoostingLearner:
             base, model = None, boosted.model
             chosen = self._chosen_in(boosted) | loss.automatic_values()
         automatic = loss.automatic_values()
-        return self._with(model=model, base=base, chosen=chosen, automatic=automatic, age=stream.age)
+        return self._with(
+            model=model, base=base, chosen=chosen, automatic=automatic, age=stream.age
+        )
 
     def _chosen_in(self, boosted: Boosted) -> dict[str, Any]:
         used = vars(boosted.settings) | {"n_estimators": count_rounds(boosted.model)}

@@ -61,7 +61,8 @@ SPLIT_SHARE, MOST_SPLIT_ROWS = 0.75, 100
 SLOT_SHARE = 0.15
 # `max_memory` is too low if a tree cannot have this many leaves.
 FEWEST_LEAVES = 32
-# The pilot is run on so many rows, and again whenever the stream has grown so many times.
+# The pilot is run on so many rows, and again whenever the stream has grown so many times, or
+# forgetting has replaced as many rows.
 PILOT_ROWS, PILOT_GROWTH = 100, 3
 # For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.
 PROBE = ForestSettings(
@@ -214,10 +215,11 @@ class ForestLearner:
         rows, settings = stream.replay(), self.settings
         shape = self.shape or self._shape_for(rows)
         shape = self.shape = replace(shape, scales=output_scales(rows, self.task))
-        is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= PILOT_GROWTH * self.piloted
+        n_between = (PILOT_GROWTH - 1) * min(self.piloted, stream.mass)
+        is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= self.piloted + n_between
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
             self.regularization = pilot.choose(
-                self._to_pilot(rows, stream), settings, self.task, self.seed
+                self._to_pilot(rows, stream), replace(settings, cv="auto"), self.task, self.seed
             )
             self.piloted = stream.n_rows
         if stream.fit_has_faded:

@@ -51,7 +51,9 @@ def pruned(tree: Tree, growth: Growth, n_leaves: int, age: float, into: Growth) 
     slots, leaves = slots[numbers[slots["leaf"]] >= 0], leaves[kept]
     slots["leaf"], leaves["slot"] = numbers[slots["leaf"]], 0
     leaves["slot"][slots["leaf"]] = np.arange(1, len(slots) + 1)
-    into.load(leaves, slots, clock, swept, total_weight + arrays["weight"][arrays["left"] == 0].sum())
+    into.load(
+        leaves, slots, clock, swept, total_weight + arrays["weight"][arrays["left"] == 0].sum()
+    )
     return rebuilt(tree, **_without_unused_levels(arrays))
 
 

@@ -24,9 +24,9 @@ from skforest._saved import checked, checked_int, require
 from skforest._stream.blocks import Block
 from skforest._stream.snapshot import Snapshot
 
-# The work is spread over this share of the rows between two regrowths. A larger share makes the
-# calls more even, and the challenger older when it takes over.
-WINDOW_SHARE = 0.25
+# The work is spread over new rows that are this share of the stream, and at most half of those
+# between two regrowths. More make the calls more even, and the challenger older when it takes over.
+WINDOW_SHARE = 1 / 8
 # A young stream's challenger has up to so many rows, since even a small fit takes its time.
 YOUNG_WINDOW = 1500
 # The share of the window by which the growing is done. The rest is for catching up.
@@ -63,7 +63,8 @@ class Challenger:
         most = min(snapshot.working_rows, snapshot.settings.store_limits[0]) / 4
         between = snapshot.mass * (snapshot.schedule.growth - 1)
         young = YOUNG_WINDOW * (snapshot.schedule.half_life == math.inf)
-        window = int(min(max(WINDOW_SHARE * between, min(between, young)), most))
+        usual = min(WINDOW_SHARE * snapshot.mass, between / 2)
+        window = int(min(max(usual, min(between, young)), most))
         window *= plan.is_gradual and bool(model.trees)
         if not plan.is_on_trial:
             return cls(snapshot, None, max(0, window - n_rows), 0)

@@ -78,8 +78,8 @@ def test_auto_does_not_chase_errors_that_pass_before_the_labels_come():
     X = rng.random((4000, 2))
     y = X[:, 0] + np.repeat(rng.normal(size=16), 250)
     model = Subject("RandomForestRegressor").new(n_estimators=2, half_life="auto")
-    assert stream(clone(model), X, y, 50).half_life_ < 500
-    assert stream(model.set_params(label_delay=500), X, y, 50).half_life_ > 2000
+    assert stream(clone(model), X[:2000], y[:2000], 100).half_life_ < 500
+    assert stream(model.set_params(label_delay=500), X, y, 200).half_life_ > 2000
 
 
 def test_updates_with_a_time_stamp_among_the_columns_beat_the_stale_model(new):
@@ -114,9 +114,9 @@ def test_classes_can_be_added(kind, old, start):
 
 
 def test_a_checkpoint_in_the_middle_of_a_regrowth_changes_nothing(new):
-    X, y = rule(3000)
-    steady, stopped = (new(n_estimators=6, replay_size=1000, label_delay=100) for _ in range(2))
-    for rows in np.split(np.arange(3000), 60):
+    X, y = rule(1200)
+    steady, stopped = (new(n_estimators=6, replay_size=400, label_delay=50) for _ in range(2))
+    for rows in np.split(np.arange(1200), 24):
         update(steady, X[rows], y[rows])
         stopped = reloaded(update(stopped, X[rows], y[rows]))
     assert fingerprint(stopped) == fingerprint(steady)

@@ -10,7 +10,7 @@ from support.estimators import NAMES, Subject, outputs, update
 from support.streams import Y_NEW, loss, n_stored, rule, stream
 
 
-@pytest.mark.parametrize(("n_rows", "chunk"), [(300, 1), (3000, 100), (3000, 3000)])
+@pytest.mark.parametrize(("n_rows", "chunk"), [(200, 1), (3000, 100), (3000, 3000)])
 def test_one_pass_is_nearly_as_good_as_fit(new, n_rows, chunk):
     X, y = rule(n_rows)
     model = stream(new(), X, y, chunk)
@@ -29,8 +29,9 @@ def test_a_model_learns_more_than_its_store_holds(new, replay_size, form):
 def test_size_levels_off(new):
     X, y = rule(24_000)
     model = new(replay_size=500, max_leaf_nodes=16)
-    sizes = [len(pickle.dumps(stream(model, X[i::2], y[i::2], 1000))) for i in (0, 1)]
-    assert sizes[1] < 1.1 * sizes[0]
+    chunks = np.split(np.arange(len(y)), 24)
+    sizes = [len(pickle.dumps(update(model, X[rows], y[rows]))) for rows in chunks]
+    assert max(sizes[12:]) < 1.1 * max(sizes[:12])
 
 
 @pytest.mark.parametrize("replay_size", [0, 100, 1000])
