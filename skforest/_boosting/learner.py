@@ -98,7 +98,7 @@ class BoostingLearner:
 
     @property
     def row_bytes(self) -> int:
-        return 64 + 40 * self.loss.n_outputs
+        return 24 + 32 * self.loss.n_outputs
 
     @property
     def block_rows(self) -> int:

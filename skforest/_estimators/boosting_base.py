@@ -37,6 +37,7 @@ from skforest._model.ensemble import Ensemble
 
 class BoostedTrees(TreeEnsemble):
     _fixed_after_fit = ("loss", "quantile", "tweedie_power", "monotonic_cst", "interaction_cst")
+    _tree_share = 0.3  # of a stream's memory: boosted trees are small, and gain more from rows
     # While a scorer runs: the X that it was given, and the raw scores that are kept for it.
     _known: tuple[Any, np.ndarray] | None = None
 

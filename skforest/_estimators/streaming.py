@@ -34,6 +34,7 @@ class TreeEnsemble(Fitter):
 
     __metadata_request__partial_fit: ClassVar = {"groups": True, "timestamps": True}
     _fixed_in_stream: ClassVar[tuple[str, ...]] = ()  # parameters that a stream cannot change
+    _tree_share: ClassVar[float] = StreamSettings.tree_share
 
     def _learner(
         self, settings: Any, schema: Schema, task: Task, seed: int, model: Ensemble | None
@@ -56,6 +57,7 @@ class TreeEnsemble(Fitter):
             label_delay=delay or 0,
             class_weight=task.class_weights(getattr(given, "class_weight", None)),
             verbose=_parameters.verbose(given.verbose),
+            tree_share=self._tree_share,
         )
 
     def _first_inputs(self, given: Given, classes: Any = None) -> tuple[Schema, Inputs]:

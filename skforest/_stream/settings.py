@@ -6,11 +6,9 @@ from datetime import timedelta
 from functools import cached_property
 
 DEFAULT_MEMORY = 10**9
-# The shares of `max_memory`: the trees with their growth state, the store, and the rows that a
-# regrowth works on. A checkpoint takes less than the last, and never at the same time.
-TREE_SHARE, STORE_SHARE, WORKING_SHARE = 0.55, 0.15, 0.3
-# A regrowth holds the cells of its rows twice: as they are, and packed or binned.
-COPIES = 2
+# What the trees leave of `max_memory` is parted between the store, which gets this share, and the
+# rows that a regrowth works on. A checkpoint takes less than those, and never at the same time.
+STORE_SHARE = 1 / 3
 # `max_memory` is too low if a regrowth cannot have this many rows.
 FEWEST_ROWS = 100
 
@@ -23,14 +21,19 @@ class StreamSettings:
     label_delay: int | timedelta = 0
     class_weight: tuple[float, ...] | str | None = None
     verbose: int = 0
+    tree_share: float = 0.55  # of `max_memory`, for the trees and their growth state
 
     @property
     def tree_bytes(self) -> float:
-        return TREE_SHARE * self.max_memory
+        return self.tree_share * self.max_memory
 
     @property
     def store_bytes(self) -> float:
-        return STORE_SHARE * self.max_memory
+        return STORE_SHARE * (self.max_memory - self.tree_bytes)
+
+    @property
+    def working_share(self) -> float:
+        return (1 - STORE_SHARE) * (1 - self.tree_share)
 
     @property
     def store_limits(self) -> tuple[float, float]:
@@ -48,7 +51,7 @@ class StreamSettings:
 
     def working_rows(self, row_bytes: float, learner_bytes: int) -> float:
         """The most rows that a regrowth works on, given what a row takes and what it adds."""
-        allowed = WORKING_SHARE * self.max_memory / (COPIES * row_bytes + learner_bytes)
+        allowed = self.working_share * self.max_memory / _working_bytes(row_bytes, learner_bytes)
         return max(allowed, self.replay_size or 0)
 
     def check_memory(self, least_tree_bytes: float, row_bytes: float, learner_bytes: int) -> None:
@@ -59,8 +62,8 @@ class StreamSettings:
         n_rows = FEWEST_ROWS
         if self.replay_size is not None and self.max_memory != DEFAULT_MEMORY:
             n_rows = self.replay_size
-        for_rows = n_rows * (COPIES * row_bytes + learner_bytes) / WORKING_SHARE
-        for_trees = least_tree_bytes / TREE_SHARE
+        for_rows = n_rows * _working_bytes(row_bytes, learner_bytes) / self.working_share
+        for_trees = least_tree_bytes / self.tree_share
         if (needed := max(for_rows, for_trees)) > self.max_memory:
             what = "n_estimators" if for_trees > for_rows else "replay_size"
             raise ValueError(
@@ -68,3 +71,8 @@ class StreamSettings:
                 f"parameters needs at least {math.ceil(needed):,}. Raise max_memory, or lower "
                 f"{what}."
             )
+
+
+def _working_bytes(row_bytes: float, learner_bytes: int) -> float:
+    """A row is held twice while it is gathered, and then beside its binned or packed cells."""
+    return row_bytes + max(row_bytes, row_bytes / 2 + learner_bytes)
