@@ -1,5 +1,6 @@
 """Which shape of tree each round grows."""
 
+import math
 from dataclasses import replace
 
 from skforest._boosting.grower import Grower
@@ -14,6 +15,9 @@ LAYER_BINS = 2**21
 FEWEST_LAYERS, MOST_LAYERS = 4, 8
 # The shallow trees of a mix have this many layers fewer than `max_depth`.
 SHALLOWER_BY = 4
+# Each node of a regular tree picks its own column, and the more there are, the more noise it fits.
+# So the deep trees of a mix have about this many rows in a leaf for each column, up to so many.
+ROWS_PER_COLUMN, MOST_COLUMNS = 4, 64
 
 
 class Growers:
@@ -29,9 +33,10 @@ class Growers:
         self.shard, self.settings, self.model = shard, settings, model
         is_per_class = settings.multiclass_strategy == "tree_per_class"
         n_bins = bins.n_bins * (1 if is_per_class else shard.loss.n_outputs)
-        self._growers = [
-            Grower(shard, bins, summary, shape, model) for shape in _shapes(settings, n_bins)
-        ]
+        n_columns = min(max(1, bins.n_plain), MOST_COLUMNS)
+        n_leaves = summary.n_observations * shard.loss.n_outputs / (ROWS_PER_COLUMN * n_columns)
+        shapes = _shapes(settings, n_bins, n_leaves)
+        self._growers = [Grower(shard, bins, summary, shape, model) for shape in shapes]
 
     def set_quantile_baseline(self) -> None:
         self._growers[0].set_quantile_baseline()
@@ -40,7 +45,7 @@ class Growers:
         self._growers[number % len(self._growers)].add_round(seed, number)
 
 
-def _shapes(settings: Settings, n_bins: int) -> list[Settings]:
+def _shapes(settings: Settings, n_bins: int, n_leaves: float) -> list[Settings]:
     if settings.tree_shape != "mixed":
         return [settings]
     depth = settings.max_depth or MOST_LAYERS
@@ -50,4 +55,6 @@ def _shapes(settings: Settings, n_bins: int) -> list[Settings]:
     if affordable < FEWEST_LAYERS:
         return [deep, shallow]
     n_layers = min(depth, affordable, MOST_LAYERS)
+    supported = max(round(math.log2(n_leaves)), shallow.max_depth + 1)
+    deep = replace(deep, max_depth=min(depth, supported))
     return [replace(settings, tree_shape="oblivious", max_depth=n_layers), deep, shallow]

@@ -35,7 +35,7 @@ def test_a_smooth_target_gets_mixed_trees_and_one_that_needs_every_column_greedy
     assert (chosen["tree_shape"], chosen["max_features"]) == ("regular", 1.0)
 
 
-@pytest.mark.parametrize(("max_depth", "depths"), [(6, [6, 6, 2]), (1, [1, 1, 1])])
+@pytest.mark.parametrize(("max_depth", "depths"), [(6, [6, 4, 2]), (4, [4, 4, 2]), (1, [1, 1, 1])])
 def test_mixed_trees_are_oblivious_deep_and_shallow_in_turn(max_depth, depths):
     model = BoostedTreesRegressor(n_estimators=6, max_depth=max_depth, tree_shape="mixed")
     trees = model.set_params(random_state=0).fit(X, y)._model.trees
