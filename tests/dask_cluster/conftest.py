@@ -2,8 +2,11 @@ import pytest
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 
-# Dask's own profiler, and a new connection for each layer of a tree, would double the time.
+# Dask's own monitors, and a new connection for each layer of a tree, would double the time.
 THRIFTY = {
+    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.work-stealing": False,
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.reuse-broadcast-comm": True,
 }
