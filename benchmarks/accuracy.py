@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def at_defaults(plan: Plan) -> Iterator[Row]:
 
 
 def derived_columns(plan: Plan) -> Iterator[Row]:
-    for task in plan.tables("everyday", 5000):
+    for task in islice(plan.tables("everyday", 5000), 0, None, 2):
         (train, test), plain = task.split(), models.ours("Boosting", task, plan)
         alone, loss = timed(train.fit, plain)[1], test.loss(plain)
         deriver = skforest.FeatureDeriver(n_jobs=plan.threads, random_state=0)
@@ -82,7 +83,7 @@ def _covered_and_score(bounds: np.ndarray, y: np.ndarray) -> tuple[float, float]
 
 
 def intervals(plan: Plan) -> Iterator[Row]:
-    for task in plan.tables("everyday", 10_000):
+    for task in plan.tables("everyday", 5000):
         if task.n_classes or len(task) < plan.rows(2000):
             continue
         train, test = task.split()

@@ -37,7 +37,7 @@ def _scattered(client: Client, task: Task) -> Iterator[da.Array]:
 
 
 def _boosters(task: Task, plan: Plan) -> dict[str, Any]:
-    plain = models.equal_boosters(task, replace(plan, threads=1))
+    plain = models.equal_boosters(task, replace(plan, threads=1), 50)
     lightgbm = import_module("lightgbm.dask").DaskLGBMClassifier
     boosters = {
         OURS: _on_cluster(plain[OURS]),
@@ -58,7 +58,7 @@ def _import(modules: list[str]) -> None:
 def on_workers(plan: Plan) -> Iterator[Row]:
     options = {"host": LOOPBACK, "dashboard_address": None, "silence_logs": logging.ERROR}
     with Client(n_workers=plan.threads, threads_per_worker=1, memory_limit=0, **options) as client:
-        task = generated.dense(plan.rows(500_000))
+        task = generated.dense(plan.rows(1_500_000))
         (X, y), boosters = _scattered(client, task), _boosters(task, plan)
         client.run(_import, [type(model).__module__ for model in boosters.values()])
         times = {name: timed(model.fit, X, y)[1] for name, model in boosters.items()}
@@ -66,8 +66,8 @@ def on_workers(plan: Plan) -> Iterator[Row]:
 
         train, test = (task := task[:25_000]).split()
         orders = {"Shuffled": train, "Sorted by the target": train[train.y.argsort(kind="stable")]}
-        for family, n_trees in [("Forest", 30), ("Boosting", 50)]:
-            plain, cells = models.ours(family, task, plan, n_estimators=n_trees), {}
+        for family in models.FAMILIES:
+            plain, cells = models.ours(family, task, plan, n_estimators=20), {}
             for order, rows in orders.items():
                 spread = _on_cluster(plain).fit(*_scattered(client, rows))
                 cells[order] = test.loss(spread) / test.loss(train.fit(plain))

@@ -84,7 +84,7 @@ def _from_disk(model: Any, folder: str | list[str]) -> Any:
 
 
 def _streamed(model: Any, folder: str) -> Any:
-    for path in sorted(Path(folder).iterdir())[: N_FILES // 2]:
+    for path in sorted(Path(folder).iterdir())[: N_FILES // 4]:
         X = pd.read_parquet(path)
         model.partial_fit(X, X.pop("target"), classes=[0, 1])
     with tempfile.TemporaryFile() as checkpoint:
@@ -99,7 +99,7 @@ def _measured(way: Callable[[Any, str], Any], model: Any, folder: str) -> dict[s
 
 def ceiling(plan: Plan) -> Iterator[Row]:
     n_rows, ways = plan.rows(FILE_ROWS), {"`fit` in memory": _in_memory}
-    ways |= {"`fit` from disk": _from_disk, "`partial_fit` on half, and a pickle": _streamed}
+    ways |= {"`fit` from disk": _from_disk, "`partial_fit` on a quarter, and a pickle": _streamed}
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(N_FILES):
             part = _part(n_rows, seed)

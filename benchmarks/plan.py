@@ -27,7 +27,8 @@ GENERATED = {
     "drifting": [generated.drifting],
     "dated": [generated.seasons],
 }
-MOST_CELLS = 4_000_000
+# A table with more columns than this gives fewer rows in proportion.
+WIDE = 200
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Plan:
         for name in names[: 1 if self.is_smoke else None]:
             table = read(paths[name])
             table = table if group in ("drifting", "dated") else table.shuffled()
-            yield table[: min(n_rows, MOST_CELLS // table.X.shape[1])]
+            yield table[: min(n_rows, n_rows * WIDE // table.X.shape[1])]
 
     def fastest(self, budget: float, call: Callable[..., Any], *arguments: Any) -> float:
         """The seconds of the quickest call, of as many as begin within `budget` seconds."""

@@ -25,12 +25,12 @@ def _tasks(plan: Plan, n_dense: int, n_rows: int, n_sparse: int) -> Iterator[Tas
 
 
 def forests(plan: Plan) -> Iterator[Row]:
-    for task in map(Task.as_numbers, _tasks(plan, 100_000, 50_000, 10_000)):
+    for task in map(Task.as_numbers, _tasks(plan, 60_000, 40_000, 10_000)):
         yield from _contest(plan, task, models.forests(task, plan, FOREST_TREES))
 
 
 def boosting(plan: Plan) -> Iterator[Row]:
-    for task in _tasks(plan, 500_000, 200_000, 30_000):
+    for task in _tasks(plan, 500_000, 150_000, 15_000):
         yield from _contest(plan, task, models.equal_boosters(task, plan))
 
 
@@ -53,7 +53,7 @@ def _contest(plan: Plan, task: Task, entrants: dict[str, Any]) -> Iterator[Row]:
 
 
 def many_classes(plan: Plan) -> Iterator[Row]:
-    for task in plan.tables("classes", 20_000):
+    for task in plan.tables("classes", 10_000):
         train, test = task.split()
         pair = models.ours("Boosting", task, plan), models.lightgbm(task, plan)
         ours, theirs = (timed(train.fit, model)[1] for model in pair)
@@ -98,7 +98,7 @@ def threads(plan: Plan) -> Iterator[Row]:
 
 
 def contributions(plan: Plan) -> Iterator[Row]:
-    for task in plan.tables("long", 20_000):
+    for task in plan.tables("long", 10_000):
         (train, test), boosters = task.split(), models.equal_boosters(task, plan)
         explainers = {
             OURS: train.fit(boosters[OURS]).predict_contributions,

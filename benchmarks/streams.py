@@ -36,7 +36,7 @@ def _cases(plan: Plan, group: str, n_rows: int) -> Iterator[tuple[str, Task, Cal
 
 
 def one_pass(plan: Plan) -> Iterator[Row]:
-    for family, task, new in _cases(plan, "long", 20_000):
+    for family, task, new in _cases(plan, "long", 15_000):
         train, test = task.split()
         half, tenth = len(train) // 2, len(train) // 10
         fitted, fit_seconds = timed(train.fit, new())
@@ -72,7 +72,7 @@ def _refitted(task: Task, model: Any, n: int) -> Any:
 
 def late_labels(plan: Plan) -> Iterator[Row]:
     delay = CHUNK if plan.is_smoke else DELAY
-    for task in plan.tables("drifting", 8000):
+    for task in plan.tables("drifting", 6000):
         peer, cells = (
             _served(task, delay, partial(_refitted, task, models.lightgbm(task, plan))),
             {},
@@ -100,7 +100,7 @@ def daily_updates(plan: Plan) -> Iterator[Row]:
 
 
 def latency(plan: Plan) -> Iterator[Row]:
-    task = next(plan.tables("long", 30_000))
+    task = next(plan.tables("long", 20_000))
     for family in models.FAMILIES:
         model = models.ours(family, task, plan)
         times = 1000 * np.array([timed(_stream, model, c, CHUNK)[1] for c in task.chunks(CHUNK)])
@@ -119,7 +119,7 @@ def _error_rate(model: Any, task: Task) -> float:
 
 def beside_river(plan: Plan) -> Iterator[Row]:
     n_trees = plan.trees(RIVER_TREES)
-    for task in map(Task.as_numbers, plan.tables("drifting", 8000) if find_spec("river") else ()):
+    for task in map(Task.as_numbers, plan.tables("drifting", 4000) if find_spec("river") else ()):
         new, head = partial(models.ours, "Forest", task, plan, n_estimators=n_trees), task[:2000]
         errors = {OURS: new(half_life="auto"), "river ARF": models.River("ARF", task, n_trees)}
         cells = {name: _error_rate(model, task) for name, model in errors.items()}
