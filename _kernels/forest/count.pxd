@@ -15,7 +15,9 @@ cdef struct CountBuffers:  # working memory
     int32_t* chain  # [lane]: 1 + the next one
 
 
-cdef int allocate_buffers(CountBuffers* buffers, Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil
+cdef int allocate_buffers(
+    CountBuffers* buffers, Py_ssize_t n_values, Py_ssize_t n_lanes
+) noexcept nogil
 cdef void free_buffers(CountBuffers* buffers) noexcept nogil
 cdef void clear_statistics(Slot* slot, const Rules* rules) noexcept nogil
 cdef void count(

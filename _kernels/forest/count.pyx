@@ -31,7 +31,9 @@ cdef uint8_t[256][LANES] SPREAD  # a byte for each bit
 SPREAD = [[side >> lane & 1 for lane in range(LANES)] for side in range(256)]
 
 
-cdef int allocate_buffers(CountBuffers* buffers, Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil:
+cdef int allocate_buffers(
+    CountBuffers* buffers, Py_ssize_t n_values, Py_ssize_t n_lanes
+) noexcept nogil:
     buffers.sides = <uint8_t*>malloc(n_lanes // LANES * STRIDE)
     buffers.bytes = <uint64_t*>calloc(SUMS + n_values, n_lanes)
     buffers.bucket = <int32_t*>calloc(BUCKETS + n_lanes + SUMS + n_values, sizeof(int32_t))

@@ -32,7 +32,9 @@ cdef struct Worker:  # one thread's working memory, which may serve any tree
     double* gain  # by lane
 
 
-cdef void lay_out_worker(Worker* w, Arena* arena, const Batch* batch, const Rules* rules) noexcept nogil
+cdef void lay_out_worker(
+    Worker* w, Arena* arena, const Batch* batch, const Rules* rules
+) noexcept nogil
 cdef void start_worker(Worker* w, InHand* hand, uint64_t seed) noexcept nogil
 cdef bint finish_in_hand(Worker* w, Finished* leaf) noexcept nogil
 cdef bint finish_fertile(Worker* w, Pool* pool, Py_ssize_t node, Finished* leaf) noexcept nogil

@@ -10,9 +10,11 @@ from libc.string cimport memcpy
 from .candidates cimport Pair, sample_candidates, start_sampler
 from .choose cimport choose, has_clear_lead, has_waited
 from .count cimport clear_statistics, count
-from .levels cimport count_by_level, lay_out_levels, list_columns, partition_by_level
+from .levels cimport (
+    count_by_dummy, count_by_level, count_split, lay_out_levels, list_columns, partition_by_level
+)
 from .route cimport merge_by_class, partition, partition_by_sides
-from .sample cimport is_pure, sample_rows
+from .sample cimport is_pure, sample_rows, spread_sample
 from .slots cimport release, slot_of
 from .types cimport (
     BLOCK, COUNT, LANES, LEFT_ROWS, SAW_MISSING, STRIDE, Sample, Slot, Split,
@@ -26,6 +28,7 @@ cdef enum:
     TINY_ROWS = 4  # in a leaf that gets `n_candidates_tiny`
     LARGE_FACTOR = 4  # times `split_after_samples`, in one that gets `n_candidates_large`
     LEVEL_ROWS = 16  # a smaller leaf cannot tell whether levels differ
+    ROWS_PER_DUMMY = 16  # in the sample that a code's best dummy is found on
 
 
 cdef inline bint is_at_once(const Rules* rules) noexcept nogil:
@@ -33,7 +36,9 @@ cdef inline bint is_at_once(const Rules* rules) noexcept nogil:
     return rules.wait == 0
 
 
-cdef void lay_out_worker(Worker* w, Arena* arena, const Batch* batch, const Rules* rules) noexcept nogil:
+cdef void lay_out_worker(
+    Worker* w, Arena* arena, const Batch* batch, const Rules* rules
+) noexcept nogil:
     cdef Py_ssize_t n = batch.table.n_rows, n_lanes = lanes_for(rules.n_candidates_large)
     w.record = <char*>part(arena, record_size(rules.n_values, n_lanes))
     w.gain = <double*>part(arena, n_lanes * sizeof(double))
@@ -42,7 +47,7 @@ cdef void lay_out_worker(Worker* w, Arena* arena, const Batch* batch, const Rule
     w.row_sampler.weight = <double*>part(arena, n * sizeof(double))
     w.sampler.shuffled = <int32_t*>part(arena, batch.table.n_columns * sizeof(int32_t))
     w.sampler.pairs = w.rest_sampler.pairs = <Pair*>part(arena, n_lanes * sizeof(Pair))
-    if is_at_once(rules):
+    if is_at_once(rules) or batch.dummy_levels.n_columns:
         lay_out_levels(&w.levels, arena, batch)
     if batch.packed != NULL:
         lay_out_windows(&w.windows, arena, batch, rules)
@@ -114,9 +119,10 @@ cdef Py_ssize_t try_missing_both_ways(
 
 
 cdef bint search_slot(
-    Worker* w, Sampler* sampler, Sample sample, Py_ssize_t n_candidates, double least, Finished* leaf
+    Worker* w, Sampler* sampler, Sample sample, Py_ssize_t n_candidates, double least,
+    Finished* leaf,
 ) noexcept nogil:
-    """Draw candidates into a slot and count the sample. The best is taken if it beats the leaf's."""
+    """Draw candidates into a slot and count the sample. Take the best if it beats the leaf's."""
     cdef const Rules* rules = &w.hand.rules
     cdef Slot slot = scratch(w, n_candidates)
     cdef Py_ssize_t best
@@ -136,28 +142,84 @@ cdef bint search_slot(
     return True
 
 
-cdef Py_ssize_t split_by_level(Worker* w, Finished* leaf, double rival) noexcept nogil:
-    """If the candidate of levels.pyx gains more than `rival`, the rows that it puts left; or 0."""
+cdef inline bint looks_at(Worker* w, Py_ssize_t n_columns) noexcept nogil:
+    """Whether a leaf tries one of some columns: always, unless the user has limited its choice."""
+    cdef const Rules* rules = &w.hand.rules
+    if n_columns == 0 or not rules.exact_candidates:
+        return n_columns > 0
+    n_columns *= min(rules.max_features, rules.n_candidates)
+    return below(<uint32_t>draw(&w.sampler.state), w.hand.n_columns) < n_columns
+
+
+cdef bint beats(Worker* w, double gain, Sample sample, Finished* leaf) noexcept nogil:
+    """Whether a gain for the whole leaf, found on `sample`, is above that of the leaf's split.
+
+    The best of many on a smaller sample owes much to luck, so that split is scored again.
+    """
+    cdef const Rules* rules = &w.hand.rules
+    cdef Slot slot = scratch(w, 1)
+    if gain <= leaf.gain and sample.n > rules.split_after_samples:
+        clear_statistics(&slot, rules)
+        count_split(&slot, &w.hand.batch, sample, rules, &leaf.split)
+        best_lane(w, &slot, 1)
+        leaf.gain = max(w.gain[0], 0.0) * (leaf.end - leaf.start) / sample.n
+    return gain > leaf.gain
+
+
+cdef bint search_dummies(Worker* w, Finished* leaf) noexcept nogil:
+    """Take the best dummy of a random one-hot code, if it beats the leaf's split."""
+    cdef const Batch* batch = &w.hand.batch
+    cdef const Rules* rules = &w.hand.rules
+    cdef Py_ssize_t code = below(<uint32_t>draw(&w.sampler.state), batch.dummy_levels.n_columns)
+    cdef Py_ssize_t size = ROWS_PER_DUMMY * batch.dummy_levels.n_levels[code]
+    cdef Sample rows = rows_of(w, leaf), sample = rows
+    cdef Slot slot = scratch(w, 1)
+    cdef Finished found
+    cdef double share
+    if not looks_at(w, batch.dummy_levels.n_levels[code]):
+        return False
+    if rows.n > size:
+        spread_sample(&w.sampler.state, rows.rows, rows.n, size, w.row_sampler.rows)
+        sample = sample_of(w.row_sampler.rows, size)
+    clear_statistics(&slot, rules)
+    share = count_by_dummy(&w.levels, &slot, batch, sample, rules, code, &w.sampler.state)
+    if share == 0 or best_lane(w, &slot, rules.min_samples_leaf) < 0:
+        return False
+    take_candidate(&found, &slot, 0, share * w.gain[0] * rows.n / sample.n)
+    if not beats(w, found.gain, sample, leaf):
+        return False
+    leaf.split, leaf.gain = found.split, found.gain
+    return True
+
+
+cdef Py_ssize_t split_by_level(Worker* w, Finished* leaf) noexcept nogil:
+    """If the candidate of levels.pyx beats the leaf's split, the rows that it puts left; or 0."""
     cdef InHand* hand = w.hand
-    cdef Sample rows = rows_of(w, leaf)
+    cdef Sample rows = rows_of(w, leaf), half = sample_of(w.row_sampler.rows, rows.n // 2)
     cdef Slot slot = scratch(w, 1)
     cdef Split split = Split(0, 0, 0, CATEGORICAL | LEFT_ROWS)
     cdef Py_ssize_t n_left, least = hand.rules.min_samples_leaf
     clear_statistics(&slot, &hand.rules)
-    if not count_by_level(&w.levels, &slot, &hand.batch, rows, &hand.rules, &w.sampler.state):
+    spread_sample(&w.sampler.state, rows.rows, rows.n, half.n, w.row_sampler.rows)
+    if not count_by_level(&w.levels, &slot, &hand.batch, rows, half, &hand.rules, &w.sampler.state):
         return 0
-    if best_lane(w, &slot, least) < 0 or w.gain[0] <= rival:
+    if best_lane(w, &slot, least) < 0:
+        return 0
+    cdef double gain = w.gain[0]
+    if not beats(w, gain, rows, leaf):
         return 0
     split.feature = w.levels.feature
     n_left = partition_by_level(
-        &w.levels, &hand.batch, &hand.order, leaf.start, leaf.end, least, &split.flags
+        &w.levels, &hand.order, leaf.start, leaf.end, least, &split.flags
     )
     if n_left:
-        leaf.split, leaf.gain = split, w.gain[0]
+        leaf.split, leaf.gain = split, gain
     return n_left
 
 
-cdef bint finish_on_sample(Worker* w, Sample sample, bint uses_windows, Finished* leaf) noexcept nogil:
+cdef bint finish_on_sample(
+    Worker* w, Sample sample, bint uses_windows, Finished* leaf
+) noexcept nogil:
     """Choose among fresh candidates, scored on some or all of the rows in hand."""
     cdef InHand* hand = w.hand
     cdef const Rules* rules = &hand.rules
@@ -185,8 +247,10 @@ cdef bint finish_on_sample(Worker* w, Sample sample, bint uses_windows, Finished
         )
     if sample.n < n:
         leaf.gain *= n / sample.stands_for
-    if w.levels.n_columns and n >= LEVEL_ROWS:
-        n_left = split_by_level(w, leaf, leaf.gain)
+    if n >= LEVEL_ROWS and hand.batch.dummy_levels.n_columns and hand.columns == NULL:
+        knows_sides &= not search_dummies(w, leaf)
+    if n >= LEVEL_ROWS and looks_at(w, w.levels.n_columns):
+        n_left = split_by_level(w, leaf)
     if n_left == 0:
         if leaf.gain < 0:
             return False
@@ -221,7 +285,7 @@ cdef bint finish_in_hand(Worker* w, Finished* leaf) noexcept nogil:
 
 
 cdef bint finish_fertile(Worker* w, Pool* pool, Py_ssize_t node, Finished* leaf) noexcept nogil:
-    """Whether a leaf (IN and OUT) can be split on what its slot has counted and its rows in hand."""
+    """Whether a leaf (IN and OUT) can be split on its slot's counts and its rows in hand."""
     cdef InHand* hand = w.hand
     cdef const Rules* rules = &hand.rules
     cdef Slot kept = slot_of(pool, node), slot = scratch(w, rules.n_candidates)
@@ -242,5 +306,7 @@ cdef bint finish_fertile(Worker* w, Pool* pool, Py_ssize_t node, Finished* leaf)
     if not (has_waited(rules, n, kept.opened[0]) or has_clear_lead(&slot, rules, w.gain, best)):
         return False
     take_candidate(leaf, &slot, best, w.gain[best])
-    leaf.middle = leaf.start + partition(&hand.order, leaf.start, leaf.end, &hand.batch, &leaf.split)
+    leaf.middle = leaf.start + partition(
+        &hand.order, leaf.start, leaf.end, &hand.batch, &leaf.split
+    )
     return True

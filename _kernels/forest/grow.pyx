@@ -28,7 +28,9 @@ from .types cimport (
     lanes_for, part, read_batch, read_scales, sample_of, slot_in,
 )
 from ..common.rng cimport keyed
-from ..common.tree cimport CATEGORICAL, MISSING_LEFT, Nodes, Tree, add_level_set, reserve, split_leaf
+from ..common.tree cimport (
+    CATEGORICAL, MISSING_LEFT, Nodes, Tree, add_level_set, reserve, split_leaf
+)
 
 import numpy as np
 
@@ -332,11 +334,14 @@ cdef void begin_tree(Thread* thread, Grower* g, const Job* job, const Batch* bat
         has_slot = job.pool.leaves[visit.node].slot
         if has_slot:
             slot = slot_of(job.pool, visit.node)
-            close_candidates(&w.sampler, &slot, &g.hand.batch, in_hand(g, visit.start, visit.end), rules)
+            close_candidates(
+                &w.sampler, &slot, &g.hand.batch, in_hand(g, visit.start, visit.end), rules
+            )
         leaf.visit, leaf.depth, leaf.start, leaf.end = i, visit.depth, visit.start, visit.end
-        if visit.depth < rules.max_depth and room(g) > 0:
-            if finish_fertile(w, job.pool, visit.node, &leaf) if has_slot else finish_in_hand(w, &leaf):
-                push(g, &leaf)
+        if visit.depth >= rules.max_depth or room(g) <= 0:
+            continue
+        if finish_fertile(w, job.pool, visit.node, &leaf) if has_slot else finish_in_hand(w, &leaf):
+            push(g, &leaf)
     next_round(thread, g)
 
 
@@ -361,6 +366,9 @@ cdef void end_tree(Thread* thread, Grower* g) noexcept nogil:
             g.stats.impurity > 0
         ) else 0
     job.pool.clock = g.hand.rules.clock
+    if g.hand.rules.is_last and job.pool.n_slots == 0:  # the next tree can have the memory
+        free(job.pool.leaves)
+        job.pool.leaves, job.pool.n_leaves = NULL, 0
 
 
 cdef void grow_alone(Thread* thread, const Job* job, const Batch* batch) noexcept nogil:
@@ -414,7 +422,9 @@ cdef void grow_all(
         grow_together(threads, n_threads, jobs + n_trees - n_shared, n_shared, batch)
 
 
-cdef void lay_out(Thread* thread, Arena* arena, const Batch* batch, Py_ssize_t n_leaves) noexcept nogil:
+cdef void lay_out(
+    Thread* thread, Arena* arena, const Batch* batch, Py_ssize_t n_leaves
+) noexcept nogil:
     """Give a thread its buffers, for trees that will have at most `n_leaves`."""
     cdef Grower* g = &thread.grower
     cdef Py_ssize_t n = batch.table.n_rows, n_reached = min(n, n_leaves)
@@ -441,8 +451,8 @@ def grow(
 ):
     """Teach `Rows` to each tree and its growth state (IN and OUT).
 
-    `copy` speeds up many rows: PackedRows, the transposed sparse table, or None. `given_rules` has
-    the fields of `Rules`, and the `scales` of the outputs or None.
+    `copy` is the rows' `WorkingCopy`, or None. `given_rules` has the fields of `Rules`, and the
+    `scales` of the outputs or None.
     After a MemoryError or Ctrl-C the trees are valid: either nothing has changed, or they have
     counted all the rows and may have grown less. A stream's block, for which leaves wait, is
     part of a commit: it does not look for Ctrl-C, and it raises only if nothing has changed.

@@ -28,6 +28,7 @@ typedef union {
 SKF_EACH(load, (const float *from), f, from[j])
 SKF_EACH(load_bits, (const uint32_t *from), u, from[j])
 SKF_EACH(all, (float x), f, x)
+SKF_EACH(all_bits, (uint32_t bits), u, bits)
 SKF_EACH(mask, (unsigned bits), u, 0u - (bits >> j & 1))
 SKF_BOTH(add, f, a.f[j] + b.f[j])
 SKF_BOTH(sub, f, a.f[j] - b.f[j])
@@ -79,6 +80,7 @@ typedef __m256 avx2_lanes;
 #define avx2_load _mm256_loadu_ps
 #define avx2_load_bits(from) _mm256_loadu_ps((const float *)(from))
 #define avx2_all _mm256_set1_ps
+#define avx2_all_bits(bits) SKF_FLOATS(_mm256_set1_epi32((int)(bits)))
 #define avx2_add _mm256_add_ps
 #define avx2_sub _mm256_sub_ps
 #define avx2_mul _mm256_mul_ps

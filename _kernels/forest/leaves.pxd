@@ -19,4 +19,6 @@ cdef void value_to_sums(TreeStatistics* stats, const Visit* visit) noexcept nogi
 cdef void inherit_statistics(
     TreeStatistics* stats, const Visit* visit, Py_ssize_t middle, Py_ssize_t lane
 ) noexcept nogil
-cdef void update_values(TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits) noexcept nogil
+cdef void update_values(
+    TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits
+) noexcept nogil

@@ -1,7 +1,7 @@
 """The statistics of nodes: counting rows at leaves, inheritance, decay and smoothing.
 
 A node predicts (sums + smoothing * parent's value) / (weight + smoothing), and the tree keeps
-that value alone. From `value_to_sums` until `update_values`, a visited node holds its sums in its place.
+that value alone. From `value_to_sums` until `update_values`, a visited node holds its sums there.
 """
 
 from libc.math cimport exp2
@@ -183,7 +183,9 @@ cdef inline void add_children(TreeStatistics* stats, Py_ssize_t node) noexcept n
     nodes.gain[node] = min(gain, 3e38) if gain > 0 else 0
 
 
-cdef void update_values(TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits) noexcept nogil:
+cdef void update_values(
+    TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits
+) noexcept nogil:
     """Count the rows in hand at their leaves, and turn the sums of all visits into values."""
     cdef Nodes* nodes = stats.nodes
     cdef Py_ssize_t i, k

@@ -1,7 +1,8 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from .route cimport Order
-from .types cimport Arena, Batch, Rules, Sample, Slot
+from .types cimport Arena, Batch, Rules, Sample, Slot, Split
+from ..common.table cimport TableView
 from ..common.tree cimport Nodes
 
 
@@ -17,6 +18,8 @@ cdef struct LevelBuffers:
     int32_t* present  # the tallies that are in use
     Py_ssize_t n_present
     double shrinkage, cut  # of the candidate last scored
+    Py_ssize_t n_high  # the rows whose level is above the cut
+    const TableView* table  # that has its column: the batch's own, or the levels of its dummies
     int32_t feature
     uint64_t* blocks  # room for a set of levels; all 0 between uses
 
@@ -25,12 +28,19 @@ cdef void lay_out_levels(LevelBuffers* buffers, Arena* arena, const Batch* batch
 cdef void list_columns(
     LevelBuffers* buffers, const Batch* batch, const int32_t* allowed, Py_ssize_t n_allowed
 ) noexcept nogil
+cdef void count_split(
+    Slot* slot, const Batch* batch, Sample rows, const Rules* rules, const Split* split
+) noexcept nogil
 cdef bint count_by_level(
+    LevelBuffers* buffers, Slot* slot, const Batch* batch, Sample rows, Sample half,
+    const Rules* rules, uint64_t* state,
+) noexcept nogil
+cdef double count_by_dummy(
     LevelBuffers* buffers, Slot* slot, const Batch* batch, Sample rows, const Rules* rules,
-    uint64_t* state,
+    Py_ssize_t code, uint64_t* state,
 ) noexcept nogil
 cdef Py_ssize_t partition_by_level(
-    const LevelBuffers* buffers, const Batch* batch, Order* order, Py_ssize_t start, Py_ssize_t end,
+    const LevelBuffers* buffers, Order* order, Py_ssize_t start, Py_ssize_t end,
     Py_ssize_t least, uint8_t* flags,
 ) noexcept nogil
 cdef Py_ssize_t add_levels_of(

@@ -42,7 +42,7 @@ cdef struct Scoring:
 cdef void score_row(
     const Scoring* scoring, Py_ssize_t row, int32_t* path, double* scratch, double* out
 ) noexcept nogil:
-    """By rung of the ladder (OUT): the square of the trees' summed errors, then their summed squares."""
+    """By rung (OUT): the square of the trees' summed errors, then their summed squares."""
     cdef Py_ssize_t tree, depth, r, k, n_values = scoring.n_values, n = scoring.n_rungs
     cdef const double* y = scoring.batch.y + row * scoring.batch.n_targets
     cdef const Nodes* nodes
@@ -73,7 +73,7 @@ cdef void score_row(
 def regularized_losses(
     list trees, rows, given_rules, const double[:, ::1] ladder, int n_threads
 ):
-    """For unsmoothed trees whose weights count rows, and each pair of min_samples_split and smoothing.
+    """For unsmoothed trees whose weights count rows, and each (min_samples_split, smoothing).
 
     Returns the squared error of the trees' mean, and the variance among the trees, each summed
     over the scaled outputs, as (row, pair).

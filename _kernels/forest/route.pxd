@@ -13,7 +13,8 @@ cdef struct Order:  # the rows in hand, those of each node side by side
 
 
 cdef Py_ssize_t route(
-    const Nodes* nodes, Leaf* leaves, const TableView* table, Order* order, Py_ssize_t n, Visit* visits
+    const Nodes* nodes, Leaf* leaves, const TableView* table, Order* order, Py_ssize_t n,
+    Visit* visits,
 ) noexcept nogil
 cdef Py_ssize_t partition(
     Order* order, Py_ssize_t start, Py_ssize_t end, const Batch* batch, const Split* split

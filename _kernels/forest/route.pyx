@@ -1,21 +1,35 @@
 """Send the rows in hand down a tree, and to either side of a new split."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcpy
 
-from ..common.cpu cimport prefetch
+from ..common.cpu cimport vectorised
+from .packed cimport key_of
 from .types cimport Packed, is_by_class, sends_left
 from ..common.table cimport cell, stored
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
 
+cdef extern from "forest/route.h" nogil:
+    Py_ssize_t skf_move_rows(
+        const int32_t* rows, const uint8_t* sides, int bit, Py_ssize_t n,
+        const uint8_t (*listed)[8], int32_t* left, int32_t* right,
+    )
+
 cdef enum:
-    AHEAD = 32  # rows between a prefetch and its use
-    CACHED_ROWS = 1024  # so few are in cache already
+    # Sides are found for so many rows before any is moved, so that their cache misses overlap.
+    STRETCH = 512
+    KEYED_ROWS = 1024  # in a larger leaf, the packed rows are not in cache
     SEARCH_COST = 8  # of finding a column in a sparse row, in steps along a sparse column
+
+cdef uint8_t[256][8] LISTED  # the places of the bits that are set, and then of the others
+LISTED = [
+    sorted(range(8), key=[~bits >> j & 1 for j in range(8)].__getitem__) for bits in range(256)
+]
 
 
 cdef Py_ssize_t route(
-    const Nodes* nodes, Leaf* leaves, const TableView* table, Order* order, Py_ssize_t n, Visit* visits
+    const Nodes* nodes, Leaf* leaves, const TableView* table, Order* order, Py_ssize_t n,
+    Visit* visits,
 ) noexcept nogil:
     """Group the first `n` rows by leaf; fill in a visit (OUT) for each, and return how many."""
     cdef int32_t* node = order.spare
@@ -57,14 +71,20 @@ cdef Py_ssize_t route(
     return n_visits
 
 
-cdef inline Py_ssize_t send(
-    int32_t* rows, int32_t* right, Py_ssize_t i, Py_ssize_t n_left, bint left
+cdef inline Py_ssize_t move_rows(
+    const int32_t* rows, const uint8_t* sides, int bit, Py_ssize_t n, int32_t* left, int32_t* right
 ) noexcept nogil:
-    """Write row `i` to both sides, so as not to branch, and return the new size of the left."""
-    cdef int32_t row = rows[i]
-    rows[n_left] = row
-    right[i - n_left] = row
-    return n_left + left
+    """Copy each row, in order, to the side that its bit gives, and return how many go left.
+
+    `left` may overlap the rows, if it does not start after them.
+    """
+    cdef Py_ssize_t i, n_moved = 0, n_left = 0
+    if n >= 8 and vectorised():
+        n_moved, n_left = n & ~7, skf_move_rows(rows, sides, bit, n, LISTED, left, right)
+    for i in range(n_moved, n):  # to both sides, so as not to branch
+        left[n_left] = right[i - n_left] = rows[i]
+        n_left += sides[i] >> bit & 1
+    return n_left
 
 
 cdef Py_ssize_t partition_by_sides(
@@ -72,34 +92,37 @@ cdef Py_ssize_t partition_by_sides(
 ) noexcept nogil:
     """Partition rows whose sides counting has just found, and return how many go left."""
     cdef int32_t* rows = order.rows + start
-    cdef int32_t* right = order.spare + start
-    cdef Py_ssize_t i, n = end - start, n_left = 0
-    for i in range(n):
-        n_left = send(rows, right, i, n_left, sides[i] >> bit & 1)
-    memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
+    cdef Py_ssize_t n_left = move_rows(rows, sides, bit, end - start, rows, order.spare + start)
+    memcpy(rows + n_left, order.spare + start, (end - start - n_left) * sizeof(int32_t))
+    note_places(order, start, end)
     return n_left
 
 
-cdef Py_ssize_t by_packed_column(
-    int32_t* rows, int32_t* right, Py_ssize_t n, const Packed* packed, Split split
+cdef inline void packed_sides(
+    const Packed* packed, Split split, const int32_t* rows, Py_ssize_t n, bint is_large,
+    uint8_t* sides,
 ) noexcept nogil:
-    cdef const float* column = packed.cells + packed.place[split.feature]
-    cdef Py_ssize_t i, n_left = 0, stride = packed.stride
-    cdef Py_ssize_t n_ahead = n - AHEAD if n > CACHED_ROWS else 0
+    cdef Py_ssize_t i, place = packed.place[split.feature], stride = packed.stride
+    cdef const float* column = packed.cells + place
+    cdef const uint16_t* keys
     cdef float threshold = <float>split.threshold
+    cdef uint16_t key, edge
     if split.flags & CATEGORICAL:
         for i in range(n):
-            n_left = send(rows, right, i, n_left, sends_left(&split, column[rows[i] * stride]))
-    elif split.flags & MISSING_LEFT and packed.has_gaps[packed.place[split.feature]]:
+            sides[i] = sends_left(&split, column[rows[i] * stride])
+    elif split.flags & MISSING_LEFT and packed.has_gaps[place]:
         for i in range(n):
-            n_left = send(rows, right, i, n_left, not column[rows[i] * stride] > threshold)
+            sides[i] = not column[rows[i] * stride] > threshold
+    elif is_large and packed.keys != NULL:
+        keys, edge = packed.keys + place * packed.n_rows, key_of(packed, place, threshold)
+        for i in range(n):
+            key = keys[rows[i]]
+            sides[i] = key < edge
+            if key == edge:
+                sides[i] = column[rows[i] * stride] <= threshold
     else:
-        for i in range(n_ahead):
-            prefetch(column + rows[i + AHEAD] * stride)
-            n_left = send(rows, right, i, n_left, column[rows[i] * stride] <= threshold)
-        for i in range(n_ahead, n):
-            n_left = send(rows, right, i, n_left, column[rows[i] * stride] <= threshold)
-    return n_left
+        for i in range(n):
+            sides[i] = column[rows[i] * stride] <= threshold
 
 
 cdef inline bint is_packed(const Batch* batch, const Split* split) noexcept nogil:
@@ -135,18 +158,21 @@ cdef Py_ssize_t partition(
     """Put those of order[start:end] that go left before the others, and return how many."""
     cdef const TableView* columns = &batch.columns
     cdef int32_t* rows = order.rows + start
-    cdef Py_ssize_t i, n = end - start, n_left = 0
     cdef int32_t* right = order.spare + start
+    cdef Py_ssize_t i, size, n = end - start, n_left = 0, done = 0
+    cdef uint8_t[STRETCH] sides
     if order.place != NULL:
         if columns.indptr[split.feature + 1] - columns.indptr[split.feature] < SEARCH_COST * n:
             return by_sparse_column(order, start, end, columns, split)
-    if is_packed(batch, split):
-        n_left = by_packed_column(rows, right, n, batch.packed, split[0])
-    else:
-        for i in range(n):
-            n_left = send(
-                rows, right, i, n_left, sends_left(split, cell(&batch.table, rows[i], split.feature))
-            )
+    while done < n:
+        size = min(n - done, <Py_ssize_t>STRETCH)
+        if is_packed(batch, split):
+            packed_sides(batch.packed, split[0], rows + done, size, n > KEYED_ROWS, sides)
+        else:
+            for i in range(size):
+                sides[i] = sends_left(split, cell(&batch.table, rows[done + i], split.feature))
+        n_left += move_rows(rows + done, sides, 0, size, rows + n_left, right + done - n_left)
+        done += size
     memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
     note_places(order, start, end)
     return n_left

@@ -15,6 +15,9 @@ cdef Py_ssize_t bag(
 ) noexcept nogil
 cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil
 cdef void fetch_rows(const Batch* batch, Sample rows) noexcept nogil
+cdef void spread_sample(
+    uint64_t* state, const int32_t* rows, Py_ssize_t n, Py_ssize_t size, int32_t* sample
+) noexcept nogil
 cdef Sample sample_rows(
     RowSampler* sampler, const Batch* batch, Sample rows, Py_ssize_t size
 ) noexcept nogil

@@ -133,7 +133,9 @@ cdef Sample sample_by_class(
     for stretch in range(3):
         n = edges[stretch + 1] - edges[stretch]
         n_taken = min(n, size if stretch == 1 else (n * (1 + size // 4) + n_rare - 1) // n_rare)
-        spread_sample(sampler.state, rows.rows + edges[stretch], n, n_taken, sampler.rows + sample.n)
+        spread_sample(
+            sampler.state, rows.rows + edges[stretch], n, n_taken, sampler.rows + sample.n
+        )
         for i in range(sample.n, sample.n + n_taken):
             sampler.weight[i] = <double>n / n_taken
             if not batch.unweighted:
@@ -209,7 +211,7 @@ def bagged_rows(uint64_t seed, Rules rules, const double[::1] weight):
     return kept, np.asarray(bag_weight)[kept]
 
 
-def sampled_rows(rows, Py_ssize_t size, uint64_t seed, packed=None):
+def sampled_rows(rows, Py_ssize_t size, uint64_t seed, copy=None):
     """`sample_rows` from Python: the indices and weights of about `size` of the `Rows`."""
     cdef const int32_t[::1] every = np.arange(len(rows), dtype=np.int32)
     cdef int32_t[::1] chosen = np.empty(len(rows), np.int32)
@@ -217,7 +219,7 @@ def sampled_rows(rows, Py_ssize_t size, uint64_t seed, packed=None):
     cdef RowSampler sampler = RowSampler(&seed, &chosen[0], &weight[0])
     cdef Batch batch
     read_batch(rows, &batch)
-    read_copy(packed, &batch)
+    read_copy(copy, &batch)
     cdef const int32_t* listed = batch.packed.by_class if is_by_class(&batch) else &every[0]
     cdef Sample sample = sample_rows(&sampler, &batch, sample_of(listed, len(rows)), size)
     kept = np.asarray(chosen[:sample.n])

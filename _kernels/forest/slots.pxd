@@ -34,7 +34,9 @@ cdef class Growth:
 cdef int cover_nodes(Pool* pool, Py_ssize_t n_nodes) noexcept nogil
 cdef void release(Pool* pool, Py_ssize_t leaf) noexcept nogil
 cdef void release_stale(Pool* pool, const Rules* rules) noexcept nogil
-cdef Py_ssize_t allocate(Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules) noexcept nogil
+cdef Py_ssize_t allocate(
+    Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules
+) noexcept nogil
 
 
 cdef inline Slot slot_of(const Pool* pool, Py_ssize_t leaf) noexcept nogil:

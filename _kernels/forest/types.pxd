@@ -4,7 +4,7 @@
 # in each *lane*, and the statistics of the rows on the left of each. The *rows in hand* are the
 # rows of the current call; earlier rows are known only by their statistics.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from ..common.table cimport TableView
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
@@ -19,6 +19,9 @@ cpdef enum:  # a candidate's flags, beside MISSING_LEFT and CATEGORICAL
     OPEN = 4  # every row so far had the value in `threshold`, so there is no split yet
     SAW_MISSING = 8  # a row that was counted had no value in the candidate's feature
     LEFT_ROWS = 16  # of a split that is chosen: its levels are those of the rows on its left
+
+cdef enum:
+    IDENTIFIER = -2  # the place of a column that serves only where no other parts the rows
 
 cdef enum:
     LANES = 8  # candidates are tested this many at a time
@@ -46,15 +49,19 @@ cdef struct Rules:  # from Python, a dict with these keys; numbers of rows are n
     bint bootstrap
     bint classifying  # the target is a code that stands for a one-hot vector
     bint entropy  # in place of the Gini impurity
+    bint is_last  # no rows will follow, so the tree's growth state need not be kept
     bint exact_candidates  # or else a leaf may have a few more or fewer, where that is quicker
 
 
 cdef struct Packed:  # a PackedRows, as kernels see it; packed.pyx explains it
     const float* cells  # [row][stride]
-    Py_ssize_t stride, n_places
+    Py_ssize_t n_rows, stride, n_places
+    const uint16_t* keys  # [place][row], or NULL
+    const float* key_origin  # [place]
+    const float* key_scale
     const int32_t* column  # [place]
-    const int32_t* place  # [column]; -1 for the `rest`
-    const int32_t* rest  # the columns that are not packed, in rising order
+    const int32_t* place  # [column]; -1 for the `rest`, or IDENTIFIER
+    const int32_t* rest  # the other columns that are not packed, in rising order
     Py_ssize_t n_rest
     const uint32_t* is_level  # [place]: all bits set for a categorical column
     const uint8_t* has_gaps  # [place]
@@ -67,6 +74,9 @@ cdef struct Batch:  # a `Rows`, as kernels see it
     TableView table
     TableView columns  # a sparse table, transposed; `values` is NULL if there is none
     const Packed* packed  # or NULL
+    TableView dummy_levels  # these three as in `Dummies`; without any, it has no columns
+    const int32_t* first_dummy
+    const double* unset
     const double* scales  # [output]: the factors that outputs are compared by, or NULL
     const double* y  # [row][target]
     const double* weight

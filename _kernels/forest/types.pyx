@@ -12,6 +12,7 @@ cdef int read_batch(object rows, Batch* batch) except -1:
     if not 0 < batch.table.n_rows == y.shape[0] == weight.shape[0]:
         raise ValueError("A table, its targets and its weights need the same rows, and some.")
     batch.columns.values, batch.packed, batch.scales = NULL, NULL, NULL
+    batch.dummy_levels.n_columns = 0
     batch.y, batch.weight, batch.n_targets = &y[0, 0], &weight[0], y.shape[1]
     batch.unweighted = True
     for row in range(weight.shape[0]):

@@ -42,6 +42,7 @@ typedef struct {
 /* A regressor pairs a row with the farthest of a few. In smaller leaves that would chase noise. */
 #define SKF_FAR_ROWS 32
 #define SKF_FAR_LOOKS 4
+#define SKF_GROUPING_ROWS 16 /* whose targets shape a set of levels */
 #define SKF_LOOKS 8 /* rows looked at to find one with another target */
 
 SKF_INLINE uint32_t skf_draw(uint64_t *state) {
@@ -53,8 +54,8 @@ SKF_INLINE uint32_t skf_below(uint64_t *state, uint32_t n) {
     return (uint32_t)((uint64_t)skf_draw(state) * n >> 32);
 }
 
-/* The cells of two random rows with unlike targets. */
-SKF_INLINE void skf_pair(const skf_search *s, uint64_t *state, const float **pair) {
+/* Two random rows (OUT) with unlike targets. */
+SKF_INLINE void skf_pair(const skf_search *s, uint64_t *state, uint32_t *pair) {
     uint32_t n = s->n_rows, i = skf_below(state, n), j;
     if (s->classifying) {
         uint32_t start = s->line_end[s->line[i] - 1], size = s->line_end[s->line[i]] - start;
@@ -75,7 +76,13 @@ SKF_INLINE void skf_pair(const skf_search *s, uint64_t *state, const float **pai
         }
         for (int look = 0; look < SKF_LOOKS && s->key[j] == own; look++) j = j + 1 < n ? j + 1 : 0;
     }
-    pair[0] = s->cells[i], pair[1] = s->cells[j];
+    pair[0] = i, pair[1] = j;
+}
+
+/* Whether a row's target is nearer to that of the pair's first row than to that of its second. */
+SKF_INLINE int skf_is_near(const skf_search *s, uint32_t row, const uint32_t *pair) {
+    if (s->classifying) return s->line[row] == s->line[pair[0]];
+    return fabsf(s->key[row] - s->key[pair[0]]) < fabsf(s->key[row] - s->key[pair[1]]);
 }
 
 static inline double skf_x_log_x(double x) { return x > 0 ? x * log2(x) : 0; }

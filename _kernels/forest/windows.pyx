@@ -165,14 +165,14 @@ cdef double search_windows(
     return window.gain[lane] * buffers.gain_unit
 
 
-def best_split(rows, packed, Rules rules, uint64_t seed):
+def best_split(rows, copy, Rules rules, uint64_t seed):
     """`search_windows` from Python, on all the `Rows`: the gain, and the split as a dict."""
     cdef Batch batch
     cdef WindowBuffers buffers
     cdef Split split = Split(0, 0, 0, 0)
     cdef Arena arena = Arena(NULL, 0)
     read_batch(rows, &batch)
-    read_copy(packed, &batch)
+    read_copy(copy, &batch)
     if batch.packed == NULL or len(rows) > SAMPLES * rules.split_after_samples:
         raise ValueError("The rows must be packed, and few enough for a sample.")
     lay_out_windows(&buffers, &arena, &batch, &rules)

@@ -8,12 +8,27 @@ HELPER LANES V(tell_apart)(LANES a, LANES b, int is_plain) {
     return is_plain ? differ : V(without)(differ, V(both)(V(is_nan)(a), V(is_nan)(b)));
 }
 
+/* Send the level of each of a few rows with whichever row of the lane's pair is nearer in target.
+   A wholly random set would be of less use. */
+HELPER LANES V(group_levels)(const skf_search *s, uint64_t *state, const uint32_t *pairs,
+                             LANES has_first_pair, int32_t first, LANES levels) {
+    uint32_t n = s->n_rows, row = skf_below(state, n), step = 1 + (n - 1) / SKF_GROUPING_ROWS;
+    for (uint32_t passed = 0; passed < n; passed += step) {
+        LANES bit = V(level_bit)(V(load)(s->cells[row] + first));
+        LANES near = V(where)(has_first_pair, V(all_bits)(0u - skf_is_near(s, row, pairs)),
+                              V(all_bits)(0u - skf_is_near(s, row, pairs + 2)));
+        levels = V(either)(V(without)(levels, bit), V(both)(bit, near));
+        row += step, row -= row >= n ? n : 0;
+    }
+    return levels;
+}
+
 /* Random splits between the cells of two pairs of rows. Each lane takes a pair that differs in it.
    Returns the lanes that found one. */
-HELPER unsigned V(draw_window)(const skf_search *s, uint64_t *state, const float **pairs,
+HELPER unsigned V(draw_window)(const skf_search *s, uint64_t *state, const uint32_t *pairs,
                                int32_t first, skf_window *window, int is_plain) {
-    LANES a = V(load)(pairs[0] + first), b = V(load)(pairs[1] + first);
-    LANES c = V(load)(pairs[2] + first), d = V(load)(pairs[3] + first);
+    LANES a = V(load)(s->cells[pairs[0]] + first), b = V(load)(s->cells[pairs[1]] + first);
+    LANES c = V(load)(s->cells[pairs[2]] + first), d = V(load)(s->cells[pairs[3]] + first);
     LANES one = V(tell_apart)(a, b, is_plain), other = V(tell_apart)(c, d, is_plain);
     unsigned live = V(bits)(V(either)(one, other));
     if (!live) return 0;
@@ -28,8 +43,10 @@ HELPER unsigned V(draw_window)(const skf_search *s, uint64_t *state, const float
         LANES known = V(where)(V(is_nan)(a), b, a);
         b = V(either)(b, has_gap), a = known; /* a mask is a NaN */
         threshold = V(where)(has_gap, V(where)(coin, V(all)(INFINITY), a), threshold);
-        LANES levels = V(either)(V(folded)(random), V(level_bit)(a));
-        V(store)(window->levels, V(without)(levels, V(level_bit)(b)));
+        LANES levels = V(folded)(random);
+        if (s->n_rows > 2 && V(bits)(V(load_bits)(s->is_level + first)) & live)
+            levels = V(group_levels)(s, state, pairs, one, first, levels);
+        V(store)(window->levels, V(without)(V(either)(levels, V(level_bit)(a)), V(level_bit)(b)));
         V(store)(window->missing_left, V(without)(coin, has_gap));
     }
     V(store)(window->threshold, threshold);
@@ -44,14 +61,10 @@ HELPER int V(draw)(skf_search *s, int is_plain) {
     uint32_t start = skf_below(&state, n_places), offset = 0;
     int n_windows = 0, n_live = 0;
     for (int tries = 0; tries < s->most_windows && n_live < s->wanted; tries++) {
-        const float *pairs[4];
+        uint32_t pairs[4] = {0, 1, 0, 1};
         skf_window *window = s->windows + n_windows;
         unsigned live = 0;
-        if (s->n_rows == 2) {
-            pairs[0] = pairs[2] = s->cells[0], pairs[1] = pairs[3] = s->cells[1];
-        } else {
-            skf_pair(s, &state, pairs), skf_pair(s, &state, pairs + 2);
-        }
+        if (s->n_rows > 2) skf_pair(s, &state, pairs), skf_pair(s, &state, pairs + 2);
         /* Columns in which the pairs tie are passed over, as most of a one-hot code's are. */
         for (uint32_t passed = 0; !live && passed < n_usable; passed += 8) {
             uint32_t first = start + offset;

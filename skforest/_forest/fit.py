@@ -19,7 +19,6 @@ from skforest._forest.grower import (
 from skforest._forest.packing import working_copy
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import Tree
-from skforest._kernels.forest.packed import PackedRows
 from skforest._kernels.forest.sample import bagged_rows
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
@@ -41,10 +40,8 @@ def fit_forest(
     """
     settings = pilot.resolve(settings, pilot.choose(batch, settings, task, seed))
     shape = settings.shape(batch, task)
-    rules, copy = (
-        settings.rules(shape, len(batch)),
-        working_copy(batch, shape, seed, settings.n_jobs),
-    )
+    rules = settings.rules(shape, len(batch)) | {"is_last": True}
+    copy = working_copy(batch, shape, seed, settings.n_jobs)
     smoothing = settings.smoothing * usual_weight(batch)
     seeds, trees = tree_seeds(seed, settings.n_estimators), list(warm.trees if warm else [])
     wanted = range(len(trees), len(seeds))
@@ -59,11 +56,8 @@ def fit_forest(
                 break
     model = averaged(trees)
     if warm is None or warm.extent is not None:
-        extent = (
-            Extent.between(copy.low, copy.high)
-            if isinstance(copy, PackedRows)
-            else Extent.bounding(batch.table)
-        )
+        packed = copy.packed
+        extent = Extent.between(packed.low, packed.high) if packed else Extent.bounding(batch.table)
         model.extent = extent if warm is None else extent.joined(warm.extent)
     return model
 

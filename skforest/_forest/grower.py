@@ -45,7 +45,7 @@ class ForestGrower:
         return ForestGrower(trees, growths, self.seeds[kept])
 
     def learn(
-        self, batch: Rows, rules: Rules, n_jobs: int | None, copy: WorkingCopy = None
+        self, batch: Rows, rules: Rules, n_jobs: int | None, copy: WorkingCopy | None = None
     ) -> None:
         """`copy` is what `working_copy` gives for the batch."""
         if not (n_trees := len(self.trees)):

@@ -1,14 +1,15 @@
 """The working copy of a table that makes growing on many rows quick."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
+from skforest._forest.dummies import Dummies, find_dummies
 from skforest._forest.settings import Shape
 from skforest._kernels.forest.packed import PackedRows
 from skforest._threads import thread_count
-
-WorkingCopy = PackedRows | Table | None
 
 # Rows from which the transposed copy of a sparse table repays its making.
 TRANSPOSE_FROM = 4096
@@ -16,17 +17,30 @@ TRANSPOSE_FROM = 4096
 MOST_PACKED_LEVELS = 32
 # A float64 column is packed unless float32 merges this share of the distinct values in a sample.
 SAMPLE_ROWS, MERGED_SHARE = 1024, 0.005
+# A column teaches nothing if this share of the rows have a level that no other row has.
+IDENTIFIER_SHARE = 0.95
 # The span of the targets in float32, whose squared sums must neither overflow nor vanish.
 TARGET_SPAN = 1e6
 
 
+class WorkingCopy(NamedTuple):
+    packed: PackedRows | None  # of a dense table
+    transposed: Table | None  # of a sparse one
+    dummies: Dummies | None
+
+
 def working_copy(batch: Rows, shape: Shape, seed: int, n_jobs: int | None) -> WorkingCopy:
-    """Dense rows packed, in a random order of the columns; a sparse table by columns."""
     table = batch.table
-    if table.is_sparse:
-        if table.n_rows < TRANSPOSE_FROM:
-            return None
-        return Table.from_csr(table.to_csr().tocsc(), np.empty(table.n_rows, np.int32))
+    packed = None if table.is_sparse else _packed(batch, shape, seed, n_jobs)
+    transposed = None
+    if table.is_sparse and table.n_rows >= TRANSPOSE_FROM:
+        transposed = Table.from_csr(table.to_csr().tocsc(), np.empty(table.n_rows, np.int32))
+    return WorkingCopy(packed, transposed, find_dummies(table))
+
+
+def _packed(batch: Rows, shape: Shape, seed: int, n_jobs: int | None) -> PackedRows | None:
+    """The columns are shuffled, as neighbours are often alike and a window should be varied."""
+    table = batch.table
     columns = np.flatnonzero((table.n_levels <= MOST_PACKED_LEVELS) & _fit_float32(table))
     if not len(columns):
         return None
@@ -37,7 +51,19 @@ def working_copy(batch: Rows, shape: Shape, seed: int, n_jobs: int | None) -> Wo
     else:
         span = (np.ptp(batch.y, axis=0) * (1 if shape.scales is None else shape.scales)).max()
     units = np.array([1 / batch.weight.max(), TARGET_SPAN / max(span, 1e-140)])
-    return PackedRows(table, columns, by_class, units, thread_count(n_jobs, table.values.size // 4))
+    n_threads = thread_count(n_jobs, table.values.size // 4)
+    return PackedRows(table, columns, _identifiers(table), by_class, units, n_threads)
+
+
+def _identifiers(table: Table) -> np.ndarray:
+    """The categorical columns in which nearly every row has a level of its own."""
+    found = []
+    for column in np.flatnonzero(table.n_levels > max(MOST_PACKED_LEVELS, table.n_rows // 2)):
+        codes = table.values[:, column]
+        n_single = (np.bincount(codes[codes >= 0].astype(np.intp)) == 1).sum()
+        if n_single >= IDENTIFIER_SHARE * table.n_rows:
+            found.append(column)
+    return np.array(found, np.intp)
 
 
 def _fit_float32(table: Table) -> np.ndarray | bool:

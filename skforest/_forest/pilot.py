@@ -38,12 +38,15 @@ SMOOTHINGS = (0.05, 0.4, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 40.0, 80.0)
 LADDER = list(map(Regularization, SPLITS, SMOOTHINGS))
 DEFAULT = Regularization(2, 0.3)  # for rows too few or too alike to tell
 # More rows and trees choose more surely, and cost time that a small fit notices.
-MOST_ROWS = 7500
+SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS = 0.25, 7500, 30_000
 HELD_OUT_SHARE = 0.2
 ENOUGH_HELD_OUT = 750  # rows; a smaller table gets several folds
 N_TREES, FEWEST_TREES_PER_FOLD = 6, 4
 # The choice is made for a forest of this size, so that `n_estimators` does not change a tree.
 USUAL_TREES = 64
+# Larger leaves must lead by so many standard errors. The whole table has more to learn than the
+# sample, and leaves that are too large cost more than leaves that are too small.
+LEAD = 0.5
 
 
 def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regularization:
@@ -71,10 +74,11 @@ def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regu
             for fold, own_seeds in zip(folds, seeds, strict=True)
         ]
     )
-    totals = losses.sum(axis=0)
-    if totals.min() == totals.max():
+    excess = losses - losses[:, [losses.sum(axis=0).argmin()]]
+    if not excess.any():
         return DEFAULT
-    best = LADDER[totals.argmin()]
+    excess /= np.abs(excess).max()  # lest the squares overflow
+    best = LADDER[np.argmax(excess.sum(axis=0) <= LEAD * excess.std(axis=0) * len(excess) ** 0.5)]
     return Regularization(2, best.smoothing / row_size) if has_counts else best
 
 
@@ -93,11 +97,12 @@ def automatic(settings: ForestSettings, regularization: Regularization) -> dict[
 
 
 def _sample(batch: Rows, rng: np.random.Generator) -> Rows:
-    """At most MOST_ROWS, in runs. Rows that are alike stay as many together as they were."""
-    if len(batch) <= MOST_ROWS:
+    """Runs of neighbours, so that rows that are alike stay as many together as they were."""
+    size = min(max(FEWEST_ROWS, int(SAMPLE_SHARE * len(batch))), MOST_ROWS)
+    if len(batch) <= size:
         return batch
-    n_runs = math.isqrt(MOST_ROWS)
-    length, spacing = MOST_ROWS // n_runs, len(batch) // n_runs
+    n_runs = math.isqrt(size)
+    length, spacing = size // n_runs, len(batch) // n_runs
     starts = np.arange(n_runs) * spacing + rng.integers(spacing - length + 1, size=n_runs)
     rows = (starts[:, None] + np.arange(length)).ravel()
     if batch.group is not None:
@@ -121,7 +126,9 @@ def _folds(
     for fold in _holdout.folds(
         rows, seed, share=HELD_OUT_SHARE, enough=ENOUGH_HELD_OUT, strata=strata, cv=cv
     ):
-        sides = [_sample(rows.take(side), rng) for side in fold]
+        sides = [rows.take(side) for side in fold]
+        if rows is not sample:
+            sides = [_sample(side, rng) for side in sides]
         if not has_counts:
             sides = [replace(side, weight=np.ones(len(side))) for side in sides]
         yield sides[0], sides[1]
@@ -137,7 +144,7 @@ def _losses(
 ) -> np.ndarray:
     """(held-out row, regularization): the squared error that a forest of the usual size makes."""
     rules = resolve(settings, LADDER[0]).rules(shape, len(learnt))
-    rules.update({"keep_rate": 1.0, "bootstrap": False})
+    rules.update({"keep_rate": 1.0, "bootstrap": False, "is_last": True})
     trees = empty_trees(len(seeds), shape.n_values, 0)
     copy = working_copy(learnt, shape, int(seeds[0]), settings.n_jobs)
     ForestGrower.of(trees, seeds, settings, shape).learn(learnt, rules, settings.n_jobs, copy)

@@ -120,6 +120,7 @@ class ForestSettings:
             n_candidates=n_candidates,
             n_candidates_tiny=min(TINY_LEAF_CANDIDATES, n_candidates) if is_free else n_candidates,
             n_candidates_large=LARGE_LEAF_FACTOR * n_candidates if is_free else n_candidates,
+            is_last=False,
             exact_candidates=not is_free,
             scales=shape.scales,
             max_features=_how_many_columns(

@@ -11,8 +11,8 @@ UNLIKE = {"above": [2, 0], "below": [-2, 0], "level": [0, 100]}
 
 
 def fitted(**parameters):
-    options = {"categorical_features": [1], "max_leaf_nodes": 8, "random_state": 0} | parameters
-    return RandomForestRegressor(5, **options).fit(OLD, OLD[:, 0])
+    options = {"categorical_features": [1], "max_leaf_nodes": 8, "smoothing": 1} | parameters
+    return RandomForestRegressor(5, random_state=0, **options).fit(OLD, OLD[:, 0])
 
 
 @pytest.mark.parametrize("replay_size", [0, 1000])

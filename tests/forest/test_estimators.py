@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import mean_absolute_error, r2_score
 
 from skforest import RandomForestClassifier, RandomForestRegressor
 
@@ -102,3 +104,23 @@ def test_too_few_trees_for_an_out_of_bag_score_draw_a_warning(friedman):
 def test_parameters_without_a_meaning_are_refused(friedman, method, parameters, message):
     with pytest.raises(ValueError, match=message):
         getattr(RandomForestRegressor(2, **parameters), method)(*friedman)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_outputs_in_very_different_units_are_all_learnt(form, method):
+    X = np.random.default_rng(0).random((1500, 8))
+    Y = X[:, :3] * [1e-4, 1, 1e7]
+    model = RandomForestRegressor(8, n_jobs=1, random_state=0)
+    getattr(model, method)(form(X[:1000]), Y[:1000])
+    assert r2_score(Y[1000:], model.predict(X[1000:]), multioutput="raw_values").min() > 0.9
+
+
+def test_hundreds_of_rare_levels_are_learnt_and_an_identifier_is_not():
+    rng = np.random.default_rng(0)
+    seller, x = rng.integers(500, size=4000), rng.random(4000)
+    X = pd.DataFrame({"x": x, "seller": pd.Categorical(seller), "id": pd.Categorical(range(4000))})
+    y = rng.normal(size=500)[seller] + x + rng.normal(0, 0.4, 4000)
+    model = RandomForestRegressor(15, n_jobs=1, random_state=0).fit(X[:3000], y[:3000])
+    assert model.score(X[3000:].assign(id=X["id"][0]).astype(X.dtypes), y[3000:]) > 0.68
+    assert model.feature_importances_[2] < 0.01

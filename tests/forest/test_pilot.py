@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
 from support import forests
 
+from skforest import RandomForestRegressor
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Regression
@@ -40,13 +43,13 @@ def test_losses_are_those_of_trees_that_were_held_back(n_classes):
 def test_noisy_targets_get_larger_leaves_than_clean_ones():
     rng = np.random.default_rng(0)
     X = rng.random((3000, 3))
-    chosen = []
+    splits = []
     for noise in (0, 3):
         y = np.sin(6 * X).sum(axis=1) + rng.normal(0, noise, 3000)
         batch = Rows(Table(X, np.zeros(3, np.int32)), y[:, None], np.ones(3000))
-        chosen.append(pilot.choose(batch, AUTO, Regression(1), 0).min_samples_split)
-    assert chosen[0] <= 4
-    assert chosen[1] >= 20
+        splits.append(pilot.choose(batch, AUTO, Regression(1), 0).min_samples_split)
+    assert splits[0] <= 4
+    assert splits[1] >= 20
 
 
 def test_what_the_user_sets_is_not_replaced():
@@ -54,3 +57,48 @@ def test_what_the_user_sets_is_not_replaced():
         ForestSettings(1, min_samples_split=7, smoothing="auto"), pilot.LADDER[-1]
     )
     assert (settings.min_samples_split, settings.smoothing) == (7, 80)
+
+
+def chosen(X, y, cv="auto", sample_weight=None, **metadata):
+    model = RandomForestRegressor(1, cv=cv, n_jobs=1, random_state=0)
+    return model.fit(X, y, sample_weight, **metadata).params_
+
+
+def test_rows_of_one_machine_are_held_out_together_by_whatever_tells_of_them():
+    rng = np.random.default_rng(0)
+    machine = np.repeat(np.arange(150), 12)
+    X = rng.normal(size=(150, 4))[machine] + rng.normal(0, 0.01, (1800, 4))
+    y = rng.normal(size=150)[machine]  # nothing carries over to a new machine
+    mixed = rng.permutation(1800)
+    assert chosen(X[mixed], y[mixed])["min_samples_split"] <= 10
+    for params in [
+        chosen(X, y),
+        chosen(X[mixed], y[mixed], groups=machine[mixed]),
+        chosen(X[mixed], y[mixed], timestamps=machine[mixed]),
+        chosen(X[mixed], y[mixed], GroupKFold(3), groups=machine[mixed]),
+    ]:
+        assert params["min_samples_split"] >= 80
+
+
+@pytest.mark.parametrize("n_rows", [150, 400, 900, 9000])
+def test_noise_gets_large_leaves_at_any_size(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.random((n_rows, 2))
+    assert chosen(X, X[:, 0] + rng.normal(size=n_rows))["min_samples_split"] >= 20
+
+
+def test_a_table_of_counts_is_not_smoothed_as_if_it_were_small():
+    rng = np.random.default_rng(0)
+    X, y = np.indices((5, 3)).reshape(2, -1).T, rng.normal(size=15)
+    model = RandomForestRegressor(3, random_state=0).fit(X, y, rng.integers(100, 900, 15))
+    np.testing.assert_allclose(model.predict(X), y, atol=0.01)
+
+
+@pytest.mark.parametrize("given", [{}, {"smoothing": 0.7}])
+def test_params_give_the_same_model_again(given):
+    batch = forests.mixed_batch(600, 0, weighted=True)
+    rows = batch.table.values, batch.y, batch.weight
+    first = RandomForestRegressor(3, random_state=0, **given).fit(*rows)
+    assert first.params_.keys() == {"min_samples_split", "smoothing"} - given.keys()
+    again = clone(first).set_params(**first.params_).fit(*rows)
+    np.testing.assert_array_equal(first.predict(rows[0]), again.predict(rows[0]))

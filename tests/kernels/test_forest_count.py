@@ -61,3 +61,14 @@ def test_a_leaf_is_finished_by_its_rows_its_wait_or_a_clear_lead(
     slot["total"] = n_rows, n_rows, half, half
     slot["left"][0, :, :2] = [half, half], [half, half], [half, half - wrong], [0, wrong]
     assert choose_split(slot, rules, np.empty(8)) == (0, is_finished)
+
+
+def test_outputs_are_scaled_before_their_gains_are_summed():
+    batch, scales = forests.mixed_batch(300, 0), np.array([1, 50.0])
+    rules = forests.rules_for(batch, 0)
+    slot, gains = counted(batch, rules, (0, 3)), np.empty(16)
+    choose_split(slot, rules, gains, scales)
+    lefts = forests.sides(slot, batch.table.values).T
+    np.testing.assert_allclose(
+        gains, [forests.gain(batch.y * scales, batch.weight, x) for x in lefts]
+    )

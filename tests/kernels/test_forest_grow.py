@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from support import forests
 
+from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._forest.grower import ForestGrower, empty_trees, tree_seeds
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common import cpu
+from skforest._kernels.forest.grow import grow
 
 
 def grown(batch, n_classes, chunk=None, smoothing=0.0, changes=None, **given):
@@ -132,3 +136,46 @@ def test_the_portable_kernels_grow_the_same_bits(form, n_classes, weighted, chun
     finally:
         cpu.set_vectorised(True)
     np.testing.assert_equal(fast, portable)
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("max_leaf_nodes", [None, 700])
+@pytest.mark.parametrize("form", ["float32", "sparse"])
+def test_threads_that_share_trees_grow_the_same_bits(form, max_leaf_nodes, n_classes):
+    batch = forests.mixed_batch(20_000, n_classes, form)
+    settings = ForestSettings(2, max_leaf_nodes=max_leaf_nodes, min_samples_split=20)
+    shape, copy = forests.shape_for(batch, n_classes, settings), forests.packed(batch, n_classes)
+    found = []
+    for n_threads in (1, 5):
+        g = ForestGrower.of(empty_trees(2, shape.n_values, 1), tree_seeds(0, 2), settings, shape)
+        grow(g.trees, g.growths, g.seeds, batch, copy, settings.rules(shape, 20_000), n_threads)
+        found.append([tree.arrays() for tree in g.trees])
+    np.testing.assert_equal(*found)
+    assert max_leaf_nodes in (None, g.trees[0].n_leaves)
+
+
+def test_large_leaves_are_parted_exactly_whatever_the_range_of_a_column(vectorised):
+    batch = forests.mixed_batch(9000, 0)
+    X = batch.table.values
+    X[:, 2] = np.exp(20 * batch.y[:, 0])  # most values share their 16-bit key
+    X[:4, 0] = np.inf, -np.inf, 1e38, -1e38
+    tree, _ = grown(batch, 0, min_samples_split=300)
+    np.testing.assert_array_equal(tree.array("weight"), forests.rows_by_node(tree, X).sum(axis=1))
+
+
+def test_a_sparse_tree_that_splits_on_dummies_knows_where_its_rows_are():
+    rng = np.random.default_rng(0)
+    level = rng.integers(40, size=4200)
+    X = np.hstack([rng.random((4200, 3)), np.eye(40)[level]])
+    y = 5 * X[:, :3].sum(axis=1) + 0.3 * rng.normal(size=40)[level]
+    table = Table.from_csr(sparse.csr_array(X), np.zeros(43, np.int32))
+    tree, _ = grown(Rows(table, y[:, None], np.ones(4200)), 0, min_samples_split=20)
+    np.testing.assert_array_equal(tree.array("weight"), forests.rows_by_node(tree, X).sum(axis=1))
+
+
+def test_a_split_that_is_given_up_leaves_the_classes_in_order():
+    batch = forests.mixed_batch(3000, 3)
+    tree, _ = grown(batch, 3, min_samples_leaf=120, split_after_samples=20)
+    reaches = forests.rows_by_node(tree, batch.table.values)
+    np.testing.assert_array_equal(tree.array("weight"), reaches.sum(axis=1))
+    assert tree.n_leaves > 12 and reaches.sum(axis=1).min() >= 120

@@ -12,10 +12,11 @@ def test_a_large_leaf_is_scored_on_a_sample_without_repeats():
     assert len(set(rows)) == len(rows) == 250
 
 
-def test_a_sample_holds_a_rare_class_and_weights_the_common_one_back():
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_sample_holds_a_rare_class_and_weights_the_common_one_back(is_packed):
     batch = forests.mixed_batch(64_000, 2)
     batch.y[:] = np.arange(len(batch))[:, None] % 3200 == 17
-    rows, weight = sampled_rows(batch, 250, 0)
+    rows, weight = sampled_rows(batch, 250, 0, forests.packed(batch, 2) if is_packed else None)
     assert batch.y[rows].sum() == 20
     assert len(rows) < 500
     assert weight.sum() == pytest.approx(len(batch), rel=0.01)

@@ -3,9 +3,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from skforest._data.rows import Rows
-from skforest._data.table import Table
 from skforest._kernels.common.tree import Tree
-from skforest._kernels.forest.packed import PackedRows
 from skforest._kernels.forest.slots import Growth
 
 def grow(
@@ -13,7 +11,7 @@ def grow(
     growths: list[Growth],
     seeds: np.ndarray,
     rows: Rows,
-    copy: PackedRows | Table | None,
+    copy: tuple[object, ...] | None,
     rules: Mapping[str, object],
     n_threads: int,
 ) -> None: ...

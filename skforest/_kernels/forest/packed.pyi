@@ -7,6 +7,7 @@ class PackedRows:
         self,
         table: Table,
         columns: np.ndarray,
+        identifiers: np.ndarray,
         by_class: np.ndarray | None,
         unit: np.ndarray,
         n_threads: int,
