@@ -14,18 +14,25 @@ cdef extern from "boosting/histogram.h" nogil:
         const uint8_t* bytes
         int64_t step
 
+    ctypedef struct Lists "skf_lists":
+        const int64_t* starts
+        const uint32_t* entries
+        bint are_long
+
     uint64_t eight_bytes "skf_eight_bytes"(const uint8_t* bytes)
-    void count_panel "skf_count_panel"(int64_t*, int, const uint8_t*, const int64_t*, int64_t)
+    void count_eight "skf_count_eight"(
+        int64_t*, int, const uint8_t*, int64_t, const int64_t*, int64_t
+    )
     void count_total "skf_count_total"(const int64_t*, int64_t, int64_t, int64_t*)
     void gather_sums "skf_gather"(const int64_t*, const int32_t*, int64_t, int64_t, int64_t*)
     void take_sums "skf_take"(int64_t*, const int32_t*, int64_t, int64_t, int64_t*)
     void skf_count_dense_avx2(const Group*, const int64_t*, int64_t, int64_t)
     void skf_count_dense_portable(const Group*, const int64_t*, int64_t, int64_t)
     void skf_count_listed_avx2(
-        int64_t*, const int64_t*, const uint32_t*, const int32_t*, const int64_t*, int64_t, int64_t
+        int64_t*, const Lists*, const int32_t*, const int64_t*, int64_t, int64_t
     )
     void skf_count_listed_portable(
-        int64_t*, const int64_t*, const uint32_t*, const int32_t*, const int64_t*, int64_t, int64_t
+        int64_t*, const Lists*, const int32_t*, const int64_t*, int64_t, int64_t
     )
 
 cdef extern from "boosting/narrow.h" nogil:
@@ -36,6 +43,7 @@ cdef extern from "boosting/narrow.h" nogil:
 
 cdef enum:
     GROUP = 4  # the most features in a Group
+    LONG = 12  # entries a row, from which lists are read row by row
     BYTE = 256  # the most bins of a dense feature
 
 
@@ -52,10 +60,11 @@ cdef inline void count_listed(
     BinnedTable table, int64_t* histogram, const int32_t* rows, const int64_t* sums,
     Py_ssize_t width, Py_ssize_t n,
 ) noexcept nogil:
+    cdef Lists lists = Lists(table.row_starts, table.row_bins, table.n_entries > LONG * table.n_rows)
     if vectorised():
-        skf_count_listed_avx2(histogram, table.row_starts, table.row_bins, rows, sums, width, n)
+        skf_count_listed_avx2(histogram, &lists, rows, sums, width, n)
     else:
-        skf_count_listed_portable(histogram, table.row_starts, table.row_bins, rows, sums, width, n)
+        skf_count_listed_portable(histogram, &lists, rows, sums, width, n)
 
 
 cdef inline void widen(

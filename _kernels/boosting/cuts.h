@@ -42,7 +42,31 @@ static inline double skf_cuts_portable(const int64_t *bins, int64_t n, const int
     return top;
 }
 
+/* Add one leaf's gains, as `gain_of` in newton.pxd has them, to the `sums` of a layer. A cut stays
+ * at -inf only while no leaf allows it. */
+static inline void skf_add_gains_portable(const double *scores, int64_t n, double own,
+                                          double rounding, double least, double *sums) {
+    for (int64_t i = 0; i < n; i++) {
+        double gain = scores[i] - own - rounding - least;
+        if (gain > -INFINITY) sums[i] = sums[i] > -INFINITY ? sums[i] + gain : gain;
+    }
+}
+
 #if SKF_X86
+
+SKF_AVX2 static inline void skf_add_gains_avx2(const double *scores, int64_t n, double own,
+                                               double rounding, double least, double *sums) {
+    const __m256d never = _mm256_set1_pd(-INFINITY);
+    int64_t i = 0;
+    for (; i + 4 <= n; i += 4) {
+        __m256d gain = _mm256_sub_pd(_mm256_loadu_pd(scores + i), _mm256_set1_pd(own));
+        gain = _mm256_sub_pd(_mm256_sub_pd(gain, _mm256_set1_pd(rounding)), _mm256_set1_pd(least));
+        __m256d old = _mm256_loadu_pd(sums + i), sum = _mm256_add_pd(old, gain);
+        sum = _mm256_blendv_pd(gain, sum, _mm256_cmp_pd(old, never, _CMP_GT_OQ));
+        _mm256_storeu_pd(sums + i, _mm256_blendv_pd(old, sum, _mm256_cmp_pd(gain, never, _CMP_GT_OQ)));
+    }
+    skf_add_gains_portable(scores + i, n - i, own, rounding, least, sums + i);
+}
 
 /* AVX2 cannot convert 64-bit integers, but those below 2^51 can be laid into a mantissa. */
 SKF_AVX2 SKF_INLINE __m256d skf_floats_of(__m256i integers) {
@@ -133,6 +157,7 @@ SKF_AVX2 static inline double skf_cuts_avx2(const int64_t *bins, int64_t n, cons
 }
 
 #else
+#define skf_add_gains_avx2 skf_add_gains_portable
 #define skf_cuts_avx2 skf_cuts_portable
 #endif
 

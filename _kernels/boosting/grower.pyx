@@ -18,6 +18,9 @@ from .leaves import settle
 cdef enum:
     SUM_BITS = 50  # kernels turn floats into integers, and sums back, through the mantissa
 
+# Counting all of an oblivious layer in so small a share of the features beats subtracting siblings.
+cdef double AFRESH_SHARE = 0.6
+
 
 cdef double scale_for(double size, int bits) noexcept:
     """The largest power of 2 that keeps `size` within 2^bits."""
@@ -102,6 +105,10 @@ cdef class TreeGrower:
             small_rows = self.rows.small.most_rows(share, self.bin_cost)
             if self.n_threads > 1:
                 small_rows = min(small_rows, n_rows // (2 * self.n_threads))
+        self.tree.counts_afresh = (
+            self.rows.counter is not None and self.tree.finder.oblivious
+            and self.rows.counter.share_of_work(share) <= AFRESH_SHARE
+        )
         self.tree.plant(key, n_rows, small_rows)
         self.n_derived = 0
         return 0
@@ -145,10 +152,15 @@ cdef class TreeGrower:
 
     cdef int search(self) except -1:
         cdef GrowingTree tree = self.tree
-        cdef Py_ssize_t n
+        cdef Py_ssize_t n, node
         while tree.n_jobs:
             PyErr_CheckSignals()
             n = tree.next_batch()
+            if self.tree.counts_afresh:
+                node = tree.listed_nodes[0]
+                self.rows.counter.drawn = tree.finder.drawn_by(
+                    tree.paths, node, tree.leaf_of(node, &tree.searched).key
+                )
             if n:
                 self.rows.histograms(tree.listed_nodes[:n], tree.pool, tree.listed_slots[:n])
             tree.search(self.rows.small, self.n_threads)

@@ -35,6 +35,7 @@ cdef class GrowingTree:
     cdef Newton exact_newton
     cdef Py_ssize_t width, n_outputs, max_depth, max_leaves, small_rows
     cdef bint by_layer
+    cdef bint counts_afresh  # whether a layer is counted in its drawn features, and not subtracted
     cdef double learning_rate, max_step
     cdef const double[::1] step_scales  # [output]
     cdef uint64_t key

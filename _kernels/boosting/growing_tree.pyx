@@ -221,12 +221,12 @@ cdef class GrowingTree:
         if self.nodes[smaller].count > self.nodes[larger].count:
             smaller, larger = larger, smaller
         growing &= parent.depth + 1 < self.max_depth and self.nodes[larger].count >= enough
-        if not growing or self.nodes[larger].count <= self.small_rows:
+        if not growing or self.nodes[larger].count <= self.small_rows or self.counts_afresh:
             self.n_kept -= parent.slot >= 0
             self.release(parent)
         if not growing:
             return
-        if parent.slot >= 0 or self.nodes[smaller].count >= enough:
+        if parent.slot >= 0 or self.finder.oblivious or self.nodes[smaller].count >= enough:
             self.wait(smaller, False, self.nodes[smaller].count >= enough)
         self.wait(larger, parent.slot >= 0, True)
         self.nodes[larger].slot, parent.slot = parent.slot, -1

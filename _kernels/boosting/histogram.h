@@ -62,6 +62,53 @@ typedef struct {
     int64_t step;
 } skf_group;
 
+/* Row r has the bins entries[starts[r]:starts[r + 1]]. Eight spare entries follow the last. */
+typedef struct {
+    const int64_t *starts;
+    const uint32_t *entries;
+    int are_long; /* so that a loop over each row's own costs little */
+} skf_lists;
+
+typedef struct {
+    int64_t row, done; /* a place among the rows, and among that row's entries */
+} skf_cursor;
+
+/* Prefetch for some later ones of `n` rows, taking their lists to be about `length` long. */
+SKF_INLINE void skf_fetch_lists(const skf_lists *lists, const int32_t *rows, int64_t n,
+                                int64_t length) {
+    if (n <= 8) return;
+    skf_prefetch(lists->starts + rows[8]);
+    for (int64_t at = 0; at <= length; at += 16)
+        skf_prefetch(lists->entries + lists->starts[rows[4]] + at);
+}
+
+#define SKF_RUN 512
+
+/* Copy about SKF_RUN entries, each with the place of its row; return how many. Eight are copied
+ * at a time, since a loop over each row's own few would mostly be mispredicted. */
+SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int64_t n,
+                                skf_cursor *cursor, uint32_t *entries, uint32_t *owners) {
+    const int64_t *starts = lists->starts;
+    const uint32_t *all = lists->entries;
+    int64_t i = cursor->row, done = cursor->done, length = 0;
+    while (i < n && length < SKF_RUN) {
+        const int64_t at = starts[rows[i]] + done, left = starts[rows[i] + 1] - at;
+        if (i + 64 < n) {
+            skf_prefetch(starts + rows[i + 64]);
+            skf_prefetch(all + starts[rows[i + 32]] + done);
+        }
+        memcpy(entries + length, all + at, 32);
+        for (int k = 0; k < 8; k++) owners[length + k] = (uint32_t)i;
+        if (left > 8) {
+            length += 8, done += 8;
+        } else {
+            length += left, done = 0, i++;
+        }
+    }
+    cursor->row = i, cursor->done = done;
+    return length;
+}
+
 #define SKF_BY_WIDTH(function, ...)                                    \
     (width == 1 ? function(1, __VA_ARGS__)                             \
      : width == 2 ? function(2, __VA_ARGS__)                           \
@@ -91,31 +138,37 @@ typedef struct {
         }                                                                                          \
     }                                                                                              \
     target SKF_INLINE void skf_listed_##twin(int64_t width, int64_t *histogram,                    \
-                                             const int64_t *starts, const uint32_t *entries,       \
-                                             const int32_t *rows, const int64_t *sums, int64_t n) {\
-        for (int64_t i = 0; i < n; i++, sums += width) {                                           \
-            const uint32_t *entry = entries + starts[rows[i]], *end = entries + starts[rows[i] + 1];\
-            int64_t *bins[4];                                                                      \
-            if (i + 16 < n) {                                                                      \
-                const uint32_t *later = entries + starts[rows[i + 8]];                             \
-                skf_prefetch(starts + rows[i + 16]);                                               \
-                for (int64_t at = 0; at <= end - entry; at += 16) skf_prefetch(later + at);        \
+                                             const skf_lists *lists, const int32_t *rows,          \
+                                             const int64_t *sums, int64_t n) {                     \
+        uint32_t entries[SKF_RUN + 8], owners[SKF_RUN + 8];                                        \
+        skf_cursor cursor = {0, 0};                                                                \
+        for (int64_t i = 0; i < n && lists->are_long; i++) {                                       \
+            const uint32_t *entry = lists->entries + lists->starts[rows[i]];                       \
+            const int64_t length = lists->starts[rows[i] + 1] - lists->starts[rows[i]];            \
+            int64_t *bins[4], at = 0;                                                              \
+            skf_fetch_lists(lists, rows + i, n - i, length);                                       \
+            for (; at + 4 <= length; at += 4) {                                                    \
+                for (int k = 0; k < 4; k++) bins[k] = histogram + entry[at + k] * width;           \
+                skf_add_##twin(bins, 4, sums + i * width, width);                                  \
             }                                                                                      \
-            for (; end - entry >= 4; entry += 4) {                                                 \
-                for (int k = 0; k < 4; k++) bins[k] = histogram + entry[k] * width;                \
-                skf_add_##twin(bins, 4, sums, width);                                              \
+            for (; at < length; at++) {                                                            \
+                bins[0] = histogram + entry[at] * width;                                           \
+                skf_add_##twin(bins, 1, sums + i * width, width);                                  \
             }                                                                                      \
-            for (; entry < end; entry++) {                                                         \
-                bins[0] = histogram + *entry * width;                                              \
-                skf_add_##twin(bins, 1, sums, width);                                              \
+        }                                                                                          \
+        while (cursor.row < n && !lists->are_long) {                                               \
+            const int64_t length = skf_next_run(lists, rows, n, &cursor, entries, owners);         \
+            for (int64_t i = 0; i < length; i++) {                                                 \
+                int64_t *bin = histogram + entries[i] * width;                                     \
+                skf_add_##twin(&bin, 1, sums + owners[i] * width, width);                          \
             }                                                                                      \
         }                                                                                          \
     }                                                                                              \
-    /* Add the i-th sums to the bins entries[starts[r]:starts[r + 1]], where r is rows[i]. */      \
-    target static inline void skf_count_listed_##twin(                                             \
-        int64_t *histogram, const int64_t *starts, const uint32_t *entries, const int32_t *rows,   \
-        const int64_t *sums, int64_t width, int64_t n) {                                           \
-        SKF_BY_WIDTH(skf_listed_##twin, histogram, starts, entries, rows, sums, n);                \
+    /* Add the i-th sums to the bins that are listed for rows[i]. */                               \
+    target static inline void skf_count_listed_##twin(int64_t *histogram, const skf_lists *lists,  \
+                                                      const int32_t *rows, const int64_t *sums,    \
+                                                      int64_t width, int64_t n) {                  \
+        SKF_BY_WIDTH(skf_listed_##twin, histogram, lists, rows, sums, n);                          \
     }                                                                                              \
     /* Add the i-th pair of `sums` to the pair labels[i] of `totals`. */                           \
     target static inline void skf_count_labels_##twin(int64_t *totals, const int32_t *labels,      \
@@ -129,28 +182,28 @@ typedef struct {
 SKF_COUNTERS(avx2, SKF_AVX2)
 SKF_COUNTERS(portable, )
 
-SKF_INLINE void skf_panel(int n_features, int64_t *tally, const uint8_t *panel,
+SKF_INLINE void skf_eight(int n_features, int64_t *tally, const uint8_t *bytes, int64_t step,
                           const int64_t *words, int64_t n) {
-    for (int64_t i = 0; i < n; i++) {
+    for (int64_t i = 0; i < n; i++, bytes += step) {
         const int64_t word = words[i];
-        const uint64_t bins = skf_eight_bytes(panel + 8 * i);
+        const uint64_t bins = skf_eight_bytes(bytes);
         for (int k = 0; k < n_features; k++) (tally + 256 * k)[bins >> 8 * k & 255] += word;
     }
 }
 
-/* The loop that large fits spend their time in. A row is one word, and its bins in up to eight
- * features are eight bytes of `panel`. Each feature has 256 words of `tally`. */
-SKF_INLINE void skf_count_panel(int64_t *tally, int n_features, const uint8_t *panel,
+/* The loop that large fits spend their time in. Row i is one word, and its bins in up to eight
+ * features start at bytes[i * step]. Each feature has 256 words of `tally`. */
+SKF_INLINE void skf_count_eight(int64_t *tally, int n_features, const uint8_t *bytes, int64_t step,
                                 const int64_t *words, int64_t n) {
     switch (n_features) {
-    case 1: skf_panel(1, tally, panel, words, n); break;
-    case 2: skf_panel(2, tally, panel, words, n); break;
-    case 3: skf_panel(3, tally, panel, words, n); break;
-    case 4: skf_panel(4, tally, panel, words, n); break;
-    case 5: skf_panel(5, tally, panel, words, n); break;
-    case 6: skf_panel(6, tally, panel, words, n); break;
-    case 7: skf_panel(7, tally, panel, words, n); break;
-    default: skf_panel(8, tally, panel, words, n);
+    case 1: skf_eight(1, tally, bytes, step, words, n); break;
+    case 2: skf_eight(2, tally, bytes, step, words, n); break;
+    case 3: skf_eight(3, tally, bytes, step, words, n); break;
+    case 4: skf_eight(4, tally, bytes, step, words, n); break;
+    case 5: skf_eight(5, tally, bytes, step, words, n); break;
+    case 6: skf_eight(6, tally, bytes, step, words, n); break;
+    case 7: skf_eight(7, tally, bytes, step, words, n); break;
+    default: skf_eight(8, tally, bytes, step, words, n);
     }
 }
 

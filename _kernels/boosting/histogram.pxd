@@ -5,13 +5,18 @@ from .gradients cimport Gradients
 from .partition cimport Partition
 
 
-cdef struct Block:  # one thread's copy of some rows
-    Py_ssize_t n_rows
-    int32_t* rows  # and after them the next block's, which are fetched meanwhile
-    Py_ssize_t n_fetched, n_known  # among `rows`
+cdef struct Block:  # a copy of some of a node's rows
+    Py_ssize_t n_rows, n_copied
+    bint is_run  # neighbouring rows are read where they are, if they have only one panel
+    int32_t* rows
+    uint8_t* bins  # [row]: its bins in the dense features of one panel
     int64_t* sums  # [row], as the gradients have them
-    int64_t* widened  # [row]
-    uint8_t* panels  # [panel][row][8 features]
+
+
+cdef struct Workspace:  # one thread's
+    Block block
+    Block coming  # is copied while `block` is counted
+    int64_t* widened  # [row of `block`]
     int64_t* tally  # narrow bins for the features being counted; all 0 between them
 
 
@@ -22,19 +27,25 @@ cdef class Histograms:
     cdef Py_ssize_t size  # of a histogram, in integers
     cdef Py_ssize_t block_rows, min_tallied
     cdef Py_ssize_t row_cost, node_cost  # of a row, in additions; of clearing a node, in rows
-    cdef bint is_large
-    cdef int64_t[:, ::1] memory  # [thread]: its Block
+    cdef Py_ssize_t step  # from one row to the next in the bins of a block
+    cdef const uint8_t* drawn  # [feature]: the dense ones that are counted; NULL for all
+    cdef int64_t[:, ::1] memory  # [thread]: its Workspace
     cdef int64_t[:, ::1] spare  # [thread - 1]: its part of a node that an earlier thread began
     cdef int64_t[::1] shared  # [thread]: that node's slot, or -1
 
-    cdef Block block(self, Py_ssize_t thread) noexcept nogil
-    cdef void fetch(self, Block* block, Py_ssize_t n) noexcept nogil
-    cdef void copy_panels(self, Block* block, Py_ssize_t place) noexcept nogil
-    cdef void count_features(
-        self, Block* block, Py_ssize_t place, const uint8_t* panel, const int64_t* sums,
-        bint tallies, int64_t* histogram,
+    cdef double share_of_work(self, double share) noexcept
+    cdef Workspace workspace(self, Py_ssize_t thread) noexcept nogil
+    cdef void begin(
+        self, Block* block, Py_ssize_t node, Py_ssize_t row, Py_ssize_t last
     ) noexcept nogil
-    cdef void count_block(self, Block* block, int64_t* histogram) noexcept nogil
+    cdef void copy(self, Block* block, Py_ssize_t n) noexcept nogil
+    cdef void clear(self, int64_t* histogram) noexcept nogil
+    cdef const uint8_t* panel(self, Block* block, Py_ssize_t start) noexcept nogil
+    cdef void count_panel(
+        self, Workspace* space, Py_ssize_t start, const int64_t* sums, bint tallies,
+        int64_t* histogram,
+    ) noexcept nogil
+    cdef void count_block(self, Workspace* space, int64_t* histogram) noexcept nogil
     cdef void count_share(
         self, Py_ssize_t thread, Py_ssize_t start, Py_ssize_t stop, const int32_t* nodes,
         const int32_t* slots, Py_ssize_t n, int64_t* out,

@@ -1,7 +1,8 @@
 """Sum the rows' integer gradients by bin. Integer sums are the same in any order.
 
 A node's rows lie scattered, so they are copied a block at a time. The block is then counted for a
-few features at a time, whose bins stay in the first cache.
+few features at a time, whose bins stay in the first cache. Meanwhile, in short turns, the next block
+is copied, so that waiting for memory and adding overlap.
 """
 
 from cython.parallel cimport prange
@@ -9,9 +10,9 @@ from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
 from ..common.cpu cimport prefetch
+from ..data.binning cimport Features
 from .counting cimport (
-    BYTE, GROUP, Group, carry, count_dense, count_listed, count_panel, count_total, gather_sums,
-    widen,
+    BYTE, GROUP, Group, carry, count_dense, count_eight, count_listed, count_total, widen,
 )
 from .sums cimport NARROW_ROWS, add_sums
 
@@ -20,12 +21,10 @@ import numpy as np
 from .gradients import aligned_empty
 
 cdef enum:
-    PANEL = 8  # features
-    PANELS = 4  # copied at once
+    PANEL = 32  # dense features that are copied at once
     BLOCK_SUMS = 32768  # the most integers in a block's sums, which stay in the second cache
-    AHEAD = 24  # rows between a prefetch and its use
-    STRIDE = 16  # rows counted between two turns at fetching
-    CACHED_BYTES = 1 << 20  # a table this small needs no fetching
+    AHEAD = 32  # rows between a prefetch and its use
+    STRIDE = 64  # rows counted between two turns at copying
     ROWS_PER_CARRIED_BIN = 3  # from which narrow bins repay their carrying over
     STEPS_PER_THREAD = 8192  # additions that repay waking a thread
 
@@ -33,6 +32,30 @@ cdef enum:
 cdef inline Py_ssize_t in_lines(Py_ssize_t n_integers) noexcept nogil:
     """Rounded up to an odd number of cache lines, which spreads buffers over the cache's sets."""
     return 8 * (parts(n_integers, 8) | 1)
+
+
+cdef inline Py_ssize_t block_size(Py_ssize_t n_rows, Py_ssize_t width) noexcept nogil:
+    return in_lines(n_rows + AHEAD) + in_lines((n_rows + 1) * PANEL // 8) + in_lines(n_rows * width)
+
+
+cdef inline Block block_in(int64_t* memory, Py_ssize_t n_rows) noexcept nogil:
+    cdef int64_t* bins = memory + in_lines(n_rows + AHEAD)
+    cdef int64_t* sums = bins + in_lines((n_rows + 1) * PANEL // 8)
+    return Block(0, 0, False, <int32_t*>memory, <uint8_t*>bins, sums)
+
+
+cdef inline void copy_rows(
+    const Block* block, Py_ssize_t stop, const uint8_t* bins, Py_ssize_t row_bytes,
+    Py_ssize_t step, Py_ssize_t n_bytes, const int64_t* sums, Py_ssize_t width,
+) noexcept nogil:
+    """`n_bytes`, at least a step, and `width` are constants where it matters."""
+    cdef Block own = block[0]
+    cdef Py_ssize_t i
+    for i in range(own.n_copied, stop):
+        prefetch(bins + own.rows[i + AHEAD] * row_bytes)
+        prefetch(sums + own.rows[i + AHEAD] * width)
+        memcpy(own.bins + i * step, bins + own.rows[i] * row_bytes, n_bytes)
+        memcpy(own.sums + i * width, sums + own.rows[i] * width, width * sizeof(int64_t))
 
 
 cdef class Histograms:
@@ -49,121 +72,153 @@ cdef class Histograms:
         self.min_tallied = ROWS_PER_CARRIED_BIN * n_dense_bins // max(table.n_dense, 1)
         self.row_cost = 2 + table.n_dense + table.n_entries // max(table.n_rows, 1)
         self.node_cost = 1 + table.features.n_bins // (2 * self.row_cost)
-        self.is_large = table.n_rows * (table.row_bytes + 4 * width) > CACHED_BYTES
+        self.step = min(table.row_bytes, <Py_ssize_t>PANEL)
         self.memory = aligned_empty((
             n_threads,
-            (1 + PANELS) * in_lines(self.block_rows) + 2 * in_lines(self.block_rows * width)
-            + (BYTE * max(PANEL, GROUP * width // 2) if self.min_tallied <= self.block_rows else 0),
+            2 * block_size(self.block_rows, width) + in_lines(self.block_rows * width)
+            + (BYTE * max(8, GROUP * width // 2) if self.min_tallied <= self.block_rows else 0),
         ))
         self.memory.base[:] = 0
         self.spare = aligned_empty((n_threads - 1, self.size))
         self.shared = np.empty(n_threads, np.int64)
 
-    cdef Block block(self, Py_ssize_t thread) noexcept nogil:
-        cdef Py_ssize_t line = in_lines(self.block_rows)
-        cdef Py_ssize_t sums = in_lines(self.block_rows * self.gradients.layout.width)
+    cdef double share_of_work(self, double share) noexcept:
+        """What is left of counting a row if only a `share` of the dense features is drawn."""
+        return 1 - (1 - share) * self.table.n_dense / max(self.row_cost - 2, 1)
+
+    cdef Workspace workspace(self, Py_ssize_t thread) noexcept nogil:
+        cdef Py_ssize_t width = self.gradients.layout.width
+        cdef Py_ssize_t size = block_size(self.block_rows, width)
         cdef int64_t* memory = &self.memory[thread, 0]
-        return Block(
-            n_rows=0,
-            rows=<int32_t*>memory,
-            n_fetched=0,
-            n_known=0,
-            sums=memory + line,
-            widened=memory + line + sums,
-            panels=<uint8_t*>(memory + line + 2 * sums),
-            tally=memory + (1 + PANELS) * line + 2 * sums,
-        )
+        cdef Workspace space
+        space.block = block_in(memory, self.block_rows)
+        space.coming = block_in(memory + size, self.block_rows)
+        space.widened = memory + 2 * size
+        space.tally = space.widened + in_lines(self.block_rows * width)
+        return space
 
-    cdef void fetch(self, Block* block, Py_ssize_t n) noexcept nogil:
-        """Ask memory for `n` more rows of the next block, so that it works while we count."""
-        cdef Py_ssize_t i, row_bytes = self.table.row_bytes
-        cdef Py_ssize_t stop = min(block.n_fetched + n, block.n_known)
-        for i in range(block.n_fetched, stop):
-            prefetch(self.table.by_row + block.rows[i] * row_bytes)
-            prefetch(self.gradients.sums + block.rows[i] * self.gradients.row_width)
-        block.n_fetched = stop
-
-    cdef void copy_panels(self, Block* block, Py_ssize_t place) noexcept nogil:
-        """The rows' bins in the dense features from `place` on, as far as the panels go."""
-        cdef Py_ssize_t row_bytes = self.table.row_bytes, line = 8 * in_lines(self.block_rows)
-        cdef const uint8_t* bins = self.table.by_row + place
-        if row_bytes - place >= 4 * PANEL:
-            copy_bins(block, bins, row_bytes, 4, line)
-        elif row_bytes - place == 3 * PANEL:
-            copy_bins(block, bins, row_bytes, 3, line)
-        elif row_bytes - place == 2 * PANEL:
-            copy_bins(block, bins, row_bytes, 2, line)
-        else:
-            copy_bins(block, bins, row_bytes, 1, line)
-
-    cdef void count_features(
-        self, Block* block, Py_ssize_t place, const uint8_t* panel, const int64_t* sums,
-        bint tallies, int64_t* histogram,
+    cdef void begin(
+        self, Block* block, Py_ssize_t node, Py_ssize_t row, Py_ssize_t last
     ) noexcept nogil:
-        """One panel's features, from `place` on; by way of narrow bins if it `tallies`."""
-        cdef Py_ssize_t n_features = min(<Py_ssize_t>PANEL, self.table.n_dense - place)
+        """List the first of the equal blocks that a node's rows from `row` to `last` make."""
+        cdef Py_ssize_t n = parts(last - row, max(parts(last - row, self.block_rows), 1))
+        self.partition.copy_rows(node, row, n, block.rows)
+        memset(block.rows + n, 0, AHEAD * sizeof(int32_t))
+        block.is_run = (
+            n and block.rows[n - 1] - block.rows[0] == n - 1 and self.step == self.table.row_bytes
+        )
+        block.n_rows, block.n_copied = n, n * block.is_run
+
+    cdef void copy(self, Block* block, Py_ssize_t n) noexcept nogil:
+        """The sums and the first panel of up to `n` more rows."""
+        cdef Py_ssize_t row_bytes = self.table.row_bytes, width = self.gradients.row_width
+        cdef Py_ssize_t stop = min(block.n_copied + n, block.n_rows)
+        cdef const uint8_t* bins = self.table.by_row
+        cdef const int64_t* sums = self.gradients.sums
+        if width == 1 and self.step <= PANEL // 2:
+            copy_rows(block, stop, bins, row_bytes, self.step, PANEL // 2, sums, 1)
+        elif width == 1:
+            copy_rows(block, stop, bins, row_bytes, self.step, PANEL, sums, 1)
+        elif width == 2:
+            copy_rows(block, stop, bins, row_bytes, self.step, PANEL, sums, 2)
+        elif width == 4:
+            copy_rows(block, stop, bins, row_bytes, self.step, PANEL, sums, 4)
+        elif width == 8:
+            copy_rows(block, stop, bins, row_bytes, self.step, PANEL, sums, 8)
+        else:
+            copy_rows(block, stop, bins, row_bytes, self.step, PANEL, sums, width)
+        block.n_copied = stop
+
+    cdef void clear(self, int64_t* histogram) noexcept nogil:
+        """The bins that will be counted."""
+        cdef const Features* features = &self.table.features
+        cdef Py_ssize_t f, width = self.gradients.layout.width
+        memset(histogram, 0, (width if self.drawn else self.size) * sizeof(int64_t))
+        for f in range(features.n_features if self.drawn else 0):
+            if self.drawn[f] or features.listed[f]:
+                memset(
+                    histogram + features.offsets[f] * width, 0,
+                    (features.offsets[f + 1] - features.offsets[f]) * width * sizeof(int64_t),
+                )
+
+    cdef const uint8_t* panel(self, Block* block, Py_ssize_t start) noexcept nogil:
+        """The rows' bins in the dense features from `start` on."""
+        cdef Py_ssize_t i, row_bytes = self.table.row_bytes
+        cdef const uint8_t* bins = self.table.by_row + start
+        cdef Block own = block[0]
+        if own.is_run:
+            return bins + own.rows[0] * row_bytes
+        for i in range(own.n_rows if start else 0):
+            prefetch(bins + own.rows[i + AHEAD] * row_bytes + PANEL - 1)
+            memcpy(own.bins + i * PANEL, bins + own.rows[i] * row_bytes, PANEL)
+        return own.bins
+
+    cdef void count_panel(
+        self, Workspace* space, Py_ssize_t start, const int64_t* sums, bint tallies,
+        int64_t* histogram,
+    ) noexcept nogil:
+        """The features of the panel from `start` on; by way of narrow bins if it `tallies`."""
+        cdef const uint8_t* bins = self.panel(&space.block, start)
         cdef Py_ssize_t wide = self.gradients.layout.width, width = wide >> tallies
-        cdef Py_ssize_t at_once = PANEL if width == 1 else GROUP
-        cdef Py_ssize_t n_fetched = parts(STRIDE, parts(self.table.n_dense, at_once))
-        cdef Py_ssize_t i, k, n, n_rows, done = 0
+        cdef Py_ssize_t at_once = 8 if width == 1 and not self.drawn else GROUP
+        cdef Py_ssize_t i, k, n, n_rows, n_places = 0, done = 0
+        cdef Py_ssize_t[PANEL] places
         cdef Group group
-        while done < n_features:
-            n = min(at_once, n_features - done)
-            group.n_features, group.step = n, PANEL
-            for k in range(n if width > 1 else 0):
-                group.places[k] = done + k
+        for i in range(start, min(start + PANEL, self.table.n_dense)):
+            places[n_places] = i
+            if not self.drawn or self.drawn[self.table.dense_features[i]]:
+                n_places += 1
+        group.step = self.step
+        while done < n_places:
+            n = group.n_features = min(at_once, n_places - done)
+            for k in range(n if at_once == GROUP else 0):
+                group.places[k] = places[done + k] - start
                 group.histograms[k] = (
-                    block.tally + k * BYTE * width if tallies
-                    else histogram + self.table.dense_offsets[place + done + k] * wide
+                    space.tally + k * BYTE * width if tallies
+                    else histogram + self.table.dense_offsets[places[done + k]] * wide
                 )
             i = 0
-            while i < block.n_rows:
-                n_rows = block.n_rows - i
-                if block.n_fetched < block.n_known:
+            while i < space.block.n_rows:
+                n_rows = space.block.n_rows - i
+                if space.coming.n_copied < space.coming.n_rows:
                     n_rows = min(n_rows, <Py_ssize_t>STRIDE)
-                    self.fetch(block, n_fetched)
-                group.bytes = panel + i * PANEL
-                if width == 1:
-                    count_panel(block.tally, n, group.bytes, sums + i, n_rows)
-                else:
+                    self.copy(&space.coming, parts(STRIDE * n, n_places))
+                group.bytes = bins + i * group.step
+                if at_once == GROUP:
                     count_dense(&group, sums + i * width, width, n_rows)
+                else:
+                    count_eight(space.tally, n, group.bytes + done, group.step, sums + i, n_rows)
                 i += n_rows
             for k in range(n if tallies else 0):
                 carry(
-                    block.tally + k * BYTE * width,
-                    self.table.dense_sizes[place + done + k] * width,
+                    space.tally + k * BYTE * width, self.table.dense_sizes[places[done + k]] * width,
                     self.gradients.layout.count_bits,
-                    histogram + self.table.dense_offsets[place + done + k] * wide,
+                    histogram + self.table.dense_offsets[places[done + k]] * wide,
                 )
             done += n
 
-    cdef void count_block(self, Block* block, int64_t* histogram) noexcept nogil:
+    cdef void count_block(self, Workspace* space, int64_t* histogram) noexcept nogil:
+        cdef Block* block = &space.block
         cdef Py_ssize_t panel, n = block.n_rows, wide = self.gradients.layout.width
-        cdef Py_ssize_t width = self.gradients.row_width, line = 8 * in_lines(self.block_rows)
+        cdef Py_ssize_t width = self.gradients.row_width
         cdef int bits = self.gradients.layout.count_bits
         cdef bint tallies = self.gradients.is_narrow and n >= self.min_tallied
         cdef const int64_t* sums = block.sums
-        cdef const int64_t* widened = block.widened
-        if block.rows[n - 1] - block.rows[0] == n - 1:
+        cdef const int64_t* widened = space.widened
+        self.copy(block, n)
+        if block.is_run:
             sums = self.gradients.sums + block.rows[0] * width
-        else:
-            gather_sums(self.gradients.sums, block.rows, n, width, block.sums)
         if not self.gradients.is_narrow:
             widened = sums
         elif self.table.row_starts or not tallies:
-            widen(sums, n * width, bits, block.widened)
+            widen(sums, n * width, bits, space.widened)
         if tallies:
-            count_total(sums, width, n, block.tally)
-            carry(block.tally, width, bits, histogram)
+            count_total(sums, width, n, space.tally)
+            carry(space.tally, width, bits, histogram)
         else:
             count_total(widened, wide, n, histogram)
-        for panel in range(self.table.row_bytes // PANEL):
-            if panel % PANELS == 0:
-                self.copy_panels(block, panel * PANEL)
-            self.count_features(
-                block, panel * PANEL, block.panels + panel % PANELS * line,
-                sums if tallies else widened, tallies, histogram,
-            )
+        for panel in range(parts(self.table.n_dense, PANEL)):
+            self.count_panel(space, panel * PANEL, sums if tallies else widened, tallies, histogram)
         if self.table.row_starts:
             count_listed(self.table, histogram, block.rows, widened, wide, n)
 
@@ -174,7 +229,7 @@ cdef class Histograms:
         """Do steps `start` to `stop` of the work: each node's clearing, and then its rows."""
         cdef Py_ssize_t i, row, last, n_rows, at = 0
         cdef int64_t* histogram
-        cdef Block block = self.block(thread)
+        cdef Workspace space = self.workspace(thread)
         self.shared[thread] = -1
         for i in range(n):
             n_rows = self.partition.size(nodes[i])
@@ -182,17 +237,17 @@ cdef class Histograms:
                 histogram = out + slots[i] * self.size
                 if at < start:
                     histogram, self.shared[thread] = &self.spare[thread - 1, 0], slots[i]
-                memset(histogram, 0, self.size * sizeof(int64_t))
+                    memset(histogram, 0, self.size * sizeof(int64_t))
+                else:
+                    self.clear(histogram)
                 row = max(start - at - self.node_cost, 0)
                 last = min(stop - at - self.node_cost, n_rows)
-                while row < last:
-                    block.n_rows = parts(last - row, parts(last - row, self.block_rows))
-                    block.n_fetched = block.n_known = block.n_rows
-                    if self.is_large:
-                        block.n_known = min(2 * block.n_rows, last - row)
-                    self.partition.copy_rows(nodes[i], row, block.n_known, block.rows)
-                    self.count_block(&block, histogram)
-                    row += block.n_rows
+                self.begin(&space.coming, nodes[i], row, max(row, last))
+                while space.coming.n_rows:
+                    space.block, space.coming = space.coming, space.block
+                    row += space.block.n_rows
+                    self.begin(&space.coming, nodes[i], row, last)
+                    self.count_block(&space, histogram)
             at += self.node_cost + n_rows
 
     cdef void count(
@@ -223,18 +278,3 @@ cdef class Histograms:
                         out + self.shared[i] * self.size + start, &self.spare[i - 1, start],
                         stop - start,
                     )
-
-
-cdef inline void copy_bins(
-    const Block* block, const uint8_t* bins, Py_ssize_t row_bytes, int n_panels, Py_ssize_t line
-) noexcept nogil:
-    cdef const int32_t* rows = block.rows
-    cdef uint8_t* panels = block.panels
-    cdef Py_ssize_t i, k, n = block.n_rows
-    cdef const uint8_t* row
-    for i in range(n):
-        if i + AHEAD < n:
-            prefetch(bins + rows[i + AHEAD] * row_bytes + n_panels * PANEL - 1)
-        row = bins + rows[i] * row_bytes
-        for k in range(n_panels):
-            memcpy(panels + k * line + i * PANEL, row + k * PANEL, PANEL)

@@ -16,6 +16,16 @@ import numpy as np
 cdef extern from "boosting/floats.h" nogil:
     void skf_exp_avx2(double* x, int64_t n)
     void skf_exp_portable(double* x, int64_t n)
+    void skf_binomial_avx2(const double*, const double*, int64_t, double*, double*)
+    void skf_binomial_portable(const double*, const double*, int64_t, double*, double*)
+    void skf_softmax_terms_avx2(const double*, const double*, int64_t, double*, double*)
+    void skf_softmax_terms_portable(const double*, const double*, int64_t, double*, double*)
+    void skf_multinomial_avx2(
+        const double*, const double*, const double*, double, const double*, int64_t, double*, double*
+    )
+    void skf_multinomial_portable(
+        const double*, const double*, const double*, double, const double*, int64_t, double*, double*
+    )
 
 
 cdef inline void exponentiate(
@@ -331,12 +341,11 @@ cdef class Binomial(Objective):
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
     ) noexcept nogil:
         cdef const double* y = self.targets(k) + first
-        cdef double p
-        cdef Py_ssize_t i
         exponentiate(&self.raw[k, first], -1, n, h)
-        for i in range(n):
-            p = 1 / (1 + h[i])
-            g[i], h[i] = w[i] * (p - y[i]), w[i] * (p * h[i] * p)
+        if vectorised():
+            skf_binomial_avx2(y, w, n, g, h)
+        else:
+            skf_binomial_portable(y, w, n, g, h)
 
     cdef void add_losses(
         self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
@@ -352,15 +361,19 @@ cdef class Binomial(Objective):
 cdef class Multinomial(Objective):
     """log Σ exp(r) - r[y]. With p = softmax(r), g = p - [y = k] and h = diag(p) - p pᵀ."""
 
-    cdef double[::1] peak  # each row's largest raw score
-    cdef double[::1] share  # 1 / Σ exp(r - peak)
+    cdef double[:, ::1] terms  # [output][row]: exp(r - the row's largest r)
+    cdef double[::1] share  # 1 / Σ terms
 
     def __init__(self, y, raw):
         super().__init__(y, raw)
-        self.peak, self.share = np.empty((2, self.n_rows))
+        self.terms = None  # until derivatives are asked for
+
+    def renew(self, int n_threads):
+        if self.terms is None:
+            self.terms, self.share = np.empty((self.n_outputs, self.n_rows)), np.empty(self.n_rows)
 
     cdef void renew_block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef double[BLOCK] peak, total, terms
+        cdef double[BLOCK] peak, total
         cdef const double* r
         cdef Py_ssize_t i, k
         for i in range(n):
@@ -371,49 +384,46 @@ cdef class Multinomial(Objective):
                 peak[i] = max(peak[i], r[i])
         for k in range(self.n_outputs):
             r = &self.raw[k, first]
-            for i in range(n):
-                terms[i] = r[i] - peak[i]
-            exponentiate(terms, 1, n, terms)
-            for i in range(n):
-                total[i] += terms[i]
+            if vectorised():
+                skf_softmax_terms_avx2(r, peak, n, &self.terms[k, first], total)
+            else:
+                skf_softmax_terms_portable(r, peak, n, &self.terms[k, first], total)
         for i in range(n):
-            self.peak[first + i], self.share[first + i] = peak[i], 1 / total[i]
+            self.share[first + i] = 1 / total[i]
 
     cdef void cross_factors(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, double* p
     ) noexcept nogil:
-        cdef const double* r = &self.raw[k, first]
-        cdef const double* peak = &self.peak[first]
-        cdef const double* share = &self.share[first]
         cdef Py_ssize_t i
         for i in range(n):
-            p[i] = r[i] - peak[i]
-        exponentiate(p, 1, n, p)
-        for i in range(n):
-            p[i] *= share[i]
+            p[i] = self.terms[k, first + i] * self.share[first + i]
 
     cdef void derive(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
     ) noexcept nogil:
         cdef const double* y = &self.y[0, first]
-        cdef double p, label = k
-        cdef Py_ssize_t i
-        self.cross_factors(k, first, n, h)
-        for i in range(n):
-            p = h[i]
-            h[i] = w[i] * fabs(p - p * p)
-            g[i] = w[i] * (p - (1.0 if y[i] == label else 0.0))
+        cdef const double* terms = &self.terms[k, first]
+        if vectorised():
+            skf_multinomial_avx2(terms, &self.share[first], y, k, w, n, g, h)
+        else:
+            skf_multinomial_portable(terms, &self.share[first], y, k, w, n, g, h)
 
     cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
-        cdef double[BLOCK] own, terms
+        cdef double[BLOCK] own, gathered, terms
+        cdef const double* r
         cdef Py_ssize_t i, k
+        cdef bint is_run = True
         for i in range(n):
             own[i], loss[i] = self.raw[<Py_ssize_t>self.y[0, rows[i]], rows[i]], 0
+            is_run &= rows[i] == rows[0] + i
         for k in range(self.n_outputs):
-            for i in range(n):
-                terms[i] = self.raw[k, rows[i]] - own[i]
-            exponentiate(terms, 1, n, terms)
-            for i in range(n):
-                loss[i] += terms[i]
+            r = &self.raw[k, 0]
+            for i in range(0 if is_run else n):
+                gathered[i] = r[rows[i]]
+            r = r + rows[0] if is_run else &gathered[0]
+            if vectorised():
+                skf_softmax_terms_avx2(r, own, n, terms, loss)
+            else:
+                skf_softmax_terms_portable(r, own, n, terms, loss)
         for i in range(n):
             loss[i] = log(loss[i])

@@ -57,15 +57,37 @@ SKF_TWINS(skf_widen, (const int64_t *words, int64_t n, int count_bits, int64_t *
           (words, n, count_bits, pairs))
 
 /* Add each of `n` words to its pair, and clear it. */
-SKF_BODY skf_carry_body(int64_t *restrict words, int64_t n, int count_bits,
-                        int64_t *restrict pairs) {
+static inline void skf_carry_portable(int64_t *words, int64_t n, int count_bits, int64_t *pairs) {
     for (int64_t i = 0; i < n; i++) {
         pairs[2 * i] += skf_gradient_in((uint64_t)words[i]);
         pairs[2 * i + 1] += skf_hessian_in((uint64_t)words[i], count_bits);
+        words[i] = 0;
     }
-    memset(words, 0, (size_t)n * sizeof(int64_t));
 }
-SKF_TWINS(skf_carry, (int64_t *words, int64_t n, int count_bits, int64_t *pairs),
-          (words, n, count_bits, pairs))
+
+#if SKF_X86
+SKF_AVX2 static inline void skf_carry_avx2(int64_t *words, int64_t n, int count_bits,
+                                           int64_t *pairs) {
+    const __m256i sign = _mm256_set1_epi64x(INT64_MIN), counts = _mm256_set1_epi64x(SKF_NARROW_ROWS);
+    const __m256i below_g = _mm256_set1_epi64x((1LL << SKF_NARROW_G_SHIFT) - 1);
+    int64_t i = 0;
+    for (; i + 4 <= n; i += 4) {
+        __m256i *from = (__m256i *)(words + i), *to = (__m256i *)(pairs + 2 * i);
+        __m256i four = _mm256_permute4x64_epi64(_mm256_loadu_si256(from), 0xD8);
+        __m256i g = _mm256_srli_epi64(_mm256_xor_si256(four, sign), SKF_NARROW_G_SHIFT);
+        __m256i h = _mm256_srli_epi64(_mm256_and_si256(four, below_g), SKF_NARROW_COUNT_BITS);
+        g = _mm256_sub_epi64(g, _mm256_srli_epi64(sign, SKF_NARROW_G_SHIFT));
+        h = _mm256_sllv_epi64(h, _mm256_set1_epi64x(count_bits));
+        h = _mm256_add_epi64(h, _mm256_and_si256(four, counts));
+        __m256i low = _mm256_unpacklo_epi64(g, h), high = _mm256_unpackhi_epi64(g, h);
+        _mm256_storeu_si256(from, _mm256_setzero_si256());
+        _mm256_storeu_si256(to, _mm256_add_epi64(_mm256_loadu_si256(to), low));
+        _mm256_storeu_si256(to + 1, _mm256_add_epi64(_mm256_loadu_si256(to + 1), high));
+    }
+    skf_carry_portable(words + i, n - i, count_bits, pairs + 2 * i);
+}
+#else
+#define skf_carry_avx2 skf_carry_portable
+#endif
 
 #endif

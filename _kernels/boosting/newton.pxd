@@ -26,14 +26,22 @@ cdef struct Newton:
     bint bounded
 
 
+cdef inline double rounding_of(const Leaf* leaf) noexcept nogil:
+    """A gain below this is rounding error."""
+    return 1e-13 * fabs(leaf.score)
+
+
 cdef inline double gain_of(const Newton* newton, const Leaf* leaf, double score) noexcept nogil:
-    """Of children with this `score`. Less than 1e-13 of the leaf's own score is rounding error."""
-    return score - leaf.score - 1e-13 * fabs(leaf.score) - newton.min_gain
+    """Of children with this `score`."""
+    return score - leaf.score - rounding_of(leaf) - newton.min_gain
 
 
 # `work` has room for 5 width numbers and, for n bins, `scores` for n + 3.
 cdef double solve(
     const Newton* newton, const Leaf* leaf, const int64_t* sums, double* step, double* work
+) noexcept nogil
+cdef void add_gains(
+    const Newton* newton, const Leaf* leaf, const double* scores, Py_ssize_t n, double* sums
 ) noexcept nogil
 cdef double score_cuts(
     const Newton* newton, const Leaf* leaf, int direction, const int64_t* bins, Py_ssize_t n,

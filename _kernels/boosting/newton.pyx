@@ -12,6 +12,8 @@ from .sums cimport add_sums, count_of, hessian_of, subtract_sums
 
 
 cdef extern from "boosting/cuts.h" nogil:
+    void skf_add_gains_avx2(const double*, int64_t, double, double, double, double*)
+    void skf_add_gains_portable(const double*, int64_t, double, double, double, double*)
     double skf_cuts_avx2(
         const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*, int64_t*,
         double*,
@@ -111,6 +113,16 @@ cdef double score_any_cuts(
             best = max(best, latest)
         scores[i] = latest
     return best
+
+
+cdef void add_gains(
+    const Newton* newton, const Leaf* leaf, const double* scores, Py_ssize_t n, double* sums
+) noexcept nogil:
+    """Add the gains of the `n` cuts that a leaf allows to a layer's `sums` (IN, OUT)."""
+    if vectorised():
+        skf_add_gains_avx2(scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
+    else:
+        skf_add_gains_portable(scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
 
 
 cdef double score_cuts(

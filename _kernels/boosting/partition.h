@@ -35,16 +35,27 @@ static inline void skf_list_set_bits(void) {
 SKF_AVX2 static inline int64_t skf_part_avx2(const uint8_t *bins, const uint8_t *mask,
                                              int32_t *rows, int64_t n, int32_t *right) {
     int64_t i = 0, n_left = 0;
-    for (; i + 8 <= n; i += 8) {
-        const __m256i eight = _mm256_loadu_si256((const __m256i *)(rows + i));
-        unsigned lefts = 0;
-        for (int k = 7; k >= 0; k--) lefts = 2 * lefts + mask[bins[rows[i + k]]];
-        __m256i to_left = _mm256_loadu_si256((const __m256i *)skf_set_bits[lefts]);
-        __m256i to_right = _mm256_loadu_si256((const __m256i *)skf_set_bits[lefts ^ 255]);
-        _mm256_storeu_si256((__m256i *)(rows + n_left), _mm256_permutevar8x32_epi32(eight, to_left));
-        _mm256_storeu_si256((__m256i *)(right + i - n_left),
-                            _mm256_permutevar8x32_epi32(eight, to_right));
-        n_left += _mm_popcnt_u32(lefts);
+    unsigned lefts[32];
+    while (i + 8 <= n) {
+        /* All the sides of a stretch come first, or reading rows would wait for writing them. */
+        const int64_t n_eights = (n - i) / 8 < 32 ? (n - i) / 8 : 32;
+        for (int64_t j = 0; j < n_eights; j++) {
+            const int32_t *eight = rows + i + 8 * j;
+            unsigned bits = 0;
+            skf_prefetch(bins + eight[0] + 2048); /* the rows rise */
+            for (int k = 7; k >= 0; k--) bits = 2 * bits + mask[bins[eight[k]]];
+            lefts[j] = bits;
+        }
+        for (int64_t j = 0; j < n_eights; j++, i += 8) {
+            __m256i eight = _mm256_loadu_si256((const __m256i *)(rows + i));
+            __m256i to_left = _mm256_loadu_si256((const __m256i *)skf_set_bits[lefts[j]]);
+            __m256i to_right = _mm256_loadu_si256((const __m256i *)skf_set_bits[lefts[j] ^ 255]);
+            to_left = _mm256_permutevar8x32_epi32(eight, to_left);
+            to_right = _mm256_permutevar8x32_epi32(eight, to_right);
+            _mm256_storeu_si256((__m256i *)(rows + n_left), to_left);
+            _mm256_storeu_si256((__m256i *)(right + i - n_left), to_right);
+            n_left += _mm_popcnt_u32(lefts[j]);
+        }
     }
     return skf_part_from(bins, mask, rows, n, right, i, n_left);
 }

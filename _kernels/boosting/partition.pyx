@@ -25,6 +25,19 @@ cdef enum:
 skf_list_set_bits()
 
 
+cdef Py_ssize_t split_column(
+    const uint16_t* bins, const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right
+) noexcept nogil:
+    """As partition.h does, for a feature with more bins than a byte holds."""
+    cdef Py_ssize_t i, n_left = 0
+    cdef int32_t row
+    for i in range(n):
+        row = rows[i]
+        rows[n_left] = right[i - n_left] = row
+        n_left += mask[bins[row]]
+    return n_left
+
+
 cdef inline Py_ssize_t lower_bound(const int32_t* rows, Py_ssize_t n, int32_t row) noexcept nogil:
     cdef Py_ssize_t half, at = 0
     while n > 1:
@@ -145,7 +158,9 @@ cdef class Partition:
         cdef int32_t* rows = first(self.rows) + whole.start
         cdef const uint8_t* mask = masks + split.mask
         cdef const uint8_t* bins
-        if n and self.table.features.listed[feature]:
+        if self.table.features.listed[feature] and self.table.columns[feature]:
+            n_left = split_column(self.table.columns[feature], mask, rows, n, right)
+        elif n and self.table.features.listed[feature]:
             at = self.table.feature_starts[feature]
             n_left = split_listed(
                 self.table.feature_rows + at, self.table.feature_bins + at,

@@ -1,6 +1,6 @@
 # Searches a batch of leaves, on threads.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from .feature_draws cimport FeatureDraws, Path
 from .newton cimport Leaf
@@ -39,6 +39,7 @@ cdef class SplitFinder:
     cdef object owners
 
     cdef Scratch scratch(self, Py_ssize_t thread) noexcept nogil
+    cdef const uint8_t* drawn_by(self, const Path* paths, Py_ssize_t node, uint64_t key) noexcept
     cdef Py_ssize_t feature_at(self, Py_ssize_t part) noexcept nogil
     cdef void score(self, Leaf* leaf, Job* job, Scratch* scratch) noexcept nogil
     cdef void search_part(

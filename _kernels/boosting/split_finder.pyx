@@ -67,6 +67,13 @@ cdef class SplitFinder:
             self.search.newton.layout.width,
         )
 
+    cdef const uint8_t* drawn_by(self, const Path* paths, Py_ssize_t node, uint64_t key) noexcept:
+        """The features that a leaf will draw, or NULL for all. Valid until the next search."""
+        cdef int32_t* work = &self.draw_memory[0, 0]
+        return self.draws.draw(
+            paths, node, key, <uint8_t*>(work + self.search.features.n_features), work
+        )
+
     cdef Py_ssize_t feature_at(self, Py_ssize_t part) noexcept nogil:
         """Where a part begins, when the features are cut into parts of equally many bins."""
         cdef Py_ssize_t middle, low = 0, high = self.search.features.n_features

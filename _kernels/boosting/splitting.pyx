@@ -1,10 +1,10 @@
 """Find splits in histograms. Every kind of split is a cut through some order of the bins."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, ceil
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from .newton cimport gain_of, score_cuts
+from .newton cimport add_gains, gain_of, score_cuts
 from ..common.rng cimport keyed, unit
 from ..common.sorting cimport key_of, sort_points
 from .sums cimport Layout, add_sums, count_of, hessian_of, subtract_sums
@@ -48,22 +48,24 @@ cdef inline int64_t count_in(
 cdef inline bint fill_zeros(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span
 ) noexcept nogil:
-    """Give a listed feature's zeros what the other bins leave over, if those have rows enough."""
-    cdef Py_ssize_t i, b, n = span.n_bins, width = search.newton.layout.width
-    cdef Py_ssize_t zero = span.zero
-    cdef int64_t count = 0, at = span.start
+    """Give a listed feature's zeros what the other bins leave over. Have those rows enough?"""
+    cdef const Layout* layout = &search.newton.layout
+    cdef Py_ssize_t i, k, b, width = layout.width
+    cdef int64_t g, h, count = 0
     cdef int64_t* bins
-    for b in range(n):
-        count += count_in(search, leaves, n_leaves, at + b) * (b != zero)
-    if count < search.newton.limits.min_rows:
-        return False
+    cdef int64_t* zeros
     for i in range(n_leaves):
         bins = bins_of(search, leaves + i, span)
-        memcpy(bins + zero * width, leaves[i].histogram, width * sizeof(int64_t))
-        for b in range(n):
-            if b != zero and count_of(&search.newton.layout, bins + b * width):
-                subtract_sums(bins + zero * width, bins + b * width, width)
-    return True
+        zeros = bins + span.zero * width
+        for k in range(0, width, 2):
+            g, h = leaves[i].histogram[k], leaves[i].histogram[k + 1]
+            for b in range(span.zero):
+                g, h = g - bins[b * width + k], h - bins[b * width + k + 1]
+            for b in range(span.zero + 1, span.n_bins):
+                g, h = g - bins[b * width + k], h - bins[b * width + k + 1]
+            zeros[k], zeros[k + 1] = g, h
+        count += count_of(layout, leaves[i].histogram) - count_of(layout, zeros)
+    return count >= search.newton.limits.min_rows
 
 
 cdef void sum_bins(
@@ -138,6 +140,8 @@ cdef inline void try_cuts(
     for k in range(n if n_leaves > 1 else 0):
         values[k] = -INFINITY
     for i in range(n_leaves):
+        if count_of(&search.newton.layout, leaves[i].histogram) < 2 * search.newton.limits.min_rows:
+            continue
         if order:
             bins = gather_levels(search, leaves + i, span, order + cut.last, n, scratch)
         else:
@@ -146,10 +150,8 @@ cdef inline void try_cuts(
             &search.newton, leaves + i, search.directions[cut.feature], bins, n,
             scratch.scores, scratch.work,
         )
-        for k in range(n if n_leaves > 1 and top > -INFINITY else 0):
-            if scratch.scores[k] > -INFINITY:
-                gain = gain_of(&search.newton, leaves + i, scratch.scores[k])
-                values[k] = values[k] + gain if values[k] > -INFINITY else gain
+        if n_leaves > 1 and top > -INFINITY:
+            add_gains(&search.newton, leaves + i, scratch.scores, n, values)
     cut.gain = gain_of(&search.newton, leaves, top)
     if n_leaves > 1:
         top = -INFINITY
@@ -204,23 +206,31 @@ cdef Py_ssize_t order_levels(
 
     Bin 0 stands for all that `scratch.rare` (OUT) marks: the missing values and the rare levels.
     """
-    cdef const Layout* layout = &search.newton.layout
+    cdef Layout own_layout = search.newton.layout  # which stores of bytes cannot change
+    cdef const Layout* layout = &own_layout
+    cdef int64_t* counts = scratch.gathered
+    cdef uint8_t* rare = scratch.rare
+    cdef bint is_rare
     cdef Py_ssize_t i, j, b, n = 0, n_bins = span.n_bins
     cdef Py_ssize_t k = leading_output(search, leaves, n_leaves, span)
-    cdef int64_t count, n_rare = 0, at = span.start
+    cdef int64_t n_rare = 0
     cdef Point* levels = scratch.levels
     cdef double* g = scratch.scores
     cdef double* h = scratch.gains
     cdef double mean, prior = 0, prior_rows = search.features.prior_rows[span.feature]
-    cdef double min_rows = max(1.0, min(<double>search.min_level_rows, prior_rows))
+    cdef int64_t min_rows = <int64_t>ceil(max(1.0, min(<double>search.min_level_rows, prior_rows)))
     cdef const int64_t* bins
     cdef const int64_t* sums
+    memset(counts, 0, n_bins * sizeof(int64_t))
+    for i in range(n_leaves):
+        bins = bins_of(search, leaves + i, span)
+        for b in range(n_bins):
+            counts[b] += count_of(layout, bins + b * layout.width)
     for b in range(n_bins):
-        count = count_in(search, leaves, n_leaves, at + b)
-        scratch.rare[b] = (count < min_rows) | (b == 0)
-        n_rare += count * scratch.rare[b]
-        levels[n].weight = b
-        n += 1 - scratch.rare[b]
+        is_rare = (counts[b] < min_rows) | (b == 0)
+        n_rare += counts[b] * is_rare
+        levels[n].weight, rare[b] = b, is_rare
+        n += 1 - is_rare
     levels[n].weight = 0
     n += n_rare > 0
     for j in range(n):
@@ -237,7 +247,7 @@ cdef Py_ssize_t order_levels(
             h[j] += hessian_of(layout, sums, k)
     prior *= min(search.level_smoothing, prior_rows) / count_in(search, leaves, n_leaves, 0)
     for j in range(n):
-        levels[j].key = key_of(g[j] / (h[j] + prior)) >> 32  # six digits, in half the passes
+        levels[j].key = key_of(g[j] / (h[j] + prior)) >> 40  # three digits, in three passes
     order[0] = sort_points(levels, levels + n, n)
     return n
 

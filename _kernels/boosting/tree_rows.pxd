@@ -7,7 +7,9 @@ from .small_leaves cimport SmallLeaves
 
 
 cdef class TreeRows:
-    cdef SmallLeaves small  # None unless the rows are at hand
+    # None unless the rows are at hand.
+    cdef SmallLeaves small
+    cdef Histograms counter
 
     cpdef Measures gradients(self, Py_ssize_t output, bint anew, uint64_t key)
     cpdef quantise(self, double g_scale, double h_scale, bint is_narrow, uint64_t key)
@@ -22,7 +24,6 @@ cdef class TreeRows:
 cdef class LocalRows(TreeRows):
     cdef Partition partition
     cdef Gradients derivatives
-    cdef Histograms counter
     cdef const double[:, ::1] y  # [target][row]
     cdef double[:, ::1] raw  # [output][row]
     cdef const int64_t[::1] units

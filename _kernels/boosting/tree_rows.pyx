@@ -67,6 +67,7 @@ cdef class LocalRows(TreeRows):
     cpdef histograms(self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots):
         with nogil:
             self.counter.count(first(nodes), first(slots), nodes.shape[0], &out[0, 0, 0])
+        self.counter.drawn = NULL
 
     cpdef split(self, const int32_t[:, ::1] splits, const uint8_t[::1] masks):
         self.partition.split(<const Split*>first_2d(splits), splits.shape[0], first(masks))

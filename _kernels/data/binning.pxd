@@ -44,14 +44,16 @@ cdef class BinnedTable:
     cdef uint8_t* by_feature  # [place][row]
     # All the listed features of a row make one bundle of entries. NULL if none is listed.
     cdef int64_t* row_starts
-    cdef uint32_t* row_bins  # in a histogram
+    cdef uint32_t* row_bins  # in a histogram; with 8 spare at the end
     cdef int64_t* feature_starts
     cdef int32_t* feature_rows
     cdef uint16_t* feature_bins  # within the feature
+    cdef uint16_t** columns  # [feature]: its bins by row, or NULL if few rows have an entry
     cdef int32_t* feature_of  # [column]: its feature, or -1
     cdef list owners
 
     cdef Py_ssize_t list_row(
         self, const TableView* rows, Py_ssize_t row, uint32_t* bins
     ) noexcept nogil
+    cdef int spread_full_lists(self) except -1
     cdef void fill_block(self, const TableView* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil

@@ -1,7 +1,7 @@
 """Turn a table's values into bins."""
 
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from ..common.blocks cimport parts
@@ -116,7 +116,7 @@ cdef class BinnedTable:
         for row in range(n_rows):
             self.row_starts[row + 1] += self.row_starts[row]
         self.n_entries = self.row_starts[n_rows]
-        self.row_bins = kept[uint32_t](self.owners, np.empty(self.n_entries, np.uint32))
+        self.row_bins = kept[uint32_t](self.owners, np.empty(self.n_entries + 8, np.uint32))
 
     cdef Py_ssize_t list_row(
         self, const TableView* rows, Py_ssize_t row, uint32_t* bins
@@ -220,14 +220,24 @@ cdef class BinnedTable:
                     starts[feature + 1] += 1
                     self.feature_rows[to] = <int32_t>row
                     self.feature_bins[to] = self.row_bins[at] - features.offsets[feature]
+        self.spread_full_lists()
+
+    cdef int spread_full_lists(self) except -1:
+        """A feature that is listed for its many bins also gets a column, for quick partitions."""
+        cdef Py_ssize_t feature, n_features = self.features.n_features
+        self.columns = <uint16_t**>kept[uint64_t](self.owners, np.zeros(n_features, np.uint64))
+        for feature in range(n_features):
+            if 4 * (self.feature_starts[feature + 1] - self.feature_starts[feature]) > self.n_rows:
+                self.columns[feature] = kept[uint16_t](self.owners, self.feature(feature))
+        return 0
 
     def feature(self, Py_ssize_t feature):
         """Every row's bin within one feature."""
         if not 0 <= feature < self.features.n_features:
             raise IndexError(feature)
         cdef Py_ssize_t at
-        bins = np.full(self.n_rows, self.features.zeros[feature], np.int32)
-        cdef int32_t[::1] out = bins
+        bins = np.full(self.n_rows, self.features.zeros[feature], np.uint16)
+        cdef uint16_t[::1] out = bins
         if self.features.listed[feature]:
             for at in range(self.feature_starts[feature], self.feature_starts[feature + 1]):
                 out[self.feature_rows[at]] = self.feature_bins[at]

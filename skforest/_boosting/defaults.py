@@ -6,6 +6,7 @@ from typing import Any
 
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Summary
+from skforest._boosting.sums import N_PROJECTIONS, n_searched
 from skforest._losses.base import Loss
 
 USUAL_RATE = 0.1
@@ -36,7 +37,9 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     if strategy == "auto":
         is_vector = loss.n_outputs > 1 and not settings.is_monotonic
         strategy = "diagonal_hessian" if is_vector else "tree_per_class"
-    n_sums = summary.n_columns * (1 if strategy == "tree_per_class" else loss.n_outputs)
+        if is_vector and loss.n_outputs > N_PROJECTIONS:
+            strategy = "projected"
+    n_sums = summary.n_columns * n_searched(strategy, loss.n_outputs)
     n_bins = max(CHEAP_BINS // n_sums, summary.n_rows // ROWS_PER_BIN)
     rate = USUAL_RATE if settings.learning_rate == "auto" else settings.learning_rate
     l2 = min(4.0, math.sqrt(n_rows) / 10)

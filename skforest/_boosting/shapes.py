@@ -6,6 +6,7 @@ from dataclasses import replace
 from skforest._boosting.grower import Grower
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Shard, Summary
+from skforest._boosting.sums import n_searched
 from skforest._data.bins import Bins
 from skforest._model.ensemble import Ensemble
 
@@ -31,8 +32,7 @@ class Growers:
         self, shard: Shard, bins: Bins, summary: Summary, settings: Settings, model: Ensemble
     ) -> None:
         self.shard, self.settings, self.model = shard, settings, model
-        is_per_class = settings.multiclass_strategy == "tree_per_class"
-        n_bins = bins.n_bins * (1 if is_per_class else shard.loss.n_outputs)
+        n_bins = bins.n_bins * n_searched(settings.multiclass_strategy, shard.loss.n_outputs)
         n_columns = min(max(1, bins.n_plain), MOST_COLUMNS)
         n_leaves = summary.n_observations * shard.loss.n_outputs / (ROWS_PER_COLUMN * n_columns)
         shapes = _shapes(settings, n_bins, n_leaves)

@@ -16,6 +16,13 @@ MAX_COUNT_BITS = 24
 MAX_NARROW_WIDTH = 16
 
 
+def n_searched(strategy: str, n_outputs: int) -> int:
+    """The values in each bin of a histogram, under this `multiclass_strategy`."""
+    return min(
+        n_outputs, {"tree_per_class": 1, "projected": N_PROJECTIONS}.get(strategy, n_outputs)
+    )
+
+
 @dataclass(frozen=True)
 class Layout:
     """Of the sums that splits are searched on; `sums.pxd` has the details."""

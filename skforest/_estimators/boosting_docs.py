@@ -62,10 +62,12 @@ _PARAMETERS = f"""\
 {shared.LAST_PARAMETERS}"""
 
 _NOT_FOR_RANKING = """\
-    multiclass_strategy : {"auto", "tree_per_class", "diagonal_hessian", "full_hessian"}, \
-default="auto"
+    multiclass_strategy : {"auto", "tree_per_class", "projected", "diagonal_hessian", \
+"full_hessian"}, default="auto"
         With several classes or targets: one tree a round for each, or one for all, whose leaves
-        use the diagonal or the whole of the Hessian. "auto" is "diagonal_hessian".
+        use the diagonal or the whole of the Hessian. "projected" has the leaves of
+        "diagonal_hessian", but searches for splits on four random sums of the outputs, which is
+        much faster. "auto" is "projected" for more than four outputs, else "diagonal_hessian".
     scoring : str, callable or None, default="loss"
         What early stopping watches: the loss, a scorer, or for None the `score` method.
 """

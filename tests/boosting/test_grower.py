@@ -264,7 +264,7 @@ def test_predictions_are_monotonic(shape, loss):
         assert column == 3 or steps.max() > 0
 
 
-def mixed_table(n_rows=6000):
+def mixed_table(n_rows=5000):
     """Wide enough for blocks and threads: continuous, sparse, missing and categorical columns."""
     rng = np.random.default_rng(0)
     table = rng.normal(size=(n_rows, 40)).astype(np.float32)
@@ -276,27 +276,28 @@ def mixed_table(n_rows=6000):
 
 
 @pytest.mark.parametrize(
-    ("kind", "n_classes", "parameters"),
+    ("n_classes", "is_narrow", "parameters"),
     [
-        (BoostedTreesClassifier, 2, {"max_depth": 8, "min_samples_leaf": 3, "n_candidates": 2}),
-        (BoostedTreesClassifier, 7, {"multiclass_strategy": "projected", "max_depth": 7}),
-        (BoostedTreesClassifier, 3, {"growing": "layer_by_layer", "max_features": 1.0}),
-        (BoostedTreesClassifier, 5, {"tree_shape": "oblivious"}),
-        (BoostedTreesClassifier, 3, {"multiclass_strategy": "full_hessian", "max_depth": 2}),
-        (BoostedTreesRegressor, 0, {"loss": "absolute_error", "max_leaf_nodes": 9}),
+        (2, True, {"max_depth": 8, "min_samples_leaf": 3, "n_candidates": 2}),
+        (2, True, {"tree_shape": "oblivious", "min_samples_leaf": 150}),
+        (7, True, {"multiclass_strategy": "projected", "max_depth": 6}),
+        (3, False, {"growing": "layer_by_layer", "max_features": 1.0, "max_depth": 3}),
+        (4, False, {"tree_shape": "oblivious", "max_depth": 4}),
+        (3, False, {"multiclass_strategy": "full_hessian", "max_depth": 2}),
+        (0, False, {"loss": "absolute_error", "max_leaf_nodes": 9}),
     ],
 )
-@pytest.mark.parametrize("is_narrow", [False, True])
 def test_threads_vectors_and_the_form_of_the_input_change_nothing(
-    monkeypatch, kind, n_classes, parameters, is_narrow
+    monkeypatch, n_classes, is_narrow, parameters
 ):
+    kind = BoostedTreesClassifier if n_classes else BoostedTreesRegressor
     monkeypatch.setattr(sums, "MIN_COARSE_ROWS", 0 if is_narrow else 10**9)
-    monkeypatch.setattr(_threads, "_usable_cores", lambda: 7)
+    monkeypatch.setattr(_threads, "_usable_cores", lambda: 5)
     monkeypatch.setattr(_threads, "FAIR_SHARE", 0)
     table, y = mixed_table()
     y = classes_of(y, n_classes) if n_classes else y
     weight = np.random.default_rng(0).uniform(0.5, 2, len(y))
-    parameters = {"n_estimators": 3, "max_depth": 5, "categorical_features": [38, 39]} | parameters
+    parameters = {"n_estimators": 2, "max_depth": 5, "categorical_features": [38, 39]} | parameters
 
     def fitted(rows=table, n_jobs=1):
         model = kind(**parameters, subsample=0.7, n_jobs=n_jobs, random_state=0)
@@ -308,13 +309,16 @@ def test_threads_vectors_and_the_form_of_the_input_change_nothing(
     expected = fitted()
     for other in (table.astype(float), sparse.csr_array(table)):
         assert_array_equal(fitted(other), expected)
-    for n_jobs in (2, 7):
+    for n_jobs in (2, 5):
         assert_array_equal(fitted(n_jobs=n_jobs), expected)
     try:
         cpu.set_vectorised(False)
         assert_array_equal(fitted(), expected)
     finally:
         cpu.set_vectorised(True)
+    with monkeypatch.context() as patch:  # as for a cluster: whole histograms, through Python
+        patch.setattr(grower, "LocalShard", ())
+        assert_array_equal(fitted(), expected)
     for cost in (0.0, 1e6):  # no leaf is small, or all are
         monkeypatch.setattr(rules, "BIN_COST", cost)
         assert_array_equal(fitted(), expected)

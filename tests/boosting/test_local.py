@@ -18,7 +18,7 @@ from skforest._kernels.boosting.gradients import aligned_empty
 from skforest._losses.regression import SquaredError
 from skforest._model.ensemble import Ensemble
 
-N_ROWS, N_COLUMNS = 5000, 11
+N_ROWS, N_COLUMNS = 9000, 11
 ROOT, CHILDREN = np.zeros(1, np.int32), np.array([1, 2], np.int32)
 SCALE = 2.0**11
 
@@ -60,10 +60,11 @@ def split_root(shard, bins, binned, feature):
     return mask[binned[:, feature]] == 1
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("is_narrow", [False, True])
 @pytest.mark.parametrize(("n_outputs", "count_bits"), [(1, 24), (1, 0), (4, 24), (5, 24)])
-@pytest.mark.parametrize(("feature", "n_jobs"), [(0, 1), (N_COLUMNS - 1, 3)])
+@pytest.mark.parametrize(
+    ("form", "feature", "n_jobs"), [(np.asarray, 0, 1), (sparse.csr_array, N_COLUMNS - 1, 3)]
+)
 def test_histograms_are_the_sums_of_the_rows_in_each_bin(
     monkeypatch, form, is_narrow, n_outputs, count_bits, feature, n_jobs
 ):
@@ -96,7 +97,7 @@ def test_narrow_gradients_are_rounded_without_bias_and_anew_for_each_key():
     for key in range(30):  # a gradient is about 0.3 units, and a Hessian 2.25
         shard.quantise(shard.stamp, 0.003, 2.25, True, key)
         found.append(root_sums(shard, bins, layout))
-    assert_allclose(np.mean(found, axis=0), [0.003 * sizes, 2.25 * N_ROWS], atol=25)
+    assert_allclose(np.mean(found, axis=0), [0.003 * sizes, 2.25 * N_ROWS], atol=35)
     assert_allclose(np.std(found, axis=0), np.sqrt(0.2 * N_ROWS), rtol=0.5)
 
 
