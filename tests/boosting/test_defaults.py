@@ -116,7 +116,7 @@ def test_rows_that_repeat_each_other_do_not_make_the_model_overconfident(known, 
         (regressor, {"loss": "huber", "learning_rate": 0.3}),
         (regressor, {"early_stopping": True, "learning_rate": 0.5}),
         (classifier, {"max_leaf_nodes": 5}),
-        (BoostedTreesRanker, {"random_state": 0}),
+        (BoostedTreesRanker, {"n_jobs": 1, "random_state": 0}),
     ],
 )
 def test_the_chosen_parameters_give_the_same_model_again(make, options, rng):

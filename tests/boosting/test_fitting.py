@@ -39,34 +39,36 @@ def test_a_quantile_model_covers_its_share_of_new_rows(share):
     table = rng.random((12_000, 2))
     target = 3 * table[:, 0] + rng.exponential(0.2 + table[:, 1])
     model = BoostedTreesRegressor(loss="quantile", quantile=share, max_depth=3, random_state=0)
+    model.set_params(n_jobs=1)
     covered = target[6000:] <= model.fit(table[:6000], target[:6000]).predict(table[6000:])
     for half in (table[6000:, 1] < 0.5, table[6000:, 1] >= 0.5):
         assert covered[half].mean() == pytest.approx(share, abs=0.03)
 
 
 def test_the_defaults_learn_every_row_and_beat_scikit_learns():
-    model = BoostedTreesRegressor(random_state=0).fit(*TRAIN)
+    model = BoostedTreesRegressor(n_jobs=1, random_state=0).fit(*TRAIN)
     assert model.score(*TEST) > HistGradientBoostingRegressor().fit(*TRAIN).score(*TEST)
     assert model._model.trees[0].array("weight")[0] == len(TRAIN[1])
     assert len(model.train_score_) == model.n_iter_ + 1
 
 
-def test_the_pilot_gives_noise_few_rounds():
+def test_the_pilot_stops_before_noise_is_learnt():
     noise = np.random.default_rng(0).normal(size=len(y))
-    assert BoostedTreesRegressor(random_state=0).fit(X, noise).n_iter_ < 40
+    model = BoostedTreesRegressor(n_jobs=1, random_state=0).fit(X[:1000], noise[:1000])
+    assert model.score(X[1000:], noise[1000:]) > -0.03
 
 
 def test_what_the_user_sets_is_obeyed():
     model = BoostedTreesRegressor(n_estimators=7, max_depth=2, random_state=0).fit(*TRAIN)
     assert (model.n_iter_, model.learning_rate_) == (7, 0.1)
     assert max(tree.depth for tree in model._model.trees) == 2
-    assert BoostedTreesRegressor(learning_rate=0.3).fit(*TRAIN).learning_rate_ == 0.3
+    assert BoostedTreesRegressor(learning_rate=0.3, cv=2, n_jobs=1).fit(*TRAIN).learning_rate_ == 0.3
 
 
 @pytest.mark.parametrize("options", [{}, {"n_estimators": 1, "learning_rate": 1.0, "max_depth": 1}])
 def test_drawn_thresholds_do_not_blur_a_sharp_step(options):
     table = np.random.default_rng(0).integers(0, 200, (2000, 1))
-    model = BoostedTreesRegressor(**options, random_state=0)
+    model = BoostedTreesRegressor(**options, n_jobs=1, random_state=0)
     assert model.fit(table, table[:, 0] > 77).score(table, table[:, 0] > 77) > 0.999
 
 

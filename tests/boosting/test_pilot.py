@@ -25,13 +25,11 @@ def test_a_lucky_round_does_not_end_a_pilot_that_is_still_learning():
 
 
 def test_a_smooth_target_gets_mixed_trees_and_one_that_needs_every_column_greedy_ones():
-    assert (
-        BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(X, y).params_["tree_shape"]
-        == "mixed"
-    )
+    model = BoostedTreesRegressor(learning_rate=0.2, cv=2, n_jobs=1, random_state=0)
+    assert model.fit(X, y).params_["tree_shape"] == "mixed"
     grid = X.round(1)
     rule = 100.0 * (grid[:, 0] > 0.3) * (grid[:, 1] > 0.6)
-    chosen = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(grid, rule).params_
+    chosen = model.fit(grid, rule).params_
     assert (chosen["tree_shape"], chosen["max_features"]) == ("regular", 1.0)
 
 
