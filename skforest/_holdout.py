@@ -248,14 +248,14 @@ def _repeats_by_chance(table: Table, distinct: np.ndarray) -> bool:
         ):
             return False  # a measurement, which would not come out the same twice
         shares = counts / len(column)
-        entropy -= shares @ np.log(shares)
+        entropy -= float(shares @ np.log(shares))
     return entropy < math.log(UNLIKELY * len(distinct))
 
 
 def _sample(table: Table, rows: np.ndarray) -> np.ndarray:
     """These rows as a dense array, in the columns where most of them are not zero."""
     part = table.take(rows)
-    cells = part.to_csr() if part.is_sparse else part.values
+    cells: Any = part.to_csr() if part.is_sparse else part.values
     n_nonzero = np.asarray((cells != 0).sum(axis=0)).ravel()
     cells = cells[:, (-n_nonzero).argsort(kind="stable")[:SAMPLE_COLUMNS]]
     return (cells.toarray() if part.is_sparse else cells).astype(float)

@@ -107,7 +107,7 @@ def fit_in_rounds(
     yield from add_rounds(grower, seed, history)
     if stops:
         model = first_rounds(model, n_warm + history.cut_at_best(fewest=0 if n_warm else 1))
-    model.extent = extent.joined(warm and warm.extent)
+    model.extent = extent.joined(warm.extent if warm else None)
 
     validation = chosen.scores if chosen else history.validation
     return Boosted(model, settings, np.array(history.train), np.array(validation))

@@ -27,7 +27,7 @@ def prior_rows(shard: Shard, sketch: Sketch, max_bins: int) -> np.ndarray:
         means = shard.summary().means
         found[columns] = [
             _prior_rows(shard.level_sums(column, sketch.n_levels[column], means))
-            for column in columns
+            for column in columns.tolist()
         ]
     return found
 

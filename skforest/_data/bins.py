@@ -1,7 +1,7 @@
 """The bins that boosting counts gradients in, and a table with its values turned into bins."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -75,14 +75,14 @@ class Bins:
             len(sizes), columns, offsets, edges, categorical, pooled[columns], listed, zeros,
             prior_rows[columns], np.zeros(len(columns) + 1, np.int64), np.empty(0, np.uint8),
         )  # fmt: skip
-        for column in np.flatnonzero((sketch.n_levels > 0) & (sketch.sizes > MANY_LEVELS)):
+        for column in np.flatnonzero((sketch.n_levels > 0) & (sketch.sizes > MANY_LEVELS)).tolist():
             bins = bins._with_frequencies(column, _frequency_bins(sketch, column, max_bins))
         return bins
 
     def _with_frequencies(self, column: int, level_bins: np.ndarray) -> Self:
         if (last := int(level_bins.max())) == 1:
             return self
-        added = {
+        added: dict[str, Any] = {
             "columns": column,
             "offsets": self.n_bins + last + 1,
             "edges": np.arange(last + 1),
