@@ -95,7 +95,9 @@ class Bins:
             "level_bins": level_bins,
         }
         own = vars(self)
-        longer = {k: np.append(own[k], new).astype(own[k].dtype) for k, new in added.items()}
+        longer: dict[str, Any] = {
+            k: np.append(own[k], new).astype(own[k].dtype) for k, new in added.items()
+        }
         return replace(self, **longer)
 
     @property
