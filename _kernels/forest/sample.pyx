@@ -175,8 +175,9 @@ cdef Sample sample_rows(
         sample.stands_for = sample.n
         if sample.n == size:
             fetch_rows(batch, sample)
-            if batch.unweighted and not may_have_majority(batch, sample):
-                return sample
+            if not may_have_majority(batch, sample):
+                if effective_size(batch, sample.rows, size) * RARE >= size:
+                    return sample
         common, n_rare = majority_row(batch, sample.rows, sample.n), 0
         for i in range(sample.n):
             n_rare += not same_target(batch, common, sample.rows[i])

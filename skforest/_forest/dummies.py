@@ -37,7 +37,7 @@ def find_dummies(table: Table) -> Dummies | None:
         unset = np.nan_to_num(np.fmin.reduce(sample.values), neginf=0).astype(float)
         cells = sample.values > unset
     rows, columns = cells.nonzero()
-    below = np.searchsorted(np.sort(columns), np.arange(table.n_columns + 1))
+    below = np.bincount(columns + 1, minlength=table.n_columns + 1).cumsum()
     runs = [
         (start, end)
         for start, end in _exclusive_runs(rows, columns, table.n_columns)
