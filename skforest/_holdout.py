@@ -30,6 +30,7 @@ RUNS_PER_STRATUM = 10
 CUT_LEEWAY = 32
 # How rows resemble each other is judged on a sample. A larger one is surer and slower.
 SAMPLE_ROWS, SAMPLE_COLUMNS = 2000, 64
+COLUMN_ROWS = 500  # that those columns are chosen on
 # Equal rows are copies if the columns allow this many times more distinct rows than there are,
 # and their targets differ this many times less often than other rows' do.
 UNLIKELY = 20
@@ -254,11 +255,13 @@ def _repeats_by_chance(table: Table, distinct: np.ndarray) -> bool:
 
 def _sample(table: Table, rows: np.ndarray) -> np.ndarray:
     """These rows as a dense array, in the columns where most of them are not zero."""
-    part = table.take(rows)
-    cells: Any = part.to_csr() if part.is_sparse else part.values
+    few = table.take(rows[:: 1 + len(rows) // COLUMN_ROWS])
+    cells: Any = few.to_csr() if few.is_sparse else few.values
     n_nonzero = np.asarray((cells != 0).sum(axis=0)).ravel()
-    cells = cells[:, (-n_nonzero).argsort(kind="stable")[:SAMPLE_COLUMNS]]
-    return (cells.toarray() if part.is_sparse else cells).astype(float)
+    columns = (-n_nonzero).argsort(kind="stable")[:SAMPLE_COLUMNS]
+    if table.is_sparse:
+        return table.to_csr()[rows][:, columns].toarray().astype(float)
+    return table.values[np.ix_(rows, columns)].astype(float)
 
 
 def _hashes(table: Table) -> np.ndarray:

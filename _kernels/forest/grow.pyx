@@ -17,7 +17,9 @@ from libc.string cimport memset
 from .candidates cimport close_candidates, open_candidates, sample_candidates
 from .count cimport allocate_buffers, count, free_buffers
 from .finish cimport InHand, Worker, finish_fertile, finish_in_hand, lay_out_worker, start_worker
-from .leaves cimport TreeStatistics, inherit_statistics, update_values, value_to_sums
+from .leaves cimport (
+    TreeStatistics, count_at_leaves, inherit_statistics, update_values, value_to_sums
+)
 from .levels cimport add_levels_of
 from .packed cimport read_copy
 from .route cimport note_places, route
@@ -379,6 +381,7 @@ cdef void grow_alone(Thread* thread, const Job* job, const Batch* batch) noexcep
         for i in range(g.n_tasks):
             run_task(thread, g, g.tasks + i)
         next_round(thread, g)
+    count_at_leaves(&g.stats, g.visits, 0, g.n_visits)
     end_tree(thread, g)
 
 
@@ -386,7 +389,7 @@ cdef void grow_together(
     Thread* threads, int n_threads, const Job* jobs, Py_ssize_t n_trees, const Batch* batch
 ) noexcept nogil:
     """Grow fewer trees than there are threads, which share each round's tasks of all the trees."""
-    cdef Py_ssize_t i, most_tasks
+    cdef Py_ssize_t i, share, most_tasks
     cdef Grower* g
     for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
         begin_tree(threads + threadid(), &threads[i].grower, jobs + i, batch)
@@ -402,6 +405,12 @@ cdef void grow_together(
                 run_task(threads + threadid(), g, g.tasks + i // n_trees)
         for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
             next_round(threads + threadid(), &threads[i].grower)
+    for i in prange(n_threads * n_trees, num_threads=n_threads, schedule="dynamic"):
+        g, share = &threads[i % n_trees].grower, i // n_trees
+        count_at_leaves(
+            &g.stats, g.visits, g.n_visits * share // n_threads,
+            g.n_visits * (share + 1) // n_threads,
+        )
     for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
         end_tree(threads + threadid(), &threads[i].grower)
 

@@ -19,6 +19,9 @@ cdef void value_to_sums(TreeStatistics* stats, const Visit* visit) noexcept nogi
 cdef void inherit_statistics(
     TreeStatistics* stats, const Visit* visit, Py_ssize_t middle, Py_ssize_t lane
 ) noexcept nogil
+cdef void count_at_leaves(
+    TreeStatistics* stats, const Visit* visits, Py_ssize_t start, Py_ssize_t end
+) noexcept nogil
 cdef void update_values(
     TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits
 ) noexcept nogil

@@ -157,8 +157,16 @@ cdef inline void count_at_leaf(TreeStatistics* stats, const Visit* visit) noexce
     if stats.rules.classifying:
         leaf.impurity = class_impurity(sums, weight[0], stats.rules)
         leaf.impurity *= leaf.impurity > ROUNDING * weight[0]
-    stats.impurity += leaf.impurity
-    stats.pool.weight += weight[0]
+
+
+cdef void count_at_leaves(
+    TreeStatistics* stats, const Visit* visits, Py_ssize_t start, Py_ssize_t end
+) noexcept nogil:
+    """Count the rows in hand at the leaves among some visits. Threads may share a tree's visits."""
+    cdef Py_ssize_t i
+    for i in range(start, end):
+        if not stats.nodes.left[visits[i].node]:
+            count_at_leaf(stats, visits + i)
 
 
 cdef inline void add_children(TreeStatistics* stats, Py_ssize_t node) noexcept nogil:
@@ -186,7 +194,7 @@ cdef inline void add_children(TreeStatistics* stats, Py_ssize_t node) noexcept n
 cdef void update_values(
     TreeStatistics* stats, const Visit* visits, Py_ssize_t n_visits
 ) noexcept nogil:
-    """Count the rows in hand at their leaves, and turn the sums of all visits into values."""
+    """Once the leaves have counted their rows, turn the sums of all visits into values."""
     cdef Nodes* nodes = stats.nodes
     cdef Py_ssize_t i, k
     cdef double* sums
@@ -196,7 +204,8 @@ cdef void update_values(
         if nodes.left[visits[i].node]:
             add_children(stats, visits[i].node)
         else:
-            count_at_leaf(stats, visits + i)
+            stats.impurity += stats.pool.leaves[visits[i].node].impurity
+            stats.pool.weight += nodes.weight[visits[i].node]
     for i in range(n_visits):
         sums, parent = sums_of(nodes, visits[i].node), sums_of(nodes, max(visits[i].parent, 0))
         smoothing = stats.smoothing if visits[i].parent >= 0 else 0
