@@ -29,9 +29,9 @@ def test_a_model_learns_more_than_its_store_holds(new, replay_size, form):
 def test_size_levels_off(new):
     X, y = rule(24_000)
     model = new(replay_size=500, max_leaf_nodes=16)
-    chunks = np.split(np.arange(len(y)), 24)
+    chunks = np.split(np.arange(len(y)), 12)
     sizes = [len(pickle.dumps(update(model, X[rows], y[rows]))) for rows in chunks]
-    assert max(sizes[12:]) < 1.1 * max(sizes[:12])
+    assert max(sizes[6:]) < 1.1 * max(sizes[:6])
 
 
 @pytest.mark.parametrize("replay_size", [0, 100, 1000])
