@@ -110,10 +110,13 @@ class BoostingLearner:
     def predicts_targets(self) -> bool:
         return self.loss.leaf_quantiles is None and not self.task.whole_groups
 
-    def least_tree_bytes(self, rows: Rows) -> float:
+    def least_tree_bytes(self, rows: Rows | None = None) -> float:
         n_rounds = self.settings.n_estimators
         one_round = TREE_BYTES + FEWEST_LEAVES * self._leaf_bytes
         return N_MODELS * one_round * (FEWEST_ROUNDS if n_rounds == "auto" else n_rounds)
+
+    def _model_bytes(self, stream: StreamView) -> float:
+        return max(stream.tree_bytes, self.least_tree_bytes()) / N_MODELS
 
     @property
     def _leaf_bytes(self) -> int:
@@ -157,11 +160,11 @@ class BoostingLearner:
         rows, base = stream.replay(), None if stream.fit_has_faded else self.base
         loss = loss_for(self.task, self.settings).resolved(rows)
         kept = rival and self._kept(rival, base, stream)
-        most_bytes = stream.tree_bytes / N_MODELS
+        most_bytes = self._model_bytes(stream)
         if kept:
             most_bytes = max(most_bytes - tree_bytes(kept.trees), most_bytes / 8)
         seed = self.seed + (stream.n_regrowths if kept else 0)
-        settings = self._within(stream.tree_bytes / N_MODELS)
+        settings = self._within(self._model_bytes(stream))
         usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
         regrower = Regrower(settings, loss, seed, most_bytes, usual_rounds)
         if kept:
@@ -190,7 +193,7 @@ class BoostingLearner:
             refresh.decay(kept, 2**-stream.age)
             return kept
         n_base = count_rounds(base) if base else 0
-        n_own, most_bytes = count_rounds(rival) - n_base, stream.tree_bytes / N_MODELS
+        n_own, most_bytes = count_rounds(rival) - n_base, self._model_bytes(stream)
         used = max(
             n_own / defaults.most_rounds(self.settings), tree_bytes(rival.trees) / most_bytes
         )

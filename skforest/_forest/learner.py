@@ -46,7 +46,7 @@ from skforest._threads import thread_count
 # A block is this many rows times trees, within these bounds. `predict` waits while it is counted.
 WALKS_PER_BLOCK, SMALLEST_BLOCK, LARGEST_BLOCK = 100_000, 200, 20_000
 # Trees are regrown in pairs, which keeps two threads busy; the number must not depend on them.
-# At most PART_SHARE of them are held twice, as they are and regrown.
+# Where memory is short, at most PART_SHARE of them are held twice, as they are and regrown.
 TREES_PER_STEP, PART_SHARE = 2, 1 / 16
 # Rows that a tree sees before a leaf may split on few. Longer gives better splits, but fewer.
 WAIT = 100
@@ -183,12 +183,13 @@ class ForestLearner:
         n_trees, is_blank = len(self.seeds), self.grower is None and self.bases is None
         if is_blank:
             return Regrowth(1, is_challenger=True) if stream.n_rows else None
-        if stream.owed >= 1 and stream.can_regrow:
-            n_leaves = self.n_fit_leaves + min(self.settings.leaves, stream.mass)
-            if 2 * n_trees * n_leaves * self._leaf_bytes <= stream.tree_bytes:
-                return Regrowth(1, is_challenger=True)
+        n_leaves = self.n_fit_leaves + min(self.settings.leaves, stream.mass)
+        fits_twice = 2 * n_trees * n_leaves * self._leaf_bytes <= stream.tree_bytes
+        if stream.owed >= 1 and stream.can_regrow and fits_twice:
+            return Regrowth(1, is_challenger=True)
         step = min(TREES_PER_STEP, n_trees)
-        n_due = min(stream.owed * n_trees, max(step, PART_SHARE * n_trees)) // step * step
+        most = n_trees if fits_twice else max(step, PART_SHARE * n_trees)
+        n_due = min(stream.owed * n_trees, most) // step * step
         return Regrowth(n_due / n_trees) if n_due and self.grower else None
 
     def regrow(

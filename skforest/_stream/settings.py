@@ -57,11 +57,11 @@ class StreamSettings:
     def check_memory(self, least_tree_bytes: float, row_bytes: float, learner_bytes: int) -> None:
         """Refuse a ceiling that is too low for the other parameters.
 
-        A number of rows in `replay_size` overrules the default ceiling, but no other.
+        Numbers in `replay_size` and `n_estimators` overrule the default ceiling, but no other.
         """
-        n_rows = FEWEST_ROWS
-        if self.replay_size is not None and self.max_memory != DEFAULT_MEMORY:
-            n_rows = self.replay_size
+        if self.max_memory == DEFAULT_MEMORY:
+            return
+        n_rows = FEWEST_ROWS if self.replay_size is None else self.replay_size
         for_rows = n_rows * _working_bytes(row_bytes, learner_bytes) / self.working_share
         for_trees = least_tree_bytes / self.tree_share
         if (needed := max(for_rows, for_trees)) > self.max_memory:

@@ -219,3 +219,9 @@ def test_several_labels_are_learnt_past_the_store(name):
     for rows in np.split(np.arange(2500), 5):
         model.partial_fit(X_NEW[rows], labels[rows])
     assert model.score(X_NEW[2500:], labels[2500:]) > 0.85
+
+
+def test_rows_and_trees_that_are_asked_for_overrule_the_default_ceiling():
+    X, y = rule(100)
+    model = BoostedTreesRegressor(n_estimators=10**6, early_stopping=True, replay_size=10**9)
+    assert model.partial_fit(X, y).n_samples_seen_ == 100
