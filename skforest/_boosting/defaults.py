@@ -105,6 +105,11 @@ def hold_out(given: Settings, summary: Summary, is_pilot: bool) -> tuple[float, 
     if size is None and isinstance(given.cv, str):
         return None
     share = size / summary.n_observations if isinstance(size, int) else size or 0.0
+    if share >= 1 and not is_pilot and isinstance(given.cv, str):
+        raise ValueError(
+            f"validation_fraction is {size} rows, which leaves none of the "
+            f"{summary.n_observations:g} to learn from. Lower it, or give a share."
+        )
     return min(share, 1.0), ENOUGH_HELD_OUT if is_pilot else 0
 
 

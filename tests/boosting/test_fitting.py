@@ -135,3 +135,9 @@ def test_verbose_shows_the_loss_and_the_default_is_silent(capsys):
     assert capsys.readouterr() == ("", "")
     BoostedTreesRegressor(n_estimators=3, verbose=1).fit(*TRAIN)
     assert "loss=" in capsys.readouterr().err
+
+
+def test_early_stopping_cannot_hold_out_every_row():
+    model = BoostedTreesRegressor(early_stopping=True, validation_fraction=30)
+    with pytest.raises(ValueError, match="validation_fraction"):
+        model.fit(np.eye(30), np.arange(30.0))
