@@ -98,7 +98,8 @@ class BoostingLearner:
 
     @property
     def row_bytes(self) -> int:
-        return 24 + 32 * self.loss.n_outputs
+        """With its share of the rows that arrive meanwhile, and of the store as it was."""
+        return 128 + 40 * self.loss.n_outputs
 
     @property
     def block_rows(self) -> int:

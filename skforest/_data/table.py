@@ -59,6 +59,6 @@ class Table:
     def concatenate(tables: Sequence["Table"]) -> "Table":
         """A copy of all the rows, sparse if any are. The last table knows the most levels."""
         n_levels = tables[-1].n_levels
-        if any([table.indptr is not None for table in tables]):
+        if any(table.indptr is not None for table in tables):
             return Table.from_csr(sparse.vstack([t.to_csr() for t in tables], "csr"), n_levels)
         return Table(np.concatenate([table.values for table in tables]), n_levels)

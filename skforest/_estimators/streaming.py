@@ -124,7 +124,7 @@ class TreeEnsemble(Fitter):
         self._learn_anew(fitted, stream, inputs)
 
     def _plain_rows(self, fitted: Fitted, stream: Stream, given: Given) -> Rows | None:
-        """A shortcut for a bare array and its targets: `Inputs` takes longer than learning a row."""
+        """A shortcut for bare arrays, since `Inputs` takes longer than learning a row does."""
         task, table = fitted.task, fitted.schema.as_it_stands(given.X)
         if table is None or fitted.intervals or task.whole_groups:
             return None
