@@ -1,5 +1,6 @@
 """How many threads a kernel gets."""
 
+import math
 import os
 import time
 from functools import cache
@@ -15,7 +16,9 @@ WINDOW = 0.015
 # A team that gets less than this share of a core for each thread is crowded.
 FAIR_SHARE = 0.8
 # A number of threads that did badly is not tried again for this many times as long as it ran.
-REST = 10
+REST = 15
+# Steps that take this many times as long are slower beyond doubt.
+CLEARLY = 1.3
 
 _threads_would_hang = False
 # The threads that crowded cores allow, and until when. It is shared, so that short fits learn too.
@@ -48,6 +51,7 @@ class Team:
 
     Threads that wait for each other many times in a step all stall when one loses its core. So a
     team that gets too little CPU time twice in a row shrinks for a while, unless that is slower.
+    Once is enough if it is known to be faster when smaller.
     """
 
     def __init__(self, n_threads: int) -> None:
@@ -55,7 +59,8 @@ class Team:
         self._size, self._trusted_until = n_threads, 0.0
         self._n_steps, self._spent = 0, [0.0, 0.0, 0.0]
         self._crowded_windows: list[tuple[float, int]] = []  # their seconds and steps
-        self._to_beat = 0, 0.0  # the size that was left, and its seconds for a step
+        # The size that was left, and the seconds for a step at that size and at a smaller one.
+        self._left, self._left_pace, self._smaller_pace = 0, 0.0, math.inf
 
     def __enter__(self) -> int:
         if self.n_threads > 1:
@@ -78,16 +83,25 @@ class Team:
 
     def _judge(self, seconds: float, n_cores: float) -> None:
         global _crowded
-        now, (left, its_pace) = time.perf_counter(), self._to_beat
+        now, size, pace = time.perf_counter(), self._size, seconds / self._n_steps
+        smaller = max(1, int(FAIR_SHARE * n_cores))
         earlier, self._crowded_windows = self._crowded_windows, []
-        if self._size < left and seconds / self._n_steps > its_pace:
-            _crowded, self._trusted_until = (left, _crowded[1]), now + 2 * REST * seconds
-        elif self._size > 1 and n_cores < FAIR_SHARE * self._size and now >= self._trusted_until:
-            self._crowded_windows = windows = [*earlier, (seconds, self._n_steps)]
-            if earlier:
-                total, n_steps = map(sum, zip(*windows, strict=True))
-                self._to_beat, self._crowded_windows = (self._size, total / n_steps), []
-                _crowded = max(1, int(FAIR_SHARE * n_cores)), now + REST * total
+        if size < self._left:
+            self._smaller_pace = pace
+            if pace > self._left_pace:
+                _crowded, self._trusted_until = (self._left, _crowded[1]), now + 2 * REST * seconds
+                self._left = 0
+                return
+        if size == 1 or n_cores >= FAIR_SHARE * size:
+            return
+        is_slower = pace > CLEARLY * self._smaller_pace
+        if now < self._trusted_until and not is_slower:
+            return
+        self._crowded_windows = [*earlier, (seconds, self._n_steps)]
+        if earlier or is_slower:
+            total, n_steps = map(sum, zip(*self._crowded_windows, strict=True))
+            self._left, self._left_pace, self._crowded_windows = size, total / n_steps, []
+            _crowded = smaller, now + REST * total
 
 
 def _clocks() -> tuple[float, float, float]:

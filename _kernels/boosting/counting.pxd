@@ -60,7 +60,9 @@ cdef inline void count_listed(
     BinnedTable table, int64_t* histogram, const int32_t* rows, const int64_t* sums,
     Py_ssize_t width, Py_ssize_t n,
 ) noexcept nogil:
-    cdef Lists lists = Lists(table.row_starts, table.row_bins, table.n_entries > LONG * table.n_rows)
+    cdef Lists lists = Lists(
+        table.row_starts, table.row_bins, table.n_entries > LONG * table.n_rows
+    )
     if vectorised():
         skf_count_listed_avx2(histogram, &lists, rows, sums, width, n)
     else:

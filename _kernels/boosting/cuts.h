@@ -63,7 +63,8 @@ SKF_AVX2 static inline void skf_add_gains_avx2(const double *scores, int64_t n, 
         gain = _mm256_sub_pd(_mm256_sub_pd(gain, _mm256_set1_pd(rounding)), _mm256_set1_pd(least));
         __m256d old = _mm256_loadu_pd(sums + i), sum = _mm256_add_pd(old, gain);
         sum = _mm256_blendv_pd(gain, sum, _mm256_cmp_pd(old, never, _CMP_GT_OQ));
-        _mm256_storeu_pd(sums + i, _mm256_blendv_pd(old, sum, _mm256_cmp_pd(gain, never, _CMP_GT_OQ)));
+        sum = _mm256_blendv_pd(old, sum, _mm256_cmp_pd(gain, never, _CMP_GT_OQ));
+        _mm256_storeu_pd(sums + i, sum);
     }
     skf_add_gains_portable(scores + i, n - i, own, rounding, least, sums + i);
 }
@@ -87,7 +88,8 @@ SKF_AVX2 SKF_INLINE __m256d skf_four_cuts(const int64_t *bins, int64_t n, const 
     for (int64_t k = 0; k < 2 * n_values; k += 2) {
         __m128i sums[4], sum = _mm_loadu_si128((const __m128i *)(left + k));
         for (int i = 0; i < 4; i++) {
-            if (i < n) sum = _mm_add_epi64(sum, _mm_loadu_si128((const __m128i *)(bins + i * width + k)));
+            if (i < n)
+                sum = _mm_add_epi64(sum, _mm_loadu_si128((const __m128i *)(bins + i * width + k)));
             sums[i] = sum;
         }
         _mm_storeu_si128((__m128i *)(left + k), sum);

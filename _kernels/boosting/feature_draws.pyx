@@ -4,7 +4,7 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from ..common.blocks cimport parts
-from ..common.rng cimport below, draw
+from ..common.rng cimport below, draw as next_bits
 
 cdef enum:  # marks of a feature
     ON_PATH = 1
@@ -26,7 +26,7 @@ cdef class FeatureDraws:
     cdef Py_ssize_t list_allowed(
         self, const Path* paths, Py_ssize_t node, uint8_t* marks, int32_t* allowed
     ) noexcept nogil:
-        """List in `allowed` (OUT) the features of every set that has all of a path's; count them."""
+        """List in `allowed` (OUT) the features of each set that holds a path; count them."""
         cdef Py_ssize_t i, at, chosen, n_shared, n_on_path = 0, n = 0, last = paths[node].feature
         memset(marks, 0, self.n_features)
         while node:
@@ -61,7 +61,7 @@ cdef class FeatureDraws:
             return NULL
         memset(drawn, 0, self.n_features)
         for j in range(n - parts(self.n_drawn * n, self.n_features), n):
-            pick, last = below(<uint32_t>draw(&key), j + 1), j
+            pick, last = below(<uint32_t>next_bits(&key), j + 1), j
             if is_constrained:
                 pick, last = work[pick], work[last]
             drawn[last if drawn[pick] else pick] = 1

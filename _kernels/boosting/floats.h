@@ -1,4 +1,4 @@
-/* Rounding, the exponential and the commonest losses, written so that a compiler can vectorise them. */
+/* Rounding, the exponential and the commonest losses, written for a compiler to vectorise. */
 #ifndef SKF_FLOATS_H
 #define SKF_FLOATS_H
 

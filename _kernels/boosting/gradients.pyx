@@ -152,7 +152,9 @@ cdef class Gradients:
             for lane in range(4):
                 lanes = &self.lanes[chunk, lane]
                 g_peak, h_peak = max(g_peak, lanes[0]), max(h_peak, lanes[4])
-                sizes, squares, hessians = sizes + lanes[8], squares + lanes[12], hessians + lanes[16]
+                sizes += lanes[8]
+                squares += lanes[12]
+                hessians += lanes[16]
         return g_peak, h_peak, sizes, squares, hessians
 
     cdef void add_cross_terms(self, Py_ssize_t start, Py_ssize_t n, double scale) noexcept nogil:
@@ -174,7 +176,8 @@ cdef class Gradients:
         self, Py_ssize_t start, double g_scale, double h_scale, uint64_t key
     ) noexcept nogil:
         cdef Py_ssize_t i, k, width = self.row_width, each = 1 if self.is_narrow else 2
-        cdef Py_ssize_t n = min(<Py_ssize_t>BLOCK, self.n_rows - start), row = self.first_row + start
+        cdef Py_ssize_t n = min(<Py_ssize_t>BLOCK, self.n_rows - start)
+        cdef Py_ssize_t row = self.first_row + start
         cdef int bits = self.layout.count_bits
         cdef int64_t[2 * BLOCK] buffer
         cdef int64_t* sums = self.sums + start * width

@@ -121,7 +121,7 @@ cdef class TreeGrower:
         units.newton.min_gain = self.min_gain * g_scale * (g_scale / h_scale)
 
     cdef int make_gradients(self, bint anew) except -1:
-        """Take the derivatives, and make integers of them: narrow ones, if those are fine enough."""
+        """Take the derivatives, and make integers of them: narrow ones, if fine enough."""
         cdef GrowingTree tree = self.tree
         cdef uint64_t key = keyed(~tree.key, self.n_derived)
         cdef double g_peak, h_peak, sizes, squares, hessians

@@ -60,7 +60,7 @@ cdef class GrowingTree:
         return 0
 
     cdef void plant(self, uint64_t key, Py_ssize_t n_rows, Py_ssize_t small_rows) noexcept:
-        """Begin a tree, whose features are drawn with `key`. Leaves up to `small_rows` are small."""
+        """Begin a tree, whose draws `key` decides. Leaves up to `small_rows` are small."""
         cdef Py_ssize_t i
         self.key, self.small_rows, self.n_nodes, self.first_new = key, small_rows, 1, 0
         self.n_ripe = self.n_jobs = self.n_begun = self.n_done = self.n_kept = 0
@@ -151,6 +151,7 @@ cdef class GrowingTree:
         cdef Py_ssize_t i, n = self.n_begun - self.n_done
         cdef Node* node
         cdef const Node* previous = NULL
+        cdef bint has_use
         for i in range(n):
             self.leaves[i] = self.leaf_of(jobs[i].node, &self.searched)
             jobs[i].sums = self.sums_of(jobs[i].node)
@@ -168,7 +169,8 @@ cdef class GrowingTree:
                     self.keep_mask(node, jobs[i].mask)
                 previous, self.ripe[self.n_ripe] = node, jobs[i].node
                 self.n_ripe += 1
-                if node.slot >= 0 and node.depth + 1 < self.max_depth and self.n_kept < self.max_kept:
+                has_use = node.slot >= 0 and node.depth + 1 < self.max_depth
+                if has_use and self.n_kept < self.max_kept:
                     self.n_kept += 1
                     continue
             self.release(node)

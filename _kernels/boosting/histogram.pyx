@@ -1,8 +1,8 @@
 """Sum the rows' integer gradients by bin. Integer sums are the same in any order.
 
 A node's rows lie scattered, so they are copied a block at a time. The block is then counted for a
-few features at a time, whose bins stay in the first cache. Meanwhile, in short turns, the next block
-is copied, so that waiting for memory and adding overlap.
+few features at a time, whose bins stay in the first cache. Meanwhile, in short turns, the next
+block is copied, so that waiting for memory and adding overlap.
 """
 
 from cython.parallel cimport prange
@@ -191,7 +191,8 @@ cdef class Histograms:
                 i += n_rows
             for k in range(n if tallies else 0):
                 carry(
-                    space.tally + k * BYTE * width, self.table.dense_sizes[places[done + k]] * width,
+                    space.tally + k * BYTE * width,
+                    self.table.dense_sizes[places[done + k]] * width,
                     self.gradients.layout.count_bits,
                     histogram + self.table.dense_offsets[places[done + k]] * wide,
                 )

@@ -21,10 +21,12 @@ cdef extern from "boosting/floats.h" nogil:
     void skf_softmax_terms_avx2(const double*, const double*, int64_t, double*, double*)
     void skf_softmax_terms_portable(const double*, const double*, int64_t, double*, double*)
     void skf_multinomial_avx2(
-        const double*, const double*, const double*, double, const double*, int64_t, double*, double*
+        const double*, const double*, const double*, double, const double*, int64_t,
+        double*, double*,
     )
     void skf_multinomial_portable(
-        const double*, const double*, const double*, double, const double*, int64_t, double*, double*
+        const double*, const double*, const double*, double, const double*, int64_t,
+        double*, double*,
     )
 
 

@@ -37,7 +37,8 @@ SKF_TWINS(skf_narrow,
 
 /* AVX2 has no signed shift of 64 bits, so the sign is moved out of the way and back. */
 SKF_INLINE int64_t skf_gradient_in(uint64_t word) {
-    return (int64_t)((word ^ 1ULL << 63) >> SKF_NARROW_G_SHIFT) - (1LL << (63 - SKF_NARROW_G_SHIFT));
+    const uint64_t sign = 1ULL << 63;
+    return (int64_t)((word ^ sign) >> SKF_NARROW_G_SHIFT) - (int64_t)(sign >> SKF_NARROW_G_SHIFT);
 }
 
 SKF_INLINE int64_t skf_hessian_in(uint64_t word, int count_bits) {
@@ -68,7 +69,8 @@ static inline void skf_carry_portable(int64_t *words, int64_t n, int count_bits,
 #if SKF_X86
 SKF_AVX2 static inline void skf_carry_avx2(int64_t *words, int64_t n, int count_bits,
                                            int64_t *pairs) {
-    const __m256i sign = _mm256_set1_epi64x(INT64_MIN), counts = _mm256_set1_epi64x(SKF_NARROW_ROWS);
+    const __m256i sign = _mm256_set1_epi64x(INT64_MIN);
+    const __m256i counts = _mm256_set1_epi64x(SKF_NARROW_ROWS);
     const __m256i below_g = _mm256_set1_epi64x((1LL << SKF_NARROW_G_SHIFT) - 1);
     int64_t i = 0;
     for (; i + 4 <= n; i += 4) {

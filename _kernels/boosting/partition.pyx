@@ -51,7 +51,7 @@ cdef Py_ssize_t split_listed(
     const int32_t* listed, const uint16_t* bins, Py_ssize_t n_listed, Py_ssize_t zero,
     const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right,
 ) noexcept nogil:
-    """As partition.h does, for a feature whose `listed` rows have `bins` and the rest bin `zero`."""
+    """As partition.h does, for a feature whose `listed` rows have `bins` and the rest `zero`."""
     cdef Py_ssize_t at = lower_bound(listed, n_listed, rows[0])
     cdef Py_ssize_t end = lower_bound(listed, n_listed, rows[n - 1] + 1)
     cdef Py_ssize_t i = 0, n_left = 0, reached, found, absent = mask[zero]

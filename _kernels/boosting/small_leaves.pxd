@@ -6,7 +6,7 @@ from .partition cimport Partition
 from .splitting cimport Span
 
 
-cdef struct SmallLeaf:  # one thread's copy of a leaf's rows, and how far its features have been read
+cdef struct SmallLeaf:  # one thread's copy of a leaf's rows, and how far it has been read
     Py_ssize_t n_rows
     int32_t* rows
     uint8_t* bins  # [row][place]

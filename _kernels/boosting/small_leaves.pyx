@@ -176,7 +176,8 @@ cdef class SmallLeaves:
             is_drawn = not leaf.drawn or leaf.drawn[feature]
             span[0] = whole_span(features, feature)
             if features.listed[feature]:
-                flags, tally = leaf.listed_flags + span.start, leaf.listed_tally + span.start * width
+                flags = leaf.listed_flags + span.start
+                tally = leaf.listed_tally + span.start * width
                 flags[0] = flags[1] = flags[span.zero] = 1
                 n = list_flags(flags, span.n_bins, numbers)
                 leaf.next_flag = next_flag(leaf.listed_flags, span.start + span.n_bins)

@@ -137,7 +137,9 @@ cdef class SplitFinder:
         self.score(leaf, job, &scratch)
         memcpy(&self.small_histograms[thread, 1, 0], job.sums, search.newton.layout.width * 8)
         job.cut = no_cut()
-        while small.read_feature(&rows, &span, &self.small_numbers[thread, free, 0], leaf.histogram):
+        while small.read_feature(
+            &rows, &span, &self.small_numbers[thread, free, 0], leaf.histogram
+        ):
             rank = job.cut.rank
             if job.wanted:
                 search_span(search, leaf, 1, &span, &scratch, &job.cut)
@@ -223,7 +225,8 @@ cdef class SplitFinder:
                     )
                     n_concluded += 1
             for i in range(n_searches):
-                for part in range(1 if jobs[i].is_small else 0 if jobs[i].derived else self.n_parts):
+                size = 1 if jobs[i].is_small else 0 if jobs[i].derived else self.n_parts
+                for part in range(size):
                     tasks[n_tasks] = Task(i, part)
                     n_tasks += 1
             for task in prange(

@@ -32,7 +32,8 @@ cdef struct Span:  # one feature's bins in the histogram of a leaf
 
 cdef inline Span whole_span(const Features* features, Py_ssize_t feature) noexcept nogil:
     cdef Py_ssize_t start = features.offsets[feature]
-    return Span(feature, start, features.offsets[feature + 1] - start, features.zeros[feature], NULL)
+    cdef Py_ssize_t n_bins = features.offsets[feature + 1] - start
+    return Span(feature, start, n_bins, features.zeros[feature], NULL)
 
 
 cdef inline Py_ssize_t last_not_above(

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from .newton cimport add_gains, gain_of, score_cuts
 from ..common.rng cimport keyed, unit
 from ..common.sorting cimport key_of, sort_points
-from .sums cimport Layout, add_sums, count_of, hessian_of, subtract_sums
+from .sums cimport Layout, add_sums, count_of, hessian_of
 
 
 cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil:

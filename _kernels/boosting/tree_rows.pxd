@@ -13,7 +13,9 @@ cdef class TreeRows:
 
     cpdef Measures gradients(self, Py_ssize_t output, bint anew, uint64_t key)
     cpdef quantise(self, double g_scale, double h_scale, bint is_narrow, uint64_t key)
-    cpdef histograms(self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots)
+    cpdef histograms(
+        self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots
+    )
     cpdef split(self, const int32_t[:, ::1] splits, const uint8_t[::1] masks)
     cpdef leaf_sums(self, const int32_t[::1] leaves, double g_scale, double h_scale)
     cpdef weigh(self, const int32_t[::1] nodes)

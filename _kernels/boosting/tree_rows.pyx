@@ -1,4 +1,4 @@
-"""What a growing tree asks of its rows. The methods are those of `skforest._boosting.shard.Shard`."""
+"""What a growing tree asks of its rows. `skforest._boosting.shard.Shard` explains each method."""
 
 from ..common.views cimport first, first_2d
 from ..data.binning cimport BinnedTable
@@ -16,7 +16,9 @@ cdef class TreeRows:
     cpdef quantise(self, double g_scale, double h_scale, bint is_narrow, uint64_t key):
         raise NotImplementedError
 
-    cpdef histograms(self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots):
+    cpdef histograms(
+        self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots
+    ):
         raise NotImplementedError
 
     cpdef split(self, const int32_t[:, ::1] splits, const uint8_t[::1] masks):
@@ -54,9 +56,8 @@ cdef class LocalRows(TreeRows):
 
     def plant(self, const uint8_t[::1] held_out, double share, uint64_t key, int n_threads):
         """Begin a tree, and work on it with so many threads."""
-        self.partition.reset(
-            first(held_out), share, key, self.derivatives.first_row, min(n_threads, self.max_threads)
-        )
+        n_threads = min(n_threads, self.max_threads)
+        self.partition.reset(first(held_out), share, key, self.derivatives.first_row, n_threads)
 
     cpdef Measures gradients(self, Py_ssize_t output, bint anew, uint64_t key):
         return self.derivatives.derive(output, anew, key, self.partition.n_threads)
@@ -64,7 +65,9 @@ cdef class LocalRows(TreeRows):
     cpdef quantise(self, double g_scale, double h_scale, bint is_narrow, uint64_t key):
         self.derivatives.quantise(g_scale, h_scale, is_narrow, key, self.partition.n_threads)
 
-    cpdef histograms(self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots):
+    cpdef histograms(
+        self, const int32_t[::1] nodes, int64_t[:, :, ::1] out, const int32_t[::1] slots
+    ):
         with nogil:
             self.counter.count(first(nodes), first(slots), nodes.shape[0], &out[0, 0, 0])
         self.counter.drawn = NULL

@@ -137,7 +137,9 @@ cdef class BinnedTable:
                 n += 1
         return n
 
-    cdef void fill_block(self, const TableView* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    cdef void fill_block(
+        self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil:
         cdef const Features* features = &self.features
         cdef Py_ssize_t i, k, at, row, feature, place, n_dense = self.n_dense
         cdef Py_ssize_t found[ABREAST]
@@ -201,9 +203,9 @@ cdef class BinnedTable:
             return
         cdef const Features* features = &self.features
         cdef Py_ssize_t row, at, to, feature, n_features = features.n_features
-        cdef const int32_t[::1] owner = np.repeat(np.arange(-1, n_features, dtype=np.int32), np.diff(
-            self.owners[0].offsets, prepend=0
-        ))
+        cdef const int32_t[::1] owner = np.repeat(
+            np.arange(-1, n_features, dtype=np.int32), np.diff(self.owners[0].offsets, prepend=0)
+        )
         cdef int64_t* starts = kept[int64_t](self.owners, np.zeros(n_features + 2, np.int64))
         self.feature_starts = starts
         self.feature_rows = kept[int32_t](self.owners, np.empty(self.n_entries, np.int32))

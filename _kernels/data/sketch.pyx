@@ -205,7 +205,9 @@ def summarise(
     cdef Tally tally
     if indptr is None:
         whole.stride = size * levels.shape[0]
-    for c in prange(first_column, last_column, nogil=True, schedule="guided", num_threads=n_threads):
+    for c in prange(
+        first_column, last_column, nogil=True, schedule="guided", num_threads=n_threads
+    ):
         points = <Point*>&buffers[threadid(), 0]
         column = column_of(whole, ends, c, size)
         tally = Tally(0, 0, 0, 0)
