@@ -13,6 +13,8 @@ from .split_finder cimport SplitFinder
 from .sums cimport NARROW_G_BITS, NARROW_H_BITS
 from .tree_rows cimport TreeRows
 
+from time import perf_counter, thread_time
+
 from .leaves import settle
 
 cdef enum:
@@ -20,6 +22,10 @@ cdef enum:
 
 # Counting all of an oblivious layer in so small a share of the features beats subtracting siblings.
 cdef double AFRESH_SHARE = 0.6
+# On crowded cores each of a tree's many barriers can cost a turn of the scheduler. So a tree is
+# finished by one thread if it has so few cells that this is quick, has taken so many seconds, and
+# the calling thread has had its core for less than this share of them.
+cdef double FEW_CELLS = 1e7, STALLED_SECONDS = 0.008, STALLED_SHARE = 0.6
 
 
 cdef double scale_for(double size, int bits) noexcept:
@@ -39,6 +45,7 @@ cdef class TreeGrower:
     cdef bint is_layerwise, is_coarse
     cdef double l1, l2, min_hessian, min_gain, min_narrow_units, bin_cost
     cdef double g_scale, h_scale  # of the exact sums
+    cdef double began, began_in_thread
     cdef const double[::1] leaf_quantiles
     cdef object column_directions
 
@@ -111,6 +118,19 @@ cdef class TreeGrower:
         )
         self.tree.plant(key, n_rows, small_rows)
         self.n_derived = 0
+        if self.n_threads > 1:
+            self.began, self.began_in_thread = perf_counter(), thread_time()
+        return 0
+
+    cdef int heed_stalls(self) except -1:
+        if self.n_threads == 1 or self.rows.counter is None:
+            return 0
+        cdef double seconds = perf_counter() - self.began
+        if (
+            seconds > STALLED_SECONDS and self.n_rows * self.rows.counter.row_cost < FEW_CELLS
+            and thread_time() - self.began_in_thread < STALLED_SHARE * seconds
+        ):
+            self.n_threads = self.rows.counter.partition.n_threads = 1
         return 0
 
     cdef void set_units(self, Units* units, double g_scale, double h_scale) noexcept:
@@ -155,6 +175,7 @@ cdef class TreeGrower:
         cdef Py_ssize_t n, node
         while tree.n_jobs:
             PyErr_CheckSignals()
+            self.heed_stalls()
             n = tree.next_batch()
             if self.tree.counts_afresh:
                 node = tree.listed_nodes[0]
@@ -163,6 +184,7 @@ cdef class TreeGrower:
                 )
             if n:
                 self.rows.histograms(tree.listed_nodes[:n], tree.pool, tree.listed_slots[:n])
+            self.heed_stalls()
             tree.search(self.rows.small, self.n_threads)
         return 0
 

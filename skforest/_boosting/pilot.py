@@ -25,7 +25,7 @@ STRETCH = 1.3
 UNFINISHED_STRETCH = 2.0
 # The most rounds of a model with one output. More and shorter steps give a slightly better model,
 # and a slower one. Rounds for k outputs cost more, so there are √k times fewer, down to a limit.
-FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 1600, 400
+FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 1600, 550
 # A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
 FULL_DISTANCE = 40.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long

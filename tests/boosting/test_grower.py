@@ -1,4 +1,4 @@
-from itertools import combinations, product
+from itertools import combinations, count, product
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from support.boosting import PLAIN, BruteForce, classes_of, small_table
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor, _threads
 from skforest._boosting import grower, rules, sums
+from skforest._kernels.boosting import grower as kernel
 from skforest._kernels.common import cpu
 
 X, SIGNAL = small_table()
@@ -316,6 +317,11 @@ def test_threads_vectors_and_the_form_of_the_input_change_nothing(
         assert_array_equal(fitted(), expected)
     finally:
         cpu.set_vectorised(True)
+    with monkeypatch.context() as patch:  # the clock jumps, so trees lose a thread half way
+        ticks = count(step=0.002)
+        patch.setattr(kernel, "perf_counter", lambda: next(ticks))
+        patch.setattr(kernel, "thread_time", lambda: 0.0)
+        assert_array_equal(fitted(n_jobs=2), expected)
     with monkeypatch.context() as patch:  # as for a cluster: whole histograms, through Python
         patch.setattr(grower, "LocalShard", ())
         assert_array_equal(fitted(), expected)
