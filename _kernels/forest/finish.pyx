@@ -28,6 +28,10 @@ cdef enum:
     TINY_ROWS = 4  # in a leaf that gets `n_candidates_tiny`
     LARGE_FACTOR = 4  # times `split_after_samples`, in one that gets `n_candidates_large`
     LEVEL_ROWS = 16  # a smaller leaf cannot tell whether levels differ
+    # Ordering levels takes passes over all a leaf's rows. One with more rows than this for each
+    # level tries it only by chance, which bounds the mean cost, unless it is in the top layers.
+    ROWS_PER_LEVEL = 4
+    TOP_LAYERS = 2
     ROWS_PER_DUMMY = 16  # in the sample that a code's best dummy is found on
 
 
@@ -199,6 +203,11 @@ cdef Py_ssize_t split_by_level(Worker* w, Finished* leaf) noexcept nogil:
     cdef Slot slot = scratch(w, 1)
     cdef Split split = Split(0, 0, 0, CATEGORICAL | LEFT_ROWS)
     cdef Py_ssize_t n_left, least = hand.rules.min_samples_leaf
+    cdef uint64_t bits = draw(&w.sampler.state)
+    w.levels.feature = w.levels.columns[below(<uint32_t>bits, w.levels.n_columns)]
+    cdef Py_ssize_t n_levels = hand.batch.table.n_levels[w.levels.feature]
+    if leaf.depth >= TOP_LAYERS and below(bits >> 32, rows.n) >= ROWS_PER_LEVEL * n_levels:
+        return 0
     clear_statistics(&slot, &hand.rules)
     spread_sample(&w.sampler.state, rows.rows, rows.n, half.n, w.row_sampler.rows)
     if not count_by_level(&w.levels, &slot, &hand.batch, rows, half, &hand.rules, &w.sampler.state):

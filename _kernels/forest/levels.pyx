@@ -160,7 +160,7 @@ cdef bint count_by_level(
     LevelBuffers* buffers, Slot* slot, const Batch* batch, Sample rows, Sample half,
     const Rules* rules, uint64_t* state,
 ) noexcept nogil:
-    """Draw the candidate and count all the leaf's rows in lane 0 of a cleared slot (OUT).
+    """Draw a candidate on `buffers.feature`, and count the rows in lane 0 of a cleared slot.
 
     The means are those of `half`, which lists some of the rows in their order.
     False if the column says nothing of the targets.
@@ -171,7 +171,6 @@ cdef bint count_by_level(
     cdef bint is_tallied
     cdef double w, z, side, mean, lead = 0
     buffers.table = &batch.table
-    buffers.feature = buffers.columns[below(<uint32_t>draw(state), buffers.n_columns)]
     mean = tally_levels(buffers, batch, half, &target)
     if not buffers.shrinkage > 0:
         return False
