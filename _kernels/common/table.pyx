@@ -9,15 +9,6 @@ cdef struct Array:
     Py_ssize_t size, itemsize
 
 
-cdef const void* address(object array) except? NULL:
-    """The first element of a C-ordered array, valid while the array lives."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef const void* first = view.buf
-    PyBuffer_Release(&view)
-    return first
-
-
 cdef Array read_array(object array, str name, const char* formats, Py_ssize_t itemsize) except *:
     """Check a C-ordered array against `formats`, in the letters of the `struct` module.
 

@@ -15,14 +15,16 @@ cdef struct Nodes:
     int32_t* feature
     double* threshold  # x <= threshold goes left; if CATEGORICAL, where the set starts in `levels`
     uint8_t* flags
-    double* value  # [node][n_values]: what the tree predicts for a row that stops here
     double* weight  # of the training rows that reached the node
     float* gain  # of the split, in any unit that the trees of an ensemble share
     # A set is a count of blocks and then, for each block in rising order, its number and
     # its 64 bits: level 64 * number + i is in the set if bit i is.
     uint64_t* levels
     Py_ssize_t n_nodes, capacity
-    Py_ssize_t n_level_words, level_capacity
+    Py_ssize_t level_capacity
+    # These and the first fields of a Tree lie together, as predicting one row reads no others.
+    Py_ssize_t n_level_words
+    double* value  # [node][n_values]: what the tree predicts for a row that stops here
     Py_ssize_t n_values
     int64_t stamp  # raised by every change, so that what is derived from the tree can be renewed
 
@@ -31,9 +33,9 @@ cdef class Tree:
     cdef Nodes nodes
     cdef public double weight  # multiplies the values
     cdef public Py_ssize_t first_output  # the values add to outputs from this one on
+    cdef public object layout  # derived for prediction; never saved or copied
     cdef public double smoothing  # forests: the weight of the parent's value in a node's
     cdef public double impurity  # forests: the weighted mean impurity of the leaves
-    cdef public object layout  # derived for prediction; never saved or copied
 
 
 # These return -1, and change nothing, if memory runs out.

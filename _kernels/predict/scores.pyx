@@ -8,7 +8,7 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport exp, fabs
 from libc.stdint cimport int8_t, int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ..common.cpu cimport prefetch
 from ..common.table cimport TableView, read_doubles, read_table, stored
@@ -21,6 +21,7 @@ from .walk cimport (
     NARROW_NODES,
     WIDE_COLUMNS,
     Member,
+    add_for_one_row,
     pack,
     read_member,
     walk_packed,
@@ -144,9 +145,7 @@ cdef void deliver(
     for tree in range(n_trees):
         member = job.members + first + tree
         out = job.out + start * job.stride + member.first_output
-        if member.n_values == 1 and n == 1:  # constants, for the compiler to unroll
-            add_values(member, leaves + tree, 1, 1, out, job.stride)
-        elif member.n_values == 1:
+        if member.n_values == 1:  # constants, for the compiler to unroll
             add_values(member, leaves + tree * n, n, 1, out, job.stride)
         elif member.n_values == 2:
             add_values(member, leaves + tree * n, n, 2, out, job.stride)
@@ -326,6 +325,19 @@ cdef int run(Job* job, list trees, object program, int n_threads) except -1:
         free(job.members)
 
 
+cdef int run_one_row(const Job* job, list trees) except -1:
+    """Do the job at once if it is one dense row and the trees are packed; return whether it was."""
+    cdef const TableView* row = &job.rows
+    if row.n_rows != 1 or row.indptr != NULL:
+        return 0
+    cdef bint gaps = row.n_columns > SCANNED_PER_TREE * len(trees) or has_gaps(row, 0, 1)
+    memcpy(job.out, job.baseline, job.n_outputs * sizeof(double))
+    if not add_for_one_row(trees, row, gaps, job.out):
+        return 0
+    undo_link(job.link, job.out, job.n_outputs)
+    return 1
+
+
 cdef Job new_job(table) except *:
     cdef Job job
     memset(&job, 0, sizeof(Job))
@@ -342,7 +354,8 @@ def scores(list trees, program, table, baseline, str link, int n_threads):
     job.stride = job.n_outputs + (job.link == LOGIT)
     out = empty((job.rows.n_rows, job.stride))
     job.out = read_doubles(out, "out", job.rows.n_rows * job.stride)
-    run(&job, trees, program, n_threads)
+    if not run_one_row(&job, trees):
+        run(&job, trees, program, n_threads)
     return out
 
 

@@ -26,8 +26,7 @@ cdef class Layout:
     cdef Packed packed
 
 
-# A tree, as one call sees it. What a walk needs is copied here, side by side with the other
-# trees', since for a single row fetching it costs as much as the walk.
+# A tree, as one call sees it.
 cdef struct Member:
     const Nodes* nodes
     Packed* packed
@@ -65,3 +64,6 @@ cdef void walk_packed(
     const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start, Py_ssize_t n,
     bint wide, bint plain, int32_t* leaves,
 ) noexcept nogil
+# raw[output] (IN, OUT) += each tree's value for a table of one dense row. It gives up, with `raw`
+# spoilt, and returns 0 at a tree that is not packed.
+cdef int add_for_one_row(list trees, const TableView* row, bint has_gaps, double* raw) except -1

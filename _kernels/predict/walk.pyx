@@ -1,5 +1,7 @@
 """Rows down trees: on a tree's own arrays, or without branches on a packed layout of them."""
 
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject, PyTypeObject
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
@@ -12,6 +14,7 @@ from ..common.tree cimport CATEGORICAL, MISSING_LEFT, goes_left, has_level
 cdef enum:
     ABREAST = 16  # walks that step together in registers
     LATER_STEPS = 5  # between looks for ended walks: looking costs, and so does idling in a leaf
+    TREES_ABREAST = 64  # that one row walks at a time
     MISSING_RIGHT = 1
 
 
@@ -194,9 +197,6 @@ cdef void walk_abreast(
     for tree in range(n_trees):
         steps = max(steps, members[tree].steps)
         root = <const Node*>members[tree].roots[wide]
-        if n == 1:  # setting up a vectorised loop would cost more than the walk
-            at[tree], row[tree], walk[tree] = root, first_row, tree
-            continue
         for i in range(n):
             j = tree * n + i
             at[j], row[j], walk[j] = root, first_row + i * n_columns, j
@@ -224,9 +224,6 @@ cdef void walk_abreast(
 
     for tree in range(n_trees):
         root = <const Node*>members[tree].roots[wide]
-        if n == 1:
-            leaves[tree] = <int32_t>(ends[tree] - root)
-            continue
         for i in range(tree * n, tree * n + n):
             leaves[i] = <int32_t>(ends[i] - root)
 
@@ -254,6 +251,70 @@ cdef void walk_packed(
         walk_in_mode(members, n_trees, rows, start, n, wide, leaves, <Plain*>NULL)
     else:
         walk_in_mode(members, n_trees, rows, start, n, wide, leaves, <Checked*>NULL)
+
+
+cdef inline void walk_to_leaves(
+    const Node** at, Py_ssize_t n_trees, int steps, const Cell* row, Mode* mode
+) noexcept nogil:
+    """Take one row down all the trees, a layer at a time, from the nodes `at` (IN, OUT)."""
+    cdef Py_ssize_t tree, _
+    cdef uint32_t hops = 1
+    while hops:
+        for _ in range(steps):
+            for tree in range(n_trees):
+                at[tree] = step(at[tree], row, mode)
+        hops, steps = 0, 2
+        for tree in range(n_trees):
+            hops |= hop_of(at[tree])
+
+
+cdef int add_trees(
+    list trees, const Cell* row, bint has_gaps, double* raw, const Node* root
+) except -1:
+    cdef const Node* at[TREES_ABREAST]
+    cdef const Node* roots[TREES_ABREAST]
+    cdef PyObject* tree
+    cdef PyObject* layout
+    cdef const double* values
+    cdef Py_ssize_t first = 0, i, k, n, n_values
+    cdef int steps, wide = Node is Wide
+    cdef bint checked
+    while first < len(trees):
+        n, steps, checked = min(<Py_ssize_t>TREES_ABREAST, len(trees) - first), 0, has_gaps
+        for i in range(n):  # by borrowed references, as counting them would cost a third more
+            tree = PyList_GET_ITEM(trees, first + i)
+            if tree.ob_type != <PyTypeObject*>Tree:
+                return 0
+            layout = <PyObject*>(<Tree>tree).layout
+            if layout.ob_type != <PyTypeObject*>Layout:
+                return 0
+            root = <const Node*>(<Layout>layout).packed.nodes[wide]
+            if root == NULL or (<Layout>layout).packed.stamp != (<Tree>tree).nodes.stamp:
+                return 0
+            at[i] = roots[i] = root
+            steps = max(steps, (<Layout>layout).packed.steps)
+            checked |= (<Tree>tree).nodes.n_level_words > 0
+        if checked:
+            walk_to_leaves(at, n, steps, row, <Checked*>NULL)
+        else:
+            walk_to_leaves(at, n, steps, row, <Plain*>NULL)
+        for i in range(n):
+            tree = PyList_GET_ITEM(trees, first + i)
+            n_values = (<Tree>tree).nodes.n_values
+            values = (<Tree>tree).nodes.value + (at[i] - roots[i]) * n_values
+            if n_values == 1:  # setting up a vectorised loop would cost more than the walk
+                raw[(<Tree>tree).first_output] += (<Tree>tree).weight * values[0]
+                continue
+            for k in range(n_values):
+                raw[(<Tree>tree).first_output + k] += (<Tree>tree).weight * values[k]
+        first += n
+    return 1
+
+
+cdef int add_for_one_row(list trees, const TableView* row, bint has_gaps, double* raw) except -1:
+    if row.wide:
+        return add_trees(trees, <const double*>row.values, has_gaps, raw, <Wide*>NULL)
+    return add_trees(trees, <const float*>row.values, has_gaps, raw, <Narrow*>NULL)
 
 
 cdef struct Walk:

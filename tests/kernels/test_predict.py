@@ -86,3 +86,16 @@ def test_links_are_inverted_to_full_precision_in_the_tails(link, n_outputs, inve
     scores = predict.scores(model.trees, None, table, model.baseline, link, 1)
     assert_allclose(scores, inverse(raw), rtol=1e-13)
     assert_array_equal(predict.inverse_link(raw, link), scores)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n_levels", "gaps"), [(NUMERIC, 0), (MIXED, 0.1)])
+def test_single_rows_match_numpy_on_many_packed_trees_and_after_one_changes(n_levels, gaps, dtype):
+    rng = np.random.default_rng(9)
+    model = random_model(rng, [1, 2, 40, 5] * 18, n_levels)
+    table = random_table(rng, 200, n_levels, gaps=gaps, dtype=dtype)
+    walked(model, table)
+    for _ in range(2):
+        rows = [walked(model, table.take(slice(i, i + 1))) for i in range(30)]
+        assert_array_equal(np.vstack(rows), plain_raw(model, table)[:30])
+        model.trees[-1] = model.trees[2].copy()
