@@ -13,7 +13,7 @@
 #define SKF_LANE(n, j) (-(int64_t)((n) >> (j) & 1))
 #define SKF_MASK(n) {SKF_LANE(n, 0), SKF_LANE(n, 1), SKF_LANE(n, 2), SKF_LANE(n, 3)}
 #define SKF_MASKS(n) SKF_MASK(n), SKF_MASK(n + 1), SKF_MASK(n + 2), SKF_MASK(n + 3)
-static const int64_t skf_nibbles[16][4] __attribute__((aligned(32))) = {
+SKF_ALIGNED(32) static const int64_t skf_nibbles[16][4] = {
     SKF_MASKS(0), SKF_MASKS(4), SKF_MASKS(8), SKF_MASKS(12)};
 #define SKF_WHERE(nibble, x) _mm256_and_pd(_mm256_load_pd((const double *)skf_nibbles[nibble]), x)
 
