@@ -139,6 +139,8 @@ class _OnCluster(TreeEnsemble):
         learnt, held_out = rows.learnt.parted(rows.hold_out, CALIBRATION_SHARE, seed)
         if not held_out.parts:
             return Intervals(seed)
+        if isinstance(n_drawn := getattr(plain.settings, "max_samples", None), int):
+            plain.settings = replace(plain.settings, max_samples=min(n_drawn, learnt.n_rows))
         fewer = ClusterRows.of(rows.client, learnt, NO_BATCHES, fitting.task, seed)
         model = self._fit_on(fewer, plain)[0]
         return Intervals.held_out(model, held_out.sample(seed), seed, self.n_jobs)

@@ -177,7 +177,9 @@ def test_the_latest_rows_or_whole_groups_are_held_out_across_partitions(column):
 
 
 def test_intervals_cover_their_share():
-    model = new(NAMES[3], n_estimators=1, coverage=0.8).fit(*lazy(FRAME, FRAME["a"] + y))
+    model = new(NAMES[1], n_estimators=5, max_samples=2900, coverage=0.8).fit(
+        *lazy(FRAME, FRAME["a"] + y)
+    )
     bounds = model.predict_interval(lazy(NEW, Y_NEW)[0]).compute()
     target = (NEW["a"] + Y_NEW).to_numpy()
     assert np.mean(target == target.clip(*bounds.T)) == pytest.approx(0.8, abs=0.04)
