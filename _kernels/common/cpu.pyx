@@ -12,14 +12,14 @@ cdef extern from * nogil:
     #define skf_max_threads() 1
     #endif
 
-    #if !defined(_OPENMP) || !defined(__GNUC__) || defined(__clang__)
-    #define SKF_SURVIVES_FORK 1 /* LLVM's runtime has fork handlers of its own */
-    #define skf_stop_threads()
-    #elif __GNUC__ >= 9
-    /* GNU's runtime ends its threads at either kind of pause. Conda runs code from GCC on LLVM's,
-       where a hard pause would take the runtime away from other threads that are using it. */
+    #if !defined(_OPENMP)
     #define SKF_SURVIVES_FORK 1
-    #define skf_stop_threads() omp_pause_resource_all(omp_pause_soft)
+    #define skf_stop_threads()
+    #elif defined(__ELF__) && !defined(__clang__) && __GNUC__ >= 9
+    /* Conda runs code from GCC on LLVM's runtime, which alone has this function. */
+    extern int kmp_get_blocktime(void) __attribute__((weak));
+    #define SKF_SURVIVES_FORK (!kmp_get_blocktime)
+    #define skf_stop_threads() (SKF_SURVIVES_FORK ? omp_pause_resource_all(omp_pause_soft) : 0)
     #else
     #define SKF_SURVIVES_FORK 0
     #define skf_stop_threads()
@@ -29,7 +29,8 @@ cdef extern from * nogil:
     int skf_max_threads()
     void skf_stop_threads()
 
-# Whether a forked child may use threads. With GCC 8, which cannot stop them, it may not.
+# Whether a forked child may use threads, which takes GNU's runtime from GCC 9 on. GCC 8's cannot
+# stop them. LLVM's has fork handlers, yet in version 14 a child waits for threads that it lacks.
 SURVIVES_FORK = SKF_SURVIVES_FORK
 cdef bint use_avx2 = skf_has_avx2()
 
