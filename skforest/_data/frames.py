@@ -196,7 +196,8 @@ def _arrow_column(column: Any, at: int, categories: Categories) -> Column:
 
 def _arrow_dictionary(column: Any) -> Dictionary:
     """The chunks' dictionaries, run together. Arrow cannot unify them if they hold nulls."""
-    indices, values, last, first_index = [], [], None, 0
+    values: list[Any] = []
+    indices, last, first_index = [], None, 0
     for chunk in getattr(column, "chunks", [column]):
         if last is None or not chunk.dictionary.equals(last):
             last, first_index = chunk.dictionary, len(values)

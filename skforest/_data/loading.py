@@ -93,6 +93,7 @@ class _TableLoader:
             self._first = Source(0, batch.n_columns, batch.labels, categories=batch.categories)
         numbers, gaps = {}, np.full(batch.n_rows, np.nan, np.float32)
         for column, (found, name) in enumerate(zip(batch.columns, batch.labels or (), strict=True)):
+            assert found is not None  # a batch has no sparse columns
             cells = typed(found, name)
             if column not in self._kinds and not cells.is_empty():
                 self._settle(column, cells.kind, column in batch.categories)
