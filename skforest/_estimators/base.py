@@ -133,7 +133,7 @@ class Fitter(CallbackSupportMixin, Predictor):
         self._checked_settings(self)  # before the wait for the rows
         with disk.loading(self) as loader:
             self._fit_watched(*self._loaded(loader, given, validation))
-        vars(self).update(disk.unmapped(vars(self)))
+        self.__dict__.update(disk.unmapped(vars(self)))
         return self
 
     def _loaded(

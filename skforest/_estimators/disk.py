@@ -76,7 +76,7 @@ def in_batches(
     with closing(dataset.batches(features, named)) as batches:
         for batch in batches:
             if "offset" in named:
-                own = column_values(batch, named["offset"])
+                own: Any = column_values(batch, named["offset"])
             else:
                 own = None if offset is None else offset[n_rows : n_rows + len(batch)]
             outputs.append(predict(batch.select(features), own))
