@@ -92,7 +92,9 @@ cdef inline Py_ssize_t child_of(
     return nodes.left[node] + 1 - goes_left(nodes, node, cell(rows, row, nodes.feature[node]))
 
 
-cdef inline Py_ssize_t leaf_of(const Nodes* nodes, const TableView* rows, Py_ssize_t row) noexcept nogil:
+cdef inline Py_ssize_t leaf_of(
+    const Nodes* nodes, const TableView* rows, Py_ssize_t row
+) noexcept nogil:
     cdef Py_ssize_t node = 0
     while nodes.left[node]:
         node = child_of(nodes, node, rows, row)

@@ -158,7 +158,8 @@ cdef inline bint is_packed(const Job* job, Py_ssize_t tree) noexcept nogil:
 
 
 cdef void walk_block(
-    const Job* job, const TableView* rows, Py_ssize_t offset, Py_ssize_t start, Py_ssize_t n, bint plain
+    const Job* job, const TableView* rows, Py_ssize_t offset, Py_ssize_t start, Py_ssize_t n,
+    bint plain,
 ) noexcept nogil:
     """Take the job's n rows from `start`, which lie in `rows` from `offset`, down every tree."""
     cdef int32_t leaves[MAX_WALKS]

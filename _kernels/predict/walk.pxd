@@ -56,13 +56,13 @@ cdef void warm(const Member* member, bint wide) noexcept nogil
 
 # leaves[tree][row] (OUT) for the n rows from `start`, with n_trees * n <= MAX_WALKS.
 cdef void walk_trees(
-    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start, Py_ssize_t n,
-    int32_t* leaves,
+    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start,
+    Py_ssize_t n, int32_t* leaves,
 ) noexcept nogil
 # The same for dense rows and packed trees. `plain` promises no category and no missing value.
 cdef void walk_packed(
-    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start, Py_ssize_t n,
-    bint wide, bint plain, int32_t* leaves,
+    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start,
+    Py_ssize_t n, bint wide, bint plain, int32_t* leaves,
 ) noexcept nogil
 # raw[output] (IN, OUT) += each tree's value for a table of one dense row. It gives up, with `raw`
 # spoilt, and returns 0 at a tree that is not packed.

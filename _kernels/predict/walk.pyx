@@ -229,8 +229,8 @@ cdef void walk_abreast(
 
 
 cdef inline void walk_in_mode(
-    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start, Py_ssize_t n,
-    bint wide, int32_t* leaves, Mode* mode,
+    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start,
+    Py_ssize_t n, bint wide, int32_t* leaves, Mode* mode,
 ) noexcept nogil:
     cdef Py_ssize_t width = rows.n_columns
     cdef const double* doubles = <const double*>rows.values
@@ -244,8 +244,8 @@ cdef inline void walk_in_mode(
 
 
 cdef void walk_packed(
-    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start, Py_ssize_t n,
-    bint wide, bint plain, int32_t* leaves,
+    const Member* members, Py_ssize_t n_trees, const TableView* rows, Py_ssize_t start,
+    Py_ssize_t n, bint wide, bint plain, int32_t* leaves,
 ) noexcept nogil:
     if plain:
         walk_in_mode(members, n_trees, rows, start, n, wide, leaves, <Plain*>NULL)
@@ -324,8 +324,8 @@ cdef struct Walk:
 
 
 cdef void walk_trees(
-    const Member* members, Py_ssize_t n_trees, const TableView* table, Py_ssize_t start, Py_ssize_t n,
-    int32_t* leaves,
+    const Member* members, Py_ssize_t n_trees, const TableView* table, Py_ssize_t start,
+    Py_ssize_t n, int32_t* leaves,
 ) noexcept nogil:
     cdef Walk walks[MAX_WALKS]
     cdef Walk walk

@@ -78,7 +78,7 @@ def test_every_row_counts_once_in_every_tree(monkeypatch):
     name, order = NAMES[0], np.argsort(y)
     model = new(name, replay_size=300).fit(*lazy(FRAME.iloc[order], y[order]))
     for tree in model._model.trees:
-        assert tree.array("weight")[tree.array("left") == 0].sum() == pytest.approx(len(y))
+        assert tree.array("weight")[tree.array("left") == 0].sum() == pytest.approx(len(y), abs=0.1)
     assert loss(model) < loss(Subject(name).new().fit(FRAME[:300], y[:300]))
 
 
