@@ -14,6 +14,7 @@ from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("_kernels")
 STAGE = Path("build/src")
+TRANSLATED = Path("build/c")
 # By setuptools' name for the compiler; GCC and Clang take the same flags. Fused multiply-adds
 # would make results depend on the processor, and MSVC 2022 makes none under /fp:precise.
 FLAGS = {
@@ -104,7 +105,16 @@ def stage_declarations() -> None:
                 (parent / "__init__.pxd").touch()
 
 
+def drop_stale_translations() -> None:
+    """Cython does not follow relative cimports when it looks for what has changed."""
+    changed = max(declarations.stat().st_mtime for declarations in KERNELS.glob("*/*.pxd"))
+    for translation in (TRANSLATED / KERNELS).glob("*/*.c"):
+        if translation.stat().st_mtime < changed:
+            translation.unlink()
+
+
 stage_declarations()
+drop_stale_translations()
 extensions = [
     Extension(
         f"skforest._kernels.{source.parent.name}.{source.stem}",
@@ -119,7 +129,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         include_path=[str(STAGE)],
-        build_dir="build/c",
+        build_dir=str(TRANSLATED),
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SUPPORT,
     ),
