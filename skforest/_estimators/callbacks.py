@@ -30,6 +30,7 @@ def run_watched(
     scored = {"sample_weight", "offset", *["groups"] * estimator._tasks[0].whole_groups}
     metadata = {k: v for k, v in given.metadata.items() if k in scored and v is not None}
     shown = {"estimator": estimator, "X": given.X, "y": given.y, "metadata": metadata or None}
+    root: Any = None
 
     def report(name: str, so_far: Callable[[], Fitted]) -> bool:
         def attributes() -> dict[str, Any]:
@@ -47,5 +48,4 @@ def run_watched(
         work(report)
         root.call_on_fit_task_end(**shown, reconstruction_attributes={})
 
-    root: Any = None
     with_callbacks(run)(estimator)

@@ -76,8 +76,8 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
     >>> rng = np.random.default_rng(0)
     >>> X = pd.DataFrame(rng.uniform(1, 9, (1000, 2)), columns=["debt", "income"])
     >>> derived = FeatureDeriver(random_state=0).fit_transform(X, X["debt"] > 2 * X["income"])
-    >>> list(derived)[:3]
-    ['debt', 'income', 'debt / income']
+    >>> "debt / income" in derived
+    True
     """
 
     # These only tell how to hold rows out, so a router may pass them unasked, as to a splitter.

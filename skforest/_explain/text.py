@@ -46,10 +46,10 @@ def export_text(
     >>> X = pd.DataFrame({"city": ["Oslo"] * 30 + ["Rome"] * 10})
     >>> model = RandomForestRegressor(1, smoothing=0, random_state=0).fit(X, [5] * 30 + [15] * 10)
     >>> print(export_text(model))
-    |--- city in {'Oslo'} or missing
-    |   |--- value 5 (weight 30)
-    |--- city not in {'Oslo'}
+    |--- city in {'Rome'}
     |   |--- value 15 (weight 10)
+    |--- city not in {'Rome'} or missing
+    |   |--- value 5 (weight 30)
     """
     max_depth = _parameters.integer("max_depth", max_depth, also=(None,))
     with viewing(model) as view:

@@ -44,8 +44,8 @@ def export_frame(model: Any) -> Any:
     >>> export_frame(model)[["node", "weight", "value"]]
        node  weight  value
     0     0    40.0    7.5
-    1     1    30.0    5.0
-    2     2    10.0   15.0
+    1     1    10.0   15.0
+    2     2    30.0    5.0
     """
     pandas = import_extra("pandas", "frame")
     with viewing(model) as view:
@@ -82,7 +82,7 @@ def _nodes_of(view: View, tree: Tree, levels: dict[int, list[Any]]) -> dict[str,
         parent[children], depth[children] = np.tile(layer, 2), depth[layer[0]] + 1
         layer = children[is_split[children]]
     listed = np.full(tree.n_nodes, None)
-    for node in np.flatnonzero(is_split & on_set):
+    for node in np.flatnonzero(is_split & on_set).tolist():
         known = levels[feature[node]]
         listed[node] = [known[code] for code in view.sides(tree, node, feature[node])[0]]
     values = np.zeros((tree.n_nodes, view.model.n_outputs))

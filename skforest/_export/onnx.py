@@ -119,7 +119,7 @@ def _differs_from_missing(view: View, column: int, code: int) -> bool:
     for tree in view.model.trees:
         flags = tree.array("flags")
         for node in np.flatnonzero((tree.array("feature") == column) & (tree.array("left") != 0)):
-            if view.goes_left(tree, node, column)[code] != bool(flags[node] & MISSING_LEFT):
+            if view.goes_left(tree, int(node), column)[code] != bool(flags[node] & MISSING_LEFT):
                 return True
     return False
 

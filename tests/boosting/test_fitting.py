@@ -62,7 +62,9 @@ def test_what_the_user_sets_is_obeyed():
     model = BoostedTreesRegressor(n_estimators=7, max_depth=2, random_state=0).fit(*TRAIN)
     assert (model.n_iter_, model.learning_rate_) == (7, 0.1)
     assert max(tree.depth for tree in model._model.trees) == 2
-    assert BoostedTreesRegressor(learning_rate=0.3, cv=2, n_jobs=1).fit(*TRAIN).learning_rate_ == 0.3
+    assert (
+        BoostedTreesRegressor(learning_rate=0.3, cv=2, n_jobs=1).fit(*TRAIN).learning_rate_ == 0.3
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"n_estimators": 1, "learning_rate": 1.0, "max_depth": 1}])

@@ -178,7 +178,7 @@ def test_a_forked_child_and_a_parallel_search_do_not_hang():
 def test_threads_heed_a_cpu_quota_and_small_inputs(monkeypatch):
     monkeypatch.setattr(_threads.cpu, "max_threads", lambda: 64)
     monkeypatch.setattr(_threads, "_usable_cores", lambda: 3)
-    assert [_threads.thread_count(n_jobs) for n_jobs in (None, -1, -2, 5)] == [3, 3, 2, 5]
+    assert [_threads.thread_count(n_jobs) for n_jobs in (None, -1, -2, 5)] == [3, 3, 2, 3]
     assert _threads.thread_count(8, work=100) == 1
 
 

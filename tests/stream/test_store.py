@@ -81,7 +81,7 @@ def test_a_sample_stands_for_the_whole_stream():
 def test_a_rare_class_is_over_kept_and_weighted_back():
     kept = stored(numbered(np.arange(100_000) % 1000 == 0), BINARY, 2000).rows()
     assert kept.y.sum() >= 30  # a uniform sample would hold 2
-    assert_allclose(np.bincount(kept.codes, kept.weight), [99_900, 100], rtol=0.15)
+    assert_allclose(np.bincount(kept.y[:, 0].astype(int), kept.weight), [99_900, 100], rtol=0.15)
 
 
 def test_a_half_life_keeps_the_recent_rows():
