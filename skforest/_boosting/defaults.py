@@ -47,7 +47,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "n_estimators": most_rounds(settings),
         "learning_rate": rate,
         "max_depth": None if settings.max_leaf_nodes else _depth(n_rows, loss),
-        "min_samples_leaf": math.ceil(min(max(1, n_rows // 5000), 20) * summary.n_rows / n_rows),
+        "min_samples_leaf": math.ceil(_leaf_rows(summary) * summary.n_rows / n_rows),
         "max_features": 0.5 if summary.n_columns > 2 else 1.0,
         "n_candidates": _n_candidates(most_rounds(settings), rate),
         "max_bins": min(max(FEWEST_BINS, n_bins), MOST_BINS),
@@ -118,6 +118,12 @@ def _n_candidates(n_rounds: int, rate: float) -> int | None:
     shortfall = max(1.0, EVEN_ROUNDS / n_rounds, rate / (2 * USUAL_RATE))
     n_drawn = round(N_DRAWN_CUTS * min(shortfall, MOST_DRAWN_CUTS) ** 2)
     return n_drawn if n_drawn <= MOST_DRAWN_CUTS else None
+
+
+def _leaf_rows(summary: Summary) -> float:
+    """Among thousands of columns, some part a few rows by chance, and the rare ones cost time."""
+    n_rows = summary.n_observations
+    return min(max(1, n_rows // 5000, min(summary.n_columns // 1000, n_rows // 500)), 20)
 
 
 def _depth(n_rows: float, loss: Loss) -> int:

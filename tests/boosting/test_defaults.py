@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
@@ -166,3 +167,12 @@ def test_a_splitter_decides_what_the_pilot_can_learn(rng):
     ahead = regressor(cv=TimeSeriesSplit(3)).fit(time, y)
     between = regressor(cv=KFold(2, shuffle=True, random_state=0)).fit(time, y)
     assert 3 * ahead.n_iter_ < between.n_iter_
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns", "least"), [(5000, 30_000, 10), (100, 30_000, 1)])
+def test_leaves_are_larger_among_very_many_columns_if_the_rows_allow(n_rows, n_columns, least):
+    rng = np.random.default_rng(0)
+    cells = np.arange(n_rows), rng.integers(n_columns, size=n_rows)
+    X = sparse.csr_array((np.ones(n_rows), cells), (n_rows, n_columns))
+    model = BoostedTreesRegressor(n_estimators=1).fit(X, rng.random(n_rows))
+    assert model.params_["min_samples_leaf"] == least
