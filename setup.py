@@ -94,27 +94,18 @@ class BuildKernels(build_ext):
 
 
 def stage_declarations() -> None:
-    """Lay the .pxd files out as the package they install to, so that kernels can cimport them."""
-    package = STAGE / "skforest" / "_kernels"
+    """Lay the .pxd files out as the package they install to, so that kernels can cimport them.
+
+    Cython looks for what has changed among the originals. It follows a cimport from one folder to
+    another only because each has an __init__.pxd.
+    """
     for declarations in KERNELS.glob("*/*.pxd"):
-        folder = package / declarations.parent.name
+        folder = STAGE / "skforest" / declarations.parent
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy2(declarations, folder)
-        for parent in (folder, package, package.parent):
-            if not (parent / "__init__.pxd").exists():
-                (parent / "__init__.pxd").touch()
-
-
-def drop_stale_translations() -> None:
-    """Cython does not follow relative cimports when it looks for what has changed."""
-    changed = max(declarations.stat().st_mtime for declarations in KERNELS.glob("*/*.pxd"))
-    for translation in (TRANSLATED / KERNELS).glob("*/*.c"):
-        if translation.stat().st_mtime < changed:
-            translation.unlink()
 
 
 stage_declarations()
-drop_stale_translations()
 extensions = [
     Extension(
         f"skforest._kernels.{source.parent.name}.{source.stem}",

@@ -1,0 +1,1 @@
+# Growing boosted trees from histograms of gradients, and refreshing their leaves.

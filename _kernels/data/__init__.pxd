@@ -1,0 +1,1 @@
+# Sketching columns, and turning their values into bins.

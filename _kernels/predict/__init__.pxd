@@ -1,0 +1,1 @@
+# Sending rows through finished trees, for scores and SHAP values.
