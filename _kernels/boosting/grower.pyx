@@ -208,14 +208,14 @@ cdef class TreeGrower:
         cdef int32_t[::1] leaves = tree.leaves_from(start, True)
         cdef const double[:, :] found
         cdef Py_ssize_t i, k, output
+        cdef double step
         for k in range(tree.n_outputs):
             output = self.output + k
             found = self.rows.quantiles(leaves, output, self.leaf_quantiles[output:output + 1])
             for i in range(leaves.shape[0]):
                 if found[i, 0] == found[i, 0]:
-                    tree.value(leaves[i])[k] = (
-                        tree.applied(leaves[i])[k] + tree.learning_rate * found[i, 0]
-                    )
+                    step = min(max(tree.learning_rate * found[i, 0], -tree.max_step), tree.max_step)
+                    tree.value(leaves[i])[k] = tree.applied(leaves[i])[k] + step
         return 0
 
     cdef int finish(self, Tree grown) except -1:

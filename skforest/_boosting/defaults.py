@@ -27,6 +27,9 @@ MOST_DRAWN_CUTS = 31
 CHEAP_BINS = 25_500
 ROWS_PER_BIN = 200
 FEWEST_BINS, MOST_BINS = 31, 255
+# Among k classes, Newton's first step in a pure leaf is k, and far more for a rare class. Such steps
+# make a model sure of its first trees' mistakes, which hundreds of rounds do not undo.
+CLASSES_MAX_STEP = 0.4
 
 
 def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
@@ -54,6 +57,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "subsample": 1.0,
         "l2_regularization": unit * (l2 / 4 if loss.has_cross_terms else l2),
         "min_child_weight": 1e-3 * unit,
+        "max_step": loss.max_step if loss.max_step < math.inf else None,
         "multiclass_strategy": strategy,
         "tree_shape": "regular",
         "early_stopping": summary.n_held_out > 0,
@@ -82,6 +86,8 @@ def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
     for changes in (mixed, deep, greedy):
         if given.max_leaf_nodes:
             del changes["max_depth"]
+        if loss.has_cross_terms:
+            changes["max_step"] = CLASSES_MAX_STEP
         candidate = resolve(_filled(given, changes), loss, summary)
         if candidate not in found:
             found.append(candidate)

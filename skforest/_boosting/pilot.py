@@ -26,6 +26,8 @@ UNFINISHED_STRETCH = 2.0
 # The most rounds of a model with one output. More and shorter steps give a slightly better model,
 # and a slower one. Rounds for k outputs cost more, so there are √k times fewer, down to a limit.
 FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 1600, 550
+# From so many rows, trees for many classes are deep enough to need fewer still, down to this limit.
+LARGE_ROWS, FEWEST_LARGE_ROUNDS = 20_000, 300
 # A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
 FULL_DISTANCE = 40.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
@@ -61,7 +63,7 @@ def run(
     if is_warm or not summary.n_folds:
         del candidates[1:]
     n_folds, margin = max(1, summary.n_folds), _margin(given, summary)
-    budget = min(most_rounds, _budget(loss))
+    budget = min(most_rounds, _budget(loss, summary))
     winner, best = candidates[0], list[list[float]]()
     for candidate in candidates:
         tried, by_fold = _hurried(given, candidate, budget), []
@@ -78,8 +80,10 @@ def run(
     return Choice(settings, scores.tolist() if summary.n_folds else [])
 
 
-def _budget(loss: Loss) -> int:
-    return max(FEWEST_FINAL_ROUNDS, round(FINAL_ROUNDS / math.sqrt(loss.n_outputs)))
+def _budget(loss: Loss, summary: Summary) -> int:
+    size = max(1.0, summary.n_observations / LARGE_ROWS) if loss.has_cross_terms else 1.0
+    fewest = max(FEWEST_LARGE_ROUNDS, FEWEST_FINAL_ROUNDS / math.sqrt(size))
+    return round(max(fewest, FINAL_ROUNDS / math.sqrt(1 + (loss.n_outputs - 1) * size)))
 
 
 def _pilot_rounds(budget: int) -> int:

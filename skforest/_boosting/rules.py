@@ -86,7 +86,7 @@ class Rules:
             min_hessian=settings.min_child_weight,
             min_gain=settings.min_split_gain,
             learning_rate=settings.learning_rate,
-            max_step=loss.max_step,
+            max_step=settings.max_step or math.inf,
             step_scales=loss.step_scales(1 if is_per_class else loss.n_outputs),
             leaf_quantiles=loss.leaf_quantiles,
             is_layerwise=is_layerwise,

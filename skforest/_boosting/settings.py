@@ -28,6 +28,7 @@ class Settings:
     l2_regularization: Any = "auto"
     min_split_gain: float = 0.0
     min_child_weight: Any = "auto"
+    max_step: Any = "auto"
     pruning: str = "pre"
     growing: str = "whole_tree"
     tree_shape: str = "auto"

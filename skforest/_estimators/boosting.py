@@ -40,6 +40,7 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
         l2_regularization: float | str = "auto",
         min_split_gain: float = 0.0,
         min_child_weight: float | str = "auto",
+        max_step: float | str | None = "auto",
         pruning: str = "pre",
         growing: str = "whole_tree",
         tree_shape: str = "auto",
@@ -77,6 +78,7 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
         self.l2_regularization = l2_regularization
         self.min_split_gain = min_split_gain
         self.min_child_weight = min_child_weight
+        self.max_step = max_step
         self.pruning = pruning
         self.growing = growing
         self.tree_shape = tree_shape
@@ -223,6 +225,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         l2_regularization: float | str = "auto",
         min_split_gain: float = 0.0,
         min_child_weight: float | str = "auto",
+        max_step: float | str | None = "auto",
         pruning: str = "pre",
         growing: str = "whole_tree",
         tree_shape: str = "auto",
@@ -263,6 +266,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         self.l2_regularization = l2_regularization
         self.min_split_gain = min_split_gain
         self.min_child_weight = min_child_weight
+        self.max_step = max_step
         self.pruning = pruning
         self.growing = growing
         self.tree_shape = tree_shape

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1
 
-from skforest import BoostedTreesRegressor
+from skforest import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._boosting.stopping import History, smoothed
 
 X, y = make_friedman1(800, noise=1, random_state=0)
@@ -41,3 +41,29 @@ def test_mixed_trees_are_oblivious_deep_and_shallow_in_turn(max_depth, depths):
     for tree in trees[::3]:
         splits = tree.array("left") != 0
         assert len(set(tree.array("threshold")[splits])) <= max_depth
+
+
+def test_short_steps_keep_a_model_of_many_classes_from_its_first_mistakes():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(40, 6))
+    labels = rng.integers(40, size=3000)
+    rows = centres[labels] + 0.4 * rng.normal(size=(3000, 6))
+    model = BoostedTreesClassifier(learning_rate=0.3, n_jobs=1, random_state=0)
+    short = model.fit(rows[:2000], labels[:2000]).params_
+    assert short["max_step"] == 0.4
+    errors = [
+        1
+        - model.set_params(**params)
+        .fit(rows[:2000], labels[:2000])
+        .score(rows[2000:], labels[2000:])
+        for params in (short, short | {"max_step": None})
+    ]
+    assert errors[0] < 0.9 * errors[1]
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_no_tree_moves_a_prediction_by_more_than_max_step(loss):
+    model = BoostedTreesRegressor(n_estimators=5, loss=loss, learning_rate=1, max_step=0.25)
+    model.fit(X, y)
+    steps = np.diff(list(model.staged_predict(X)), axis=0)
+    assert np.abs(steps).max() == pytest.approx(0.25)

@@ -24,6 +24,7 @@ CHANGES = {
     "max_fertile_nodes": 1,
     "max_leaf_nodes": 3,
     "max_samples": 0.3,
+    "max_step": 0.01,
     "min_child_weight": 30.0,
     "min_samples_leaf": 40,
     "min_samples_split": 80,
