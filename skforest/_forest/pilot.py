@@ -47,6 +47,9 @@ USUAL_TREES = 64
 # Larger leaves must lead by so many standard errors. The whole table has more to learn than the
 # sample, and leaves that are too large cost more than leaves that are too small.
 LEAD = 0.5
+# A lone wild target would make all else look like noise. So the pilot clips targets that lie more
+# than so many spans outside the span of the others, which leaves out this share at either end.
+WILD_SPANS, TAIL_SHARE = 10, 0.005
 
 
 def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regularization:
@@ -66,6 +69,9 @@ def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regu
     folds = list(_folds(batch, sample, settings.cv, task, has_counts, rng))
     if not folds:
         return DEFAULT
+    if task.classes is None:
+        bounds = _tame_bounds(sample.y)
+        folds = [(_clipped(learnt, bounds), _clipped(held, bounds)) for learnt, held in folds]
     n_trees = max(FEWEST_TREES_PER_FOLD, N_TREES // len(folds))
     seeds = tree_seeds(seed + 1, n_trees * len(folds)).reshape(-1, n_trees)
     losses = np.concatenate(
@@ -108,6 +114,18 @@ def _sample(batch: Rows, rng: np.random.Generator) -> Rows:
     if batch.group is not None:
         rows = np.sort(batch.group.argsort(kind="stable")[rows])
     return batch.take(rows)
+
+
+def _tame_bounds(y: np.ndarray) -> np.ndarray:
+    """The least and the greatest value of each target that is not wild."""
+    n_tail = min(math.ceil(TAIL_SHARE * len(y)), (len(y) - 1) // 2)
+    low, high = np.sort(y, axis=0)[[n_tail, -1 - n_tail]]
+    reach = np.where(high > low, WILD_SPANS * (high - low), np.inf)
+    return np.array([low - reach, high + reach])
+
+
+def _clipped(rows: Rows, bounds: np.ndarray) -> Rows:
+    return replace(rows, y=rows.y.clip(*bounds))
 
 
 def _folds(

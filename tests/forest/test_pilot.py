@@ -102,3 +102,12 @@ def test_params_give_the_same_model_again(given):
     assert first.params_.keys() == {"min_samples_split", "smoothing"} - given.keys()
     again = clone(first).set_params(**first.params_).fit(*rows)
     np.testing.assert_array_equal(first.predict(rows[0]), again.predict(rows[0]))
+
+
+@pytest.mark.parametrize("wild", [1e6, -1e6])
+def test_one_wild_target_does_not_make_the_others_pass_for_noise(wild):
+    X = np.random.default_rng(0).random((1500, 3))
+    y = 3 * X[:, 0] + np.sin(6 * X[:, 1])
+    targets = np.where(np.arange(1000) == 17, wild, y[:1000])
+    model = RandomForestRegressor(20, random_state=0).fit(X[:1000], targets)
+    assert np.median(np.abs(model.predict(X[1000:]) - y[1000:])) < 0.2
