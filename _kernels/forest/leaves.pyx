@@ -86,6 +86,7 @@ cdef void inherit_statistics(
     cdef double weight = nodes.weight[node]
     cdef double w_left, w_right, slot_left = 0, slot_weight = 0, n_known = visit.end - visit.start
     cdef double counted, counted_left, known, share, trust, prior, w_rest, rest, rest_left
+    cdef double uncounted = 0
     cdef bint has_slot = leaves[node].slot
     cdef Slot slot
     memset(&slot, 0, sizeof(Slot))
@@ -103,6 +104,11 @@ cdef void inherit_statistics(
     share, w_rest = w_left / (w_left + w_right), max(weight - slot_weight, 0.0)
     prior = PRIOR_ROWS * (w_left + w_right) / n_known
     trust = n_known / (n_known + PRIOR_ROWS)
+    # Refinement moves weight between a leaf's classes, so one may have less than the slot counted.
+    # The other classes then give that back, and the children weigh what their parent did.
+    if has_slot and stats.rules.classifying:
+        for k in range(nodes.n_values):
+            uncounted += max(sums[k] - slot.total[SUMS + k], 0.0)
     for k in range(nodes.n_values):
         counted = counted_left = 0
         if has_slot:
@@ -110,7 +116,7 @@ cdef void inherit_statistics(
             counted_left = slot.left[(SUMS + k) * slot.n_lanes + lane]
         known, rest = left[k] + right[k] + counted, sums[k] - counted
         if stats.rules.classifying:
-            rest = max(rest, 0.0)
+            rest = max(rest, 0.0) * (w_rest / uncounted if uncounted > w_rest else 1)
             rest_left = rest * (left[k] + counted_left + prior * share) / (known + prior)
             left[k] = counted_left + rest_left
             right[k] = max(counted - counted_left, 0.0) + max(rest - rest_left, 0.0)

@@ -73,15 +73,12 @@ def test_sparse_chunks_and_several_outputs():
     assert model.score(X, targets) > 0.75
 
 
-def test_every_round_counts_once_in_every_tree(monkeypatch):
-    """A round is a third of the rows."""
+def test_every_row_counts_once_in_every_tree(monkeypatch):
     monkeypatch.setattr(_forest, "CELLS_PER_ROUND", 3000)
     name, order = NAMES[0], np.argsort(y)
     model = new(name, replay_size=300).fit(*lazy(FRAME.iloc[order], y[order]))
     for tree in model._model.trees:
-        assert tree.array("weight")[tree.array("left") == 0].sum() == pytest.approx(
-            len(y), rel=0.01
-        )
+        assert tree.array("weight")[tree.array("left") == 0].sum() == pytest.approx(len(y))
     assert loss(model) < loss(Subject(name).new().fit(FRAME[:300], y[:300]))
 
 
