@@ -83,7 +83,6 @@ class LocalShard:
             min_weight=float(weight.min(initial=np.inf)),
             max_weight=float(weight.max(initial=0)),
             totals=self.loss.task.totals(y, weight),
-            max_target=float(y.max(initial=-np.inf)),
             has_offsets=self._batch.offset is not None,
         )
 

@@ -110,7 +110,7 @@ def _interactions(sets: tuple[tuple[int, ...], ...] | None, bins: Bins) -> spars
 
 
 def _n_drawn(max_features: float | str | None, n_features: int) -> int:
-    if max_features is None or n_features == 0:
+    if max_features is None:
         return n_features
     if isinstance(max_features, str):
         return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))

@@ -38,7 +38,6 @@ class Summary:
     min_weight: float
     max_weight: float
     totals: np.ndarray  # the weight of each class, or the weighted sum of each target
-    max_target: float
     has_offsets: bool
 
     @classmethod
@@ -53,7 +52,6 @@ class Summary:
             min(part.min_weight for part in parts),
             max(part.max_weight for part in parts),
             np.sum([part.totals for part in parts], axis=0),
-            max(part.max_target for part in parts),
             parts[0].has_offsets,
         )
 

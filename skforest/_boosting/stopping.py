@@ -21,7 +21,6 @@ class Round:
 
     is_pilot: bool  # whether `model` is one of the pilot's, and not the one that will be kept
     number: int  # of the rounds that `model` now has
-    n_rounds: int  # that it will have at most
     n_left: int  # a rough upper estimate of the rounds that the whole fit has yet to grow
     model: Ensemble
     losses: dict[str, float]  # "loss" on the learnt rows and "validation", where they are scored

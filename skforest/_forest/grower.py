@@ -39,11 +39,6 @@ class ForestGrower:
         ]
         return cls(trees, growths, seeds)
 
-    def without(self, indices: list[int]) -> "ForestGrower":
-        kept = sorted(set(range(len(self.trees))) - set(indices))
-        trees, growths = [self.trees[i] for i in kept], [self.growths[i] for i in kept]
-        return ForestGrower(trees, growths, self.seeds[kept])
-
     def learn(
         self, batch: Rows, rules: Rules, n_jobs: int | None, copy: WorkingCopy | None = None
     ) -> None:

@@ -66,11 +66,6 @@ class ForestSettings:
     def leaves(self) -> int:
         return min(self.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)
 
-    @cached_property
-    def has_shares(self) -> bool:
-        """Whether a least number of rows is given as a share of all the rows."""
-        return float in (type(self.min_samples_leaf), type(self.min_samples_split))
-
     def for_stream_of(self, n_rows: int) -> Self:
         """The settings that mean to a stream of known length what these mean to `fit`."""
         least, share = self.min_samples_split, self.max_samples
