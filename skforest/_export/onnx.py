@@ -8,19 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skforest._data.cells import Kind
+from skforest._export.onnx_graph import ML, Graph
+from skforest._export.onnx_trees import UNKNOWN, add_trees
 from skforest._extras import import_extra
-from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
+from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
 from skforest._model.view import View, viewing
-from skforest._version import __version__
 
-ML = "ai.onnx.ml"
-# The next set's TreeEnsemble has no vector leaves, so this one's TreeEnsembleRegressor serves.
-OPSETS, IR_VERSION = {"": 18, ML: 4}, 9
-MODES = np.array([b"LEAF", b"BRANCH_LEQ"])
-LEAF, AT_MOST = range(2)
-UNKNOWN = -1  # the code of a missing or unseen level
-# Tests in a row before a set of levels is halved. More make a smaller graph, and a slower one.
-LONGEST_CHAIN = 8
 # float32 is too coarse for a column if rounding leaves less than this share of its thresholds.
 LEAST_DISTINCT_SHARE = 0.5
 
@@ -82,9 +75,9 @@ def to_onnx(
         _check_levels(view, dtype, missing_text)
         if dtype == np.float32:
             _check_thresholds(view)
-        graph = _Graph(onnx, dtype)
+        graph = Graph(onnx, dtype)
         rows, places = _read_inputs(graph, view)
-        raw = _add_trees(graph, view, rows, places)
+        raw = add_trees(graph, view, rows, places)
         if offset:
             offsets = graph.input("offset", view.model.n_outputs)
             raw = graph.apply("Add", raw, graph.cast(offsets, np.float64))
@@ -149,72 +142,7 @@ def _rounded(values: Any, dtype: DTypeLike) -> np.ndarray:
         return np.array(values, np.float64).astype(dtype).astype(np.float64)
 
 
-class _Graph:
-    """Collects operators. Values are known by name, and a column may have any name."""
-
-    def __init__(self, onnx: Any, dtype: np.dtype) -> None:
-        self.onnx, self.dtype = onnx, dtype
-        self.renamed: dict[str, str] = {}  # inputs and outputs whose names were taken
-        self._parts: dict[str, list[Any]] = {"nodes": [], "inputs": [], "outputs": []}
-        self._names = {""}
-
-    def _unique(self, name: str) -> str:
-        while name in self._names:
-            name += "_"
-        self._names.add(name)
-        return name
-
-    def _declare(self, part: str, wanted: str, dtype: np.dtype, shape: list[int | str]) -> str:
-        name, helper = self._unique(wanted), self.onnx.helper
-        if name != wanted:
-            self.renamed[wanted] = name
-        kind = helper.np_dtype_to_tensor_dtype(dtype)
-        self._parts[part].append(helper.make_tensor_value_info(name, kind, shape))
-        return name
-
-    def input(self, name: str, width: int, *, text: bool = False) -> str:
-        return self._declare("inputs", name, np.dtype(object) if text else self.dtype, ["N", width])
-
-    def output(self, name: str, value: str, dtype: DTypeLike, *shape: int) -> None:
-        name = self._declare("outputs", name, np.dtype(dtype), ["N", *shape])
-        self._parts["nodes"].append(self.onnx.helper.make_node("Identity", [value], [name]))
-
-    def apply(self, operator: str, *inputs: str, n_results: int = 1, **attributes: Any) -> str:
-        """Add an operator, and return its first result."""
-        names = [self._unique(f"{operator}{len(self._parts['nodes'])}") for _ in range(n_results)]
-        node = self.onnx.helper.make_node(operator, inputs, names, **attributes)
-        self._parts["nodes"].append(node)
-        return names[0]
-
-    def attach(self, field: str, kind: str, **lists: np.ndarray) -> None:
-        """Give the last operator long lists, without `make_node`'s check of every element."""
-        for name, values in lists.items():
-            attribute = self._parts["nodes"][-1].attribute.add(name=name, type=kind)
-            getattr(attribute, field).extend(values.tolist())
-
-    def tensor(self, values: Any, dtype: DTypeLike = np.float64) -> Any:
-        return self.onnx.numpy_helper.from_array(np.asarray(values, dtype))
-
-    def constant(self, values: Any, dtype: DTypeLike = np.float64) -> str:
-        return self.apply("Constant", value=self.tensor(values, dtype))
-
-    def cast(self, value: str, dtype: DTypeLike) -> str:
-        return self.apply(
-            "Cast", value, to=self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        )
-
-    def finished(self, name: str) -> Any:
-        helper = self.onnx.helper
-        return helper.make_model(
-            helper.make_graph(name=name, **self._parts),
-            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
-            ir_version=IR_VERSION,
-            producer_name="skforest",
-            producer_version=__version__,
-        )
-
-
-def _read_inputs(graph: _Graph, view: View) -> tuple[str, np.ndarray]:
+def _read_inputs(graph: Graph, view: View) -> tuple[str, np.ndarray]:
     """One float64 matrix with levels as codes, and the place in it of each of the columns."""
     schema, levels = view.schema, view.schema.levels
     places, is_text = np.arange(schema.n_columns), schema.kinds == Kind.TEXT
@@ -234,17 +162,16 @@ def _read_inputs(graph: _Graph, view: View) -> tuple[str, np.ndarray]:
     return graph.apply("Concat", *parts, axis=1), places
 
 
-def _encode(graph: _Graph, view: View, column: int, cells: str, levels: list[Any]) -> str:
+def _encode(graph: Graph, view: View, column: int, cells: str, levels: list[Any]) -> str:
     if not levels:
         return cells  # no split is on a column that has been empty so far
     is_text = view.schema.kinds[column] == Kind.TEXT
+    keys = np.array(levels, object) if is_text else _rounded(levels, graph.dtype)
     codes = graph.apply(
         "LabelEncoder",
         cells,
         domain=ML,
-        keys_tensor=graph.tensor(levels, object)
-        if is_text
-        else graph.tensor(_rounded(levels, graph.dtype)),
+        keys_tensor=graph.tensor(keys, keys.dtype),
         values_tensor=graph.tensor(range(len(levels)), np.int64),
         default_tensor=graph.tensor([UNKNOWN], np.int64),
     )
@@ -255,123 +182,7 @@ def _encode(graph: _Graph, view: View, column: int, cells: str, levels: list[Any
     return codes
 
 
-def _add_trees(graph: _Graph, view: View, rows: str, places: np.ndarray) -> str:
-    """Raw scores. The baseline and the scale stay outside the operator, which gives float32."""
-    trees = view.model.trees or [Tree(1)]
-    nodes = _stacked([_nodes_of(view, tree) for tree in trees])
-    baseline = view.model.baseline.copy()
-    leaves = _stacked(
-        [_leaves_of(tree, baseline, centre=view.task.classes is None) for tree in trees]
-    )
-    largest = max(np.abs(leaves["value"]).max(), np.spacing(np.abs(baseline).max()))
-    scale = 2.0 ** (np.frexp(largest)[1] - 1.0)
-    sums = graph.apply(
-        "TreeEnsembleRegressor",
-        rows,
-        domain=ML,
-        n_targets=view.model.n_outputs,
-        nodes_values_as_tensor=graph.tensor(nodes["value"]),
-        target_weights_as_tensor=graph.tensor(leaves["value"] / scale),
-    )
-    graph.attach("strings", "STRINGS", nodes_modes=MODES[nodes["mode"]])
-    graph.attach(
-        "ints",
-        "INTS",
-        nodes_treeids=nodes["tree"],
-        nodes_nodeids=nodes["node"],
-        nodes_featureids=places[nodes["column"]],
-        nodes_truenodeids=nodes["if_true"],
-        nodes_falsenodeids=nodes["if_false"],
-        nodes_missing_value_tracks_true=nodes["missing_true"],
-        target_treeids=leaves["tree"],
-        target_nodeids=leaves["node"],
-        target_ids=leaves["output"],
-    )
-    scaled = graph.apply("Add", graph.cast(sums, np.float64), graph.constant(baseline / scale))
-    return graph.apply("Mul", scaled, graph.constant(scale))
-
-
-def _stacked(trees: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    stacked = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
-    return stacked | {"tree": np.repeat(range(len(trees)), [len(tree["node"]) for tree in trees])}
-
-
-def _nodes_of(view: View, tree: Tree) -> dict[str, np.ndarray]:
-    """The tree's nodes under their own numbers, and after them those that sets of levels need."""
-    left, flags = tree.array("left"), tree.array("flags")
-    nodes = {
-        "mode": np.where(left, AT_MOST, LEAF),
-        "column": tree.array("feature"),
-        "value": tree.array("threshold"),
-        "if_true": left.copy(),
-        "if_false": left + (left != 0),
-        "missing_true": (flags & (MISSING_LEFT | CATEGORICAL) == MISSING_LEFT).astype(int),
-    }
-    tests = _LevelTests(first_number=len(left))
-    for node in np.flatnonzero(flags & CATEGORICAL).tolist():
-        column = nodes["column"][node]
-        goes_left = np.append(flags[node] & MISSING_LEFT, view.goes_left(tree, node, column))
-        # One more code, which no row has, keeps both children in the graph whatever the set.
-        goes_left = np.append(goes_left, not goes_left[0]) if np.ptp(goes_left) == 0 else goes_left
-        root = tests.search(column, children=left[node] + 1 - goes_left.astype(int))
-        for name, field in zip(nodes, root, strict=True):
-            nodes[name][node] = field
-    for name, fields in zip(list(nodes), zip(*tests.nodes, strict=True), strict=False):
-        nodes[name] = np.append(nodes[name], fields)
-    return nodes | {"node": np.arange(len(left) + len(tests.nodes))}
-
-
-class _LevelTests:
-    """Writes a split on a set of levels as a search among the runs of codes that go one way.
-
-    Tests for equality will not do. onnxruntime merges a chain of them wherever two subtrees look
-    alike in their first output, and a long chain overflows its stack. It also lets several tests
-    share a child only on their true side, unless the false side is the first to reach it.
-    """
-
-    def __init__(self, first_number: int) -> None:
-        self.nodes: list[tuple[Any, ...]] = []  # with their fields in the order of `_nodes_of`
-        self._first_number = first_number
-
-    def search(self, column: int, children: np.ndarray) -> tuple[Any, ...]:
-        """The first test of the search. `children` gives the way of each code from UNKNOWN on."""
-        ends = np.flatnonzero(np.diff(children, append=-1))
-        runs = list(zip((ends + UNKNOWN).tolist(), children[ends].tolist(), strict=True))
-        self._among(runs, column, is_last=True)
-        return self.nodes.pop()
-
-    def _among(self, runs: list[tuple[int, int]], column: int, is_last: bool) -> int:
-        """Add tests for runs, each its last code and its child. The first test is added last."""
-        if len(runs) > LONGEST_CHAIN:
-            lower, upper = runs[: len(runs) // 2], runs[len(runs) // 2 :]
-            ways = self._among(lower, column, False), self._among(upper, column, is_last)
-            return self._add(AT_MOST, column, lower[-1][0], *ways, 0)
-        if is_last:
-            *runs, (_, otherwise) = runs
-        else:
-            otherwise = self._add(LEAF, 0, 0, 0, 0, 0)  # a leaf that no row reaches
-        for end, child in reversed(runs):
-            otherwise = self._add(AT_MOST, column, end, child, otherwise, 0)
-        return otherwise
-
-    def _add(self, *fields: Any) -> int:
-        self.nodes.append(fields)
-        return self._first_number + len(self.nodes) - 1
-
-
-def _leaves_of(tree: Tree, baseline: np.ndarray, *, centre: bool) -> dict[str, np.ndarray]:
-    """To `centre` is to move the root's value from the leaves to `baseline`, in place."""
-    leaves, values = np.flatnonzero(tree.array("left") == 0), tree.array("value")
-    offset = values[0] * centre
-    baseline[tree.first_output : tree.first_output + tree.n_values] += tree.weight * offset
-    return {
-        "node": np.repeat(leaves, tree.n_values),
-        "output": np.tile(tree.first_output + np.arange(tree.n_values), len(leaves)),
-        "value": tree.weight * (values[leaves] - offset).ravel(),
-    }
-
-
-def _inverse_link(graph: _Graph, link: str, raw: str, n_outputs: int) -> str:
+def _inverse_link(graph: Graph, link: str, raw: str, n_outputs: int) -> str:
     """Sigmoid is not used, since onnxruntime approximates it in the tails."""
     match link:
         case "identity":
@@ -391,7 +202,7 @@ def _inverse_link(graph: _Graph, link: str, raw: str, n_outputs: int) -> str:
     raise ValueError(f"The link {link!r} cannot be written in ONNX.")
 
 
-def _write_outputs(graph: _Graph, view: View, raw: str) -> None:
+def _write_outputs(graph: Graph, view: View, raw: str) -> None:
     classes, n_outputs = view.task.classes, view.model.n_outputs
     exact = _inverse_link(graph, view.model.link, raw, n_outputs)
     outputs = graph.cast(exact, graph.dtype)
