@@ -10,6 +10,9 @@ from skforest import _limits, _parameters
 from skforest._data.cells import FEW_ROWS, Kind, factorize, of_array
 from skforest._data.metadata import real_numbers, refuse_missing, target_array, target_name
 
+# No target is magnified more than this, lest its square overflow.
+MOST_MAGNIFIED = 1e40
+
 
 class Task:
     """Its methods suit targets that are numbers, one for each output, unless overridden."""
@@ -292,6 +295,12 @@ def balanced_weights(totals: np.ndarray) -> np.ndarray:
     """The weights that give each class that has any rows the same total."""
     present = totals > 0
     return np.divide(totals.sum() / present.sum(), totals, np.ones(len(totals)), where=present)
+
+
+def magnifications(scales: np.ndarray) -> np.ndarray:
+    """The factors that bring targets of these scales to the largest. A scale of 0 gets 1."""
+    largest = scales.max() or 1.0
+    return largest / np.where(scales > 0, scales, largest).clip(largest / MOST_MAGNIFIED)
 
 
 def _as_labels(y: Any) -> np.ndarray:

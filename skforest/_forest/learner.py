@@ -14,7 +14,7 @@ import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
-from skforest._data.tasks import Task
+from skforest._data.tasks import MOST_MAGNIFIED, Task
 from skforest._forest import pilot
 from skforest._forest.after_fit import LaterRows
 from skforest._forest.fit import averaged
@@ -30,7 +30,7 @@ from skforest._forest.grower import (
 from skforest._forest.packing import working_copy
 from skforest._forest.pruning import pruned
 from skforest._forest.refinement import Refinement
-from skforest._forest.settings import MOST_MAGNIFIED, ForestSettings, Rules, Shape, output_scales
+from skforest._forest.settings import ForestSettings, Rules, Shape, output_scales
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.common.tallies import squared_errors
 from skforest._kernels.forest.grow import grow

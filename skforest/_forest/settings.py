@@ -9,7 +9,7 @@ import numpy as np
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Task
+from skforest._data.tasks import Task, magnifications
 from skforest._limits import MAX_CANDIDATES, MAX_DEPTH
 
 # Candidates for a leaf: more suit clean tables and cost time. Sparse rows offer few that differ.
@@ -21,8 +21,8 @@ TINY_LEAF_CANDIDATES = 8
 # What `max_fertile_nodes="auto"` lets one tree's slots take. More slots lose fewer rows.
 SLOT_BYTES = 4 * 2**20
 MOST_LEAVES = 2**30
-# Rows that the outputs' scales are read from, and the most that one output is magnified.
-SCALE_ROWS, MOST_MAGNIFIED = 20_000, 1e40
+# Rows that the outputs' scales are read from.
+SCALE_ROWS = 20_000
 
 # What the kernels are told: the fields of the struct in _kernels/forest/types.pxd, and `scales`.
 Rules = dict[str, Any]
@@ -144,9 +144,7 @@ def output_scales(batch: Rows, task: Task) -> np.ndarray | None:
     if task.n_values == 1 or task.classes is not None:
         return None
     y = batch.y[:: 1 + len(batch) // SCALE_ROWS]
-    spreads = (y - y[0]).std(axis=0)  # exactly 0 for a constant
-    widest = spreads.max() or 1.0
-    return widest / np.where(spreads > 0, spreads, widest).clip(widest / MOST_MAGNIFIED)
+    return magnifications((y - y[0]).std(axis=0))  # exactly 0 for a constant
 
 
 def _how_many_rows(wanted: int | float, n_rows: int) -> int:

@@ -32,6 +32,7 @@ class Loss:
     # Where targets differ in scale: by output, what its gradient, Hessian and loss are multiplied
     # by while trees grow, so that each has an equal say in the splits and in when to stop.
     balance: np.ndarray | None = None
+    may_balance = True
 
     def __init__(self, task: Task, given: Any = None) -> None:
         """`given` has the estimator's checked parameters, for a loss that takes any."""

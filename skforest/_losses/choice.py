@@ -20,8 +20,11 @@ LOSSES: dict[type[Task], Mapping[str, Callable[[Task, Any], Loss]]] = {
 
 
 def loss_for(task: Task, given: Any) -> Loss:
-    """`given` has the checked parameters: `loss`, and those that the named loss takes."""
+    """`given` has the checked parameters: a boosted estimator's `Settings`."""
     offered = LOSSES[type(task)]
     if callable(given.loss):
         return FunctionLoss(next(iter(offered.values()))(task, given), given.loss)
-    return offered[given.loss](task, given)
+    loss = offered[given.loss](task, given)
+    # These are amounts of gradient or of loss, so they need the targets in the user's own units.
+    loss.may_balance = not (given.l1_regularization or given.min_split_gain or given.tol)
+    return loss

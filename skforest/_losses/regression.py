@@ -6,14 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from skforest._data.rows import Rows
-from skforest._data.tasks import Task
+from skforest._data.tasks import Task, magnifications
 from skforest._kernels.boosting import losses as formulas
 from skforest._losses.base import Loss, log_means
 
 # Rows that the scale of the targets is read from.
 SCALE_ROWS = 100_000
-# No target is magnified more than this, lest its square overflow.
-MOST_MAGNIFIED = 1e40
 # The share of the positive counts that are "small". Regularisation must not drown those.
 SMALL_SHARE = 0.1
 
@@ -28,20 +26,18 @@ class _ForNumbers(Loss):
         loss = copy.copy(self)
         sample = slice(None, None, 1 + len(rows) // SCALE_ROWS)
         y = rows.y[sample]
-        loss._measure(
-            y if rows.offset is None or self.link != "identity" else y - rows.offset[sample]
-        )
+        if rows.offset is not None and self.link == "identity":
+            y = y - rows.offset[sample]
+        loss._measure(y)
         return loss
 
     def _measure(self, y: np.ndarray) -> None:
         """Set what depends on the targets, from a sample of them."""
-        if y.shape[1] > 1:
+        if y.shape[1] > 1 and self.may_balance:
             self.balance = self._magnifications(y)[:, None] ** np.array(self.degrees)
 
     def _magnifications(self, y: np.ndarray) -> np.ndarray:
-        scales = self._scales(y)
-        largest = scales.max() or 1.0
-        return largest / np.where(scales > 0, scales, largest).clip(largest / MOST_MAGNIFIED)
+        return magnifications(self._scales(y)) if self.may_balance else np.ones(y.shape[1])
 
     def _scales(self, y: np.ndarray) -> np.ndarray:
         return (y - y[0]).std(axis=0)  # exactly 0 for a constant

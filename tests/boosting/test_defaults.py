@@ -46,6 +46,16 @@ def test_the_unit_of_one_target_changes_no_prediction(growing, rng):
     assert_allclose(model.fit(X, y * units).predict(X) / units, model.fit(X, y).predict(X), 1e-3)
 
 
+@pytest.mark.parametrize("penalty", ["l1_regularization", "min_split_gain"])
+def test_a_penalty_is_in_the_targets_own_units(penalty, rng):
+    X = rng.random((400, 1))
+    y = np.column_stack([1e-3 * (X[:, 0] > 0.5), np.tile([-1, 1], 200)])
+    X[1::2] = X[::2]  # so that no split helps the second target
+    model = regressor(n_estimators=3, **{penalty: 1.0}).fit(X, y)
+    assert np.ptp(model.predict(X)[:, 0]) == 0
+    assert np.ptp(model.set_params(**{penalty: 1e-9}).fit(X, y).predict(X)[:, 0]) > 1e-4
+
+
 @pytest.mark.parametrize("loss", ["poisson", "tweedie"])
 def test_small_amounts_are_fitted_beside_large_ones(loss, rng):
     X = rng.random((2000, 3))

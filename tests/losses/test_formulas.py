@@ -1,11 +1,10 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, huber, softmax
 from sklearn import metrics
 
+from skforest._boosting.settings import Settings
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Classes, Labels, Regression
@@ -21,7 +20,7 @@ COUNTS = np.floor(AMOUNTS)
 def case(loss, y, task=None, **parameters):
     given = {"quantile": 0.8, "huber_delta": 1.5, "tweedie_power": 1.3, **parameters}
     table = Table(np.empty((N_ROWS, 0)), np.empty(0, np.int32))
-    loss = loss_for(task or Regression(y.shape[1]), SimpleNamespace(loss=loss, **given))
+    loss = loss_for(task or Regression(y.shape[1]), Settings(loss=loss, **given))
     return loss, Rows(table, y, np.ones(N_ROWS))
 
 
