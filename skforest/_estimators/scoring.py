@@ -1,5 +1,7 @@
 """Early stopping by one of scikit-learn's scorers, which is called after every round."""
 
+import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +13,7 @@ from scipy import sparse
 from sklearn.metrics import check_scoring
 
 from skforest._boosting.local import LocalShard
+from skforest._boosting.stopping import loss_scorer
 from skforest._data.datasets import is_dataset
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
@@ -61,6 +64,22 @@ class EstimatorScorer:
         self._scored: dict[bool, _Scored] = {}
 
     def __call__(self, model: Ensemble, held_out: bool) -> float:
+        """Never NaN, which no later round could beat."""
+        if not math.isnan(score := self._score(model, held_out)):
+            return score
+        if not model.trees:  # a constant has no correlation, for example
+            return -math.inf
+        scoring, rows = self._fitting.settings.scoring, "held-out" if held_out else "training"
+        if callable(scoring):
+            raise ValueError(f"The function given as scoring returned NaN on the {rows} rows.")
+        warnings.warn(
+            f"scoring={scoring!r} is undefined on the {rows} rows, as when they lack a class, so "
+            "the loss stands in for it. Raise validation_fraction, or pass X_val.",
+            stacklevel=2,
+        )
+        return loss_scorer(self._shard)(model, held_out)
+
+    def _score(self, model: Ensemble, held_out: bool) -> float:
         scored, fitting = self._scored.get(held_out), self._fitting
         if scored is None or scored.model is not model:
             numbers = self._shard.rows(held_out)
