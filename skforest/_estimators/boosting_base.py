@@ -27,7 +27,7 @@ from skforest._estimators.boosting_parameters import (
     column_directions,
     with_columns,
 )
-from skforest._estimators.saved_loss import LossReference, to_save
+from skforest._estimators.saved_loss import loaded, to_save
 from skforest._estimators.scoring import EstimatorScorer
 from skforest._estimators.streaming import TreeEnsemble
 from skforest._losses.base import Loss, check_offset
@@ -49,9 +49,9 @@ class BoostedTrees(TreeEnsemble):
         """An ordered categorical that is constrained is split by its order."""
         schema = super()._blank_schema(source)
         directions = column_directions(self._settings(self).monotonic_cst, schema)
-        return (
-            schema.with_ranks(source, np.flatnonzero(directions).tolist()) if directions else schema
-        )
+        if directions is None:
+            return schema
+        return schema.with_ranks(source, np.flatnonzero(directions).tolist())
 
     def _check_rows(self, rows: Rows, settings: Settings, task: Task) -> None:
         loss_for(task, settings).check_rows(rows)
@@ -172,8 +172,8 @@ class BoostedTrees(TreeEnsemble):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(loss := state.get("loss"), LossReference):
-            state = state | {"loss": loss.found()}
+        if "loss" in state:
+            state = state | {"loss": loaded(state["loss"])}
         super().__setstate__(state)
 
     @property

@@ -121,7 +121,7 @@ def _interactions(value: Any) -> Any:
 def with_columns(settings: Settings, schema: Schema) -> Settings:
     """The settings with their constraints in terms of the places of the schema's columns."""
     directions = column_directions(settings.monotonic_cst, schema)
-    for column in schema.categorical if directions else ():
+    for column in schema.categorical:
         if directions and directions[column]:
             raise ValueError(
                 f"monotonic_cst constrains column {schema.name(column)!r}, which is categorical "

@@ -82,3 +82,10 @@ def test_a_model_predicts_where_its_function_is_missing_and_learns_once_it_is_ba
         twin.partial_fit(X, y)
     twin.set_params(loss=squared).partial_fit(X, y)
     assert_array_equal(twin.predict(X), model.partial_fit(X, y).predict(X))
+
+
+def test_a_model_predicts_where_the_function_of_its_partial_is_missing(monkeypatch):
+    model = BoostedTreesRegressor(loss=partial(squared), **QUICK).fit(X, y)
+    saved = pickle.dumps(model)
+    monkeypatch.delitem(globals(), "squared")
+    assert_array_equal(pickle.loads(saved).predict(X), model.predict(X))
