@@ -115,7 +115,11 @@ def typed(column: Column | Cells, name: object) -> Cells:
     if isinstance(column, Cells):
         return column
     if isinstance(column, Dictionary):
-        return _of_levels(column.indices, column.values, name)
+        values = column.values
+        if len(set(map(type, values))) > 1:  # a category that no row has must not mix the kinds
+            is_used = np.isin(np.arange(len(values)), column.indices).tolist()
+            values = [value if used else None for value, used in zip(values, is_used, strict=True)]
+        return _of_levels(column.indices, values, name)
     return _of_objects(column, name) if isinstance(column, list) else of_array(column, name)
 
 

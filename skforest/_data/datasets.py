@@ -130,14 +130,15 @@ class _ArrowDataset(Dataset):
 
     def _scan(self, names: list[str], n_rows: int) -> Iterator[Any]:
         dataset = self._agreeing(names)
-        # A dataset's filter has no public name. Should this one go, the scanner still works.
-        if self._format == "parquet" and hasattr(dataset, "_scan_options"):
+        if self._format == "parquet" and (parts := _apart_from_filter(dataset)):
             options = dataset.format.default_fragment_scan_options
             if getattr(options, "decryption_config", None) is None:
-                return self._parquet_pages(dataset, names, n_rows)
+                return self._parquet_pages(*parts, names, n_rows)
         return self._scanned(dataset, names, n_rows)
 
-    def _parquet_pages(self, dataset: Any, names: list[str], n_rows: int) -> Iterator[Any]:
+    def _parquet_pages(
+        self, dataset: Any, condition: Any, names: list[str], n_rows: int
+    ) -> Iterator[Any]:
         """A page of each column at a time. Arrow's scanner holds two or three whole row groups."""
         import pyarrow as pa
         from pyarrow.dataset import get_partition_keys
@@ -148,11 +149,9 @@ class _ArrowDataset(Dataset):
                 return batch[field.name].cast(field.type)
             return pa.array([keys.get(field.name)], field.type).take(np.zeros(len(batch), np.int8))
 
-        condition, schema = dataset._scan_options.get("filter"), dataset.schema
-        unfiltered = dataset.replace_schema(schema)
-        unfiltered._scan_options = {}
+        schema = dataset.schema
         read = names if condition is None else schema.names
-        for fragment in unfiltered.get_fragments(condition):
+        for fragment in dataset.get_fragments(condition):
             keys = get_partition_keys(fragment.partition_expression)
             errors = _reading(f"The file {fragment.path!r}", (pa.ArrowException, OSError))
             with errors, fragment.open() as source:
@@ -240,6 +239,23 @@ class _ArrowDataset(Dataset):
                 f"{disagreement}: the column {field.name!r} is {field.type} in one and "
                 f"{other.type} in the other. Give the dataset a schema= with the type to read."
             ) from None
+
+
+def _apart_from_filter(dataset: Any) -> tuple[Any, Any] | None:
+    """An Arrow dataset without its filter, and the filter or None. None if they cannot be parted.
+
+    pyarrow has no public way to read the filter of `Dataset.filter`. Its scanner applies it, but
+    decodes whole row groups, so the scanner is only the fallback.
+    """
+    try:
+        dataset.get_fragments()  # which a filtered dataset refuses
+    except ValueError:
+        if (condition := getattr(dataset, "_scan_options", {}).get("filter")) is None:
+            return None
+        unfiltered = dataset.replace_schema(dataset.schema)
+        unfiltered._scan_options = {}
+        return unfiltered, condition
+    return dataset, None
 
 
 @contextmanager

@@ -32,7 +32,11 @@ def kept(labels: list[Any] | None) -> list[Label] | None:
             "Feature names are only supported if all input features have string names. "
             "Convert them all, for example with X.columns = X.columns.astype(str)."
         )
-    return [plain(label) for label in labels]
+    found = [plain(label) for label in labels]
+    if all(isinstance(label, str) for label in found):
+        return found
+    # Such as NaN among numbers, which `pivot` makes. It must not pass for a name.
+    return [(label,) if isinstance(label, str) else label for label in found]
 
 
 def as_names(labels: list[Any] | None) -> list[str] | None:

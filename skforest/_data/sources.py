@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -90,8 +90,8 @@ def _blank_frame(shape: tuple[int, int], labels: list[Any]) -> Source:
 
 
 def _of_array(X: np.ndarray) -> Source:
-    if X.ndim == 1 and X.dtype.kind in "fiub":
-        check_array(X, ensure_all_finite=False, input_name="X")  # its error shows the values
+    if X.ndim < 2 and X.size:
+        _refuse_flat(X)
     check_shape(X.shape)
     if isinstance(X, np.ma.MaskedArray):
         gap: Any = np.nan if X.dtype.kind in "fiub" else None
@@ -101,6 +101,23 @@ def _of_array(X: np.ndarray) -> Source:
         return Source(X.shape[0], X.shape[1], matrix=X)
     is_short = len(X) <= FEW_ROWS and X.dtype.kind in "OU"
     return Source(X.shape[0], X.shape[1], columns=X.T.tolist() if is_short else list(X.T))
+
+
+def _refuse_flat(X: np.ndarray) -> NoReturn:
+    if X.dtype.kind in "fiub":
+        check_array(X, ensure_all_finite=False, input_name="X")  # its error shows the values
+    first = X.flat[0]
+    if X.dtype.names or isinstance(first, Mapping):
+        raise ValueError("X is a list of records. Make a DataFrame of it: pd.DataFrame(X).")
+    if X.ndim == 0:
+        raise ValueError(
+            f"Expected 2D array, got a {type(first).__name__}. X must be a table. If this yields "
+            "rows, collect them first, and if it yields chunks, pass each to partial_fit."
+        )
+    raise ValueError(
+        f"Expected 2D array, got 1D array instead, which begins with {first!r:.60}. Reshape your "
+        "data: use X.to_frame() or X.reshape(-1, 1) for one column, and [X] for one row."
+    )
 
 
 def _of_rows(rows: Sequence[Any]) -> Source:

@@ -9,8 +9,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from support.estimators import Subject, accuracy, fingerprint, outputs, plain_rule
+from support.estimators import Subject, accuracy, fingerprint, outputs, plain_rule, reloaded
 
+from skforest import RandomForestRegressor
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
 
@@ -122,3 +123,28 @@ def test_the_advice_on_a_misread_file_works_when_followed(written, above, advice
 def test_a_near_miss_is_told_what_to_pass(rows, targets, message):
     with pytest.raises((TypeError, ValueError), match=message):
         FOREST.trained(rows, targets)
+
+
+@pytest.mark.parametrize(
+    ("X", "advice"),
+    [
+        ([{"a": 1}, {"a": 2}], "list of records"),
+        (np.rec.fromarrays([[1, 2]], names="a"), "list of records"),
+        (["Oslo", "Rome"], "begins with 'Oslo'"),
+        (iter([[1], [2]]), "got a list_iterator"),
+    ],
+)
+def test_what_is_not_a_table_is_refused_with_advice(X, advice):
+    with pytest.raises(ValueError, match=advice):
+        RandomForestRegressor(1).fit(X, [0, 1])
+
+
+def test_a_model_with_nan_among_its_column_labels_loads_again():
+    X = pd.DataFrame(np.eye(2), columns=[0.5, np.nan])
+    model = RandomForestRegressor(1).fit(X, [0, 1])
+    assert (reloaded(model).predict(X) == model.predict(X)).all()
+
+
+def test_an_unused_category_of_another_kind_does_no_harm():
+    X = pd.DataFrame({"grade": pd.Categorical(["a", "b"] * 20, categories=["a", "b", 0])})
+    assert RandomForestRegressor(1).fit(X, [0, 1] * 20).score(X, [0, 1] * 20) > 0.9
