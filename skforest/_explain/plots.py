@@ -73,9 +73,8 @@ def plot_tree(
     n_lines = max(label.count("\n") for label in labels.values()) + 2.5
     needed = np.array([n_across * NODE_WIDTH, n_down * n_lines * LINE_HEIGHT])
     if ax is None:
-        ax = pyplot.figure(figsize=needed * min(1, MAX_INCHES / needed.max())).add_axes(
-            (0, 0, 1, 1)
-        )
+        figure = pyplot.figure(figsize=needed * min(1, MAX_INCHES / needed.max()))
+        ax = figure.add_axes((0, 0, 1, 1))
     scale = min(1, *(ax.bbox.size / ax.figure.dpi / needed))
     for node, (x, y) in places.items():
         _draw_branches(ax, wording, node, places, scale)
@@ -221,10 +220,8 @@ def _of_stream(model: Any) -> _History:
 
 
 def _of_rounds(model: Any) -> _History:
-    scoring = getattr(model, "scoring", None)
-    stopped = getattr(model, "params_", {}).get(
-        "early_stopping", model.get_params().get("early_stopping")
-    )
+    scoring = getattr(model, "scoring", "loss")
+    stopped = (model.get_params() | model.params_).get("early_stopping")
     held_out = "held-out rows" if stopped is True else "held-out rows (pilot)"
     curves = {}
     for label, attribute in [("training rows", "train_score_"), (held_out, "validation_score_")]:

@@ -7,7 +7,13 @@ from matplotlib import pyplot
 from numpy.testing import assert_array_equal
 from support.exporting import awkward_frame, trained
 
-from skforest import BoostedTreesRegressor, RandomForestRegressor, plot_history, plot_tree
+from skforest import (
+    BoostedTreesRanker,
+    BoostedTreesRegressor,
+    RandomForestRegressor,
+    plot_history,
+    plot_tree,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +63,14 @@ def test_history_of_a_default_fit_shows_the_pilot_and_the_round_kept():
     assert labels[-2:] == ["held-out rows (pilot)", f"round kept: {model.n_iter_}"]
     assert ax.collections[0].get_segments()[0][0, 0] == model.n_iter_
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("boosting round", "mean loss (squared_error)")
+
+
+def test_history_of_a_ranker_is_a_loss():
+    X = np.random.default_rng(0).random((100, 2))
+    model = BoostedTreesRanker(n_estimators=3, early_stopping=True)
+    ax = plot_history(model.fit(X, X[:, 0], groups=np.arange(100) // 5))
+    assert ax.get_ylabel() == "mean loss"
+    assert_array_equal(ax.lines[0].get_ydata(), -model.train_score_)
 
 
 def test_history_of_a_stream_is_its_loss_on_new_rows():
