@@ -126,6 +126,14 @@ def weights_are_counts(rows: Rows, strata: np.ndarray | None = None) -> bool:
     return len(np.unique(keys)) == len(rows)
 
 
+def latest_of_group(time: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """For each row, the latest time in its group."""
+    group = np.unique(group, return_inverse=True)[1]
+    latest = np.full(group.max() + 1, -np.inf)
+    np.maximum.at(latest, group, time)
+    return latest[group]
+
+
 def _usable(masks: Iterable[Any]) -> list[Fold]:
     found = (Fold(np.flatnonzero(learnt), np.flatnonzero(held_out)) for learnt, held_out in masks)
     return [fold for fold in found if len(fold.learnt) and len(fold.held_out)]
@@ -145,10 +153,7 @@ def _with_every_stratum(
 def _ages(time: np.ndarray, group: np.ndarray | None) -> np.ndarray:
     """How many rows are later than each. Rows of one moment share their middle rank."""
     if group is not None:
-        group = np.unique(group, return_inverse=True)[1]
-        latest = np.full(group.max() + 1, -np.inf)
-        np.maximum.at(latest, group, time)
-        time = latest[group]
+        time = latest_of_group(time, group)
     _, moment, sizes = np.unique(-time, return_inverse=True, return_counts=True)
     return _middle_ranks(sizes)[moment]
 

@@ -9,6 +9,7 @@ from skforest._data.cells import Kind
 from skforest._data.table import Table
 from skforest._derived.recipes import CYCLES, Arithmetic, Calendar, LevelStatistic, Recipe
 from skforest._kernels.common.tree import Tree
+from skforest._model.editing import parents
 
 # Only the columns with the most gain are combined.
 MOST_COLUMNS = 100
@@ -47,8 +48,7 @@ def interactions(trees: Iterable[Tree], n_columns: int) -> tuple[list[int], list
     splits = []
     for tree in trees:
         left, column, gain = tree.array("left"), tree.array("feature"), tree.array("gain")
-        nodes, parent = np.flatnonzero(left), np.zeros(len(left), np.intp)
-        parent[left[nodes]] = parent[left[nodes] + 1] = nodes
+        nodes, parent = np.flatnonzero(left), parents(left)
         above = parent[nodes]  # the root is its own parent, and a column is no pair with itself
         splits.append([column[nodes], column[above], column[parent[above]], gain[nodes]])
     if not splits:

@@ -173,9 +173,8 @@ class LevelStatistic(Recipe):
         keys = np.zeros(table.n_rows, np.int64)
         for column, edges, cells in zip(self.columns, self.edges, self._inputs(table), strict=True):
             level = cells if table.n_levels[column] else edges.searchsorted(cells)
-            keys = keys * (MAX_LEVELS + 1) + np.where(np.isnan(cells), 0, level + 1).astype(
-                np.int64
-            )
+            digit = np.where(np.isnan(cells), 0, level + 1).astype(np.int64)
+            keys = keys * (MAX_LEVELS + 1) + digit
         return keys
 
     def name(self, columns: Sequence[str], outputs: Sequence[str]) -> str:
@@ -277,10 +276,8 @@ _KINDS = {kind.__name__: kind for kind in Recipe.__subclasses__()}
 
 def restore(state: Any, n_levels: np.ndarray, n_outputs: int) -> Recipe:
     """The inverse of `Recipe.state`, for a table with these `n_levels`."""
-    kind, columns = (
-        _KINDS[checked_choice(state, "recipe", _KINDS)],
-        checked(state, "columns", tuple),
-    )
+    kind = _KINDS[checked_choice(state, "recipe", _KINDS)]
+    columns: tuple[int, ...] = checked(state, "columns", tuple)
     are_columns = all(type(column) is int and 0 <= column < len(n_levels) for column in columns)
     require(columns and are_columns, f"it derives from the columns {columns}")
     return kind(columns, *kind._checked(state, n_levels[list(columns)], n_outputs))

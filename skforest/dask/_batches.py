@@ -51,10 +51,8 @@ class Batches:
             delayed(rule.sides, nout=2)(part, share, seed + i) for i, part in enumerate(self.parts)
         ]
         learnt, held_out = zip(*sides, strict=True)
-        sizes = dask.compute(*(list(map(delayed(len), side)) for side in (learnt, held_out)))
-        return self.of(learnt, sizes[0], self.n_columns), self.of(
-            held_out, sizes[1], self.n_columns
-        )
+        n_learnt, n_held = dask.compute(*(list(map(delayed(len), s)) for s in (learnt, held_out)))
+        return self.of(learnt, n_learnt, self.n_columns), self.of(held_out, n_held, self.n_columns)
 
 
 def _drawn(rows: Rows, share: float, seed: Sequence[int]) -> Rows:
@@ -86,20 +84,15 @@ class HoldOut:
         return cls(task, seed)
 
     def _keys(self, rows: Rows) -> np.ndarray:
-        if self.column == "time" and not self.task.whole_groups:
-            assert rows.time is not None
-            return rows.time
-        assert rows.group is not None
         if self.column == "group":
-            factor = np.random.default_rng(self.seed).integers(2**64, dtype=np.uint64) | np.uint64(
-                1
-            )
-            mixed = rows.group.astype(np.uint64) * factor
-            return ((mixed ^ mixed >> np.uint64(32)) * factor).astype(float)
-        query = np.unique(rows.group, return_inverse=True)[1]
-        latest = np.full(query.max() + 1, -np.inf)
-        np.maximum.at(latest, query, rows.time)  # type: ignore[arg-type]
-        return latest[query]
+            assert rows.group is not None
+            odd = np.random.default_rng(self.seed).integers(2**64, dtype=np.uint64) | np.uint64(1)
+            mixed = rows.group.astype(np.uint64) * odd  # a hash, which shuffles the groups
+            return ((mixed ^ mixed >> np.uint64(32)) * odd).astype(float)
+        assert rows.time is not None
+        if self.task.whole_groups and rows.group is not None:
+            return _holdout.latest_of_group(rows.time, rows.group)
+        return rows.time
 
     def fold(self, rows: Rows, share: float) -> _holdout.Fold:
         """By the keys, so either side may be empty in a partition, but not in all."""

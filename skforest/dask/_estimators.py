@@ -166,7 +166,8 @@ class _OnCluster(TreeEnsemble):
         return twin.set_params(n_jobs=self.n_jobs or 1)
 
     def _to_score(self, X: Any, offset: Any = None, **columns: Any) -> list[Any]:
-        return list(dask.compute(*super()._to_score(X, offset, **columns), traverse=False))
+        found = super()._to_score(X, offset, **columns)
+        return [part.compute() if dask.is_dask_collection(part) else part for part in found]
 
     apply = _lazy(TreeEnsemble.apply)
     predict_contributions = _lazy(TreeEnsemble.predict_contributions)

@@ -20,6 +20,7 @@ from skforest._forest.fit import averaged
 from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import Tree
+from skforest._learner import NODE_BYTES
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._stream.settings import StreamSettings
@@ -30,8 +31,6 @@ from skforest.dask._batches import Batches
 TREES_PER_GROUP = 5
 # The cells of a round, which one task holds.
 CELLS_PER_ROUND = 2**23
-# A node's bytes in memory, beside its values.
-NODE_BYTES = 60
 
 
 @dataclass(frozen=True)

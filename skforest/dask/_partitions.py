@@ -37,9 +37,10 @@ class Part(NamedTuple):
 def partitions(collection: Any, name: str, like: Any = None) -> list[Delayed]:
     """Its rows in order. An array is cut as the array `like` is, if the lengths are known."""
     if not (dask.is_dask_collection(collection) and hasattr(collection, "to_delayed")):
+        library = type(collection).__module__.partition(".")[0]
         raise TypeError(
             f"{name} must be a Dask array, DataFrame or Series, but it is a "
-            f"{type(collection).__name__}. For rows in memory, use skforest's plain estimators."
+            f"{library} {type(collection).__name__}. For rows in memory, use the plain estimators."
         )
     if not isinstance(collection, da.Array):
         # Optimising would fuse partitions, differently for each selection of columns.
