@@ -49,8 +49,8 @@ DIRECTIVES = {
 }
 # Cython's own support code, such as memory views, is compiled once and not into every kernel.
 SUPPORT = "skforest._kernels.cython_support"
-# Built on NumPy 2's headers, this kernel also runs with NumPy 1.26.
-OTHER_HEADERS = {"allocator": [numpy.get_include()]}
+# Built on NumPy 2's headers, these kernels also run with NumPy 1.26.
+OTHER_HEADERS = {"allocator": [numpy.get_include()], "arrays": [numpy.get_include()]}
 # The checked build, which .ci/checked makes and tests.
 SANITIZERS = []
 if os.environ.get("SKFOREST_CHECKED"):

@@ -14,7 +14,6 @@ cdef struct TableView:
 
 
 cdef int read_table(object table, TableView* rows) except -1
-cdef double* read_doubles(object array, str name, Py_ssize_t size) except? NULL
 
 
 cdef inline double stored(const TableView* rows, Py_ssize_t at) noexcept nogil:

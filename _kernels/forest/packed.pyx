@@ -14,7 +14,8 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from .types cimport IDENTIFIER, LANES
-from ..common.table cimport TableView, read_doubles, read_table
+from ..common.arrays cimport read_doubles
+from ..common.table cimport TableView, read_table
 from ..common.views cimport first, first_2d
 
 import numpy as np

@@ -1,22 +1,23 @@
 """Where Python's objects become the structs of types.pxd, with their types and shapes checked."""
 
-from ..common.table cimport read_doubles, read_table
+from ..common.arrays cimport Array, read_array, read_doubles
+from ..common.table cimport read_table
 
 
 cdef int read_batch(object rows, Batch* batch) except -1:
     """Fill `batch` (OUT) from a `Rows`, which must outlive it."""
-    cdef const double[:, ::1] y = rows.y
-    cdef const double[::1] weight = rows.weight
+    cdef Array y = read_array(rows.y, "y", b"f", 8)
+    cdef Array weight = read_array(rows.weight, "weight", b"f", 8)
     cdef Py_ssize_t row
     read_table(rows.table, &batch.table)
-    if not 0 < batch.table.n_rows == y.shape[0] == weight.shape[0]:
+    if not 0 < batch.table.n_rows == y.n_rows == weight.size:
         raise ValueError("A table, its targets and its weights need the same rows, and some.")
     batch.columns.values, batch.packed, batch.scales = NULL, NULL, NULL
     batch.dummy_levels.n_columns = 0
-    batch.y, batch.weight, batch.n_targets = &y[0, 0], &weight[0], y.shape[1]
+    batch.y, batch.weight, batch.n_targets = <double*>y.first, <double*>weight.first, y.n_columns
     batch.unweighted = True
-    for row in range(weight.shape[0]):
-        if weight[row] != 1:
+    for row in range(weight.size):
+        if batch.weight[row] != 1:
             batch.unweighted = False
             break
     return 0

@@ -10,8 +10,9 @@ from libc.stdint cimport int8_t, int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
+from ..common.arrays cimport new_matrix, read_doubles
 from ..common.cpu cimport prefetch
-from ..common.table cimport TableView, read_doubles, read_table, stored
+from ..common.table cimport TableView, read_table, stored
 from ..common.tree cimport Tree
 from ..common.views cimport first_2d
 from .sweep cimport SWEPT, Program, read_program, scratch_size, sweep
@@ -32,7 +33,7 @@ from .walk cimport (
 import numpy as np
 
 LINKS = ("identity", "log", "logit", "softmax", "logit_each", "sorted")
-cdef object empty = np.empty
+cdef dict LINK_CODES = {name: code for code, name in enumerate(LINKS)}
 
 cdef enum Link:
     IDENTITY, LOG, LOGIT, SOFTMAX, LOGIT_EACH, SORTED
@@ -349,12 +350,11 @@ cdef Job new_job(table) except *:
 def scores(list trees, program, table, baseline, str link, int n_threads):
     """link⁻¹(baseline + Σ weight * the value of the row's leaf), a row for each of the table's."""
     cdef Job job = new_job(table)
-    job.link = <Link><int>LINKS.index(link)
+    job.link = <Link><int>LINK_CODES[link]
     job.n_outputs = len(baseline)
     job.baseline = read_doubles(baseline, "baseline", job.n_outputs)
     job.stride = job.n_outputs + (job.link == LOGIT)
-    out = empty((job.rows.n_rows, job.stride))
-    job.out = read_doubles(out, "out", job.rows.n_rows * job.stride)
+    out = new_matrix(job.rows.n_rows, job.stride, &job.out)
     if not run_one_row(&job, trees):
         run(&job, trees, program, n_threads)
     return out
@@ -371,7 +371,7 @@ def add_raw(list trees, program, table, double[:, ::1] raw, int n_threads):
 def find_leaves(list trees, table, int n_threads):
     """[row, tree] is the node where the row stops."""
     cdef Job job = new_job(table)
-    cdef int32_t[:, ::1] leaves = empty((job.rows.n_rows, len(trees)), np.int32)
+    cdef int32_t[:, ::1] leaves = np.empty((job.rows.n_rows, len(trees)), np.int32)
     job.leaves = first_2d(leaves)
     run(&job, trees, None, n_threads)
     return leaves.base
@@ -379,9 +379,9 @@ def find_leaves(list trees, table, int n_threads):
 
 def inverse_link(raw, str link):
     """What `scores` gives for these raw scores."""
-    cdef Link code = <Link><int>LINKS.index(link)
+    cdef Link code = <Link><int>LINK_CODES[link]
     cdef Py_ssize_t i, n_outputs = raw.shape[1]
-    result = empty((len(raw), n_outputs + (code == LOGIT)))
+    result = np.empty((len(raw), n_outputs + (code == LOGIT)))
     result[:, :n_outputs] = raw
     cdef double[:, ::1] out = result
     with nogil:

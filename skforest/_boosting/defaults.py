@@ -27,8 +27,8 @@ MOST_DRAWN_CUTS = 31
 CHEAP_BINS = 25_500
 ROWS_PER_BIN = 200
 FEWEST_BINS, MOST_BINS = 31, 255
-# Among k classes, Newton's first step in a pure leaf is k, and far more for a rare class. Such steps
-# make a model sure of its first trees' mistakes, which hundreds of rounds do not undo.
+# Among k classes, Newton's first step in a pure leaf is k, and far more for a rare class. Such
+# steps make a model sure of its first trees' mistakes, which hundreds of rounds do not undo.
 CLASSES_MAX_STEP = 0.4
 
 

@@ -22,8 +22,8 @@ from skforest._data.labels import Label
 from skforest._data.levels import Vocabulary
 from skforest._data.sources import Source, open_source
 from skforest._data.table import Table
+from skforest._kernels.common.arrays import is_float_matrix
 
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _PLAIN_NUMBERS = {float, int, bool}
 _PLAIN_LEVELS = {str, *_PLAIN_NUMBERS, np.int64}
 
@@ -68,6 +68,7 @@ class Schema:
         self._has_times = bool((kinds > Kind.TEXT).any())
         # The columns that a matrix of numbers cannot supply as they stand.
         self._special = sorted({*np.flatnonzero(kinds > Kind.NUMBER).tolist(), *vocabularies})
+        self._takes_arrays = self.names is None and not self._special
 
     @classmethod
     def blank(cls, source: Source, categorical_features: Any) -> Self:
@@ -246,17 +247,7 @@ class Schema:
 
     def _is_table(self, X: Any) -> bool:
         """Whether the kernels can read X as it stands."""
-        return (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.shape[1] == self.n_columns
-            and X.dtype in _FLOATS
-            and (flags := X.flags).c_contiguous
-            and flags.aligned
-            and 0 < len(X) <= _limits.MAX_ROWS
-            and self.names is None
-            and not self._special
-        )
+        return self._takes_arrays and is_float_matrix(X, self.n_columns, _limits.MAX_ROWS)
 
     def _encode_familiar(self, source: Source) -> np.ndarray | None:
         """A few rows, at a fraction of the cost, if all are plain numbers and known levels."""

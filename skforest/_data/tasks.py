@@ -9,6 +9,7 @@ from sklearn.utils.validation import column_or_1d
 from skforest import _limits, _parameters
 from skforest._data.cells import FEW_ROWS, Kind, factorize, of_array
 from skforest._data.metadata import real_numbers, refuse_missing, target_array, target_name
+from skforest._kernels.common.few_rows import looked_up
 
 # No target is magnified more than this, lest its square overflow.
 MOST_MAGNIFIED = 1e40
@@ -205,12 +206,12 @@ class Classes(Task):
     def encode(self, y: Any) -> np.ndarray:
         labels = _as_labels(y)
         if len(labels) <= FEW_ROWS or labels.dtype.kind == "O":
-            return self._looked_up(labels, y)[:, None]
+            return self._looked_up(labels, y)
         distinct, indices = _factorized(labels)
         used = np.bincount(indices) > 0
-        codes = np.zeros(len(distinct))
+        codes = np.zeros((len(distinct), 1))
         codes[used] = self._looked_up(distinct[used], y)
-        return codes[indices][:, None]
+        return codes.take(indices, axis=0)
 
     def original(self, y: np.ndarray) -> np.ndarray:
         return self.classes.take(self.strata(y))
@@ -263,8 +264,7 @@ class Classes(Task):
 
     def _looked_up(self, labels: np.ndarray, y: Any) -> np.ndarray:
         try:
-            listed = labels if labels.dtype.kind == "O" else labels.tolist()
-            return np.fromiter(map(self._codes.__getitem__, listed), np.float64, len(labels))
+            return looked_up(labels.tolist(), self._codes)
         except (KeyError, TypeError):
             pass
         _check_labels(labels, target_name(y))

@@ -1,7 +1,6 @@
 """An estimator's parameters, and how they differ from those it last learnt with."""
 
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from inspect import signature
 from typing import Any
@@ -21,19 +20,8 @@ def _defaults(cls: type) -> dict[str, Any]:
     return {p.name: p.default for p in list(signature(init).parameters.values())[1:]}
 
 
-@cache
-def _getter(cls: type) -> Callable[[Any], tuple[Any, ...]]:
-    """Far quicker than get_params."""
-    return operator.attrgetter(*_defaults(cls))
-
-
 def current(estimator: Any) -> dict[str, Any]:
-    return dict(zip(defaults(estimator), _getter(estimator.__class__)(estimator), strict=True))
-
-
-def any_set(estimator: Any, earlier: dict[str, Any]) -> bool:
-    """Whether any parameter has been assigned another object, which may yet be an equal one."""
-    return not all(map(operator.is_, _getter(estimator.__class__)(estimator), earlier.values()))
+    return {name: getattr(estimator, name) for name in defaults(estimator)}
 
 
 def refuse(estimator: Any, earlier: dict[str, Any], fixed: Iterable[str], when: str) -> None:

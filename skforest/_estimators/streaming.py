@@ -22,6 +22,7 @@ from skforest._estimators.fitted import Fitted, checked_version
 from skforest._estimators.migration import from_format_1
 from skforest._forest.learner import PROBE, ForestLearner
 from skforest._intervals import Intervals
+from skforest._kernels.common.few_rows import has_attributes, ones
 from skforest._learner import Learner, Step
 from skforest._model.ensemble import Ensemble
 from skforest._saved import checked
@@ -91,9 +92,7 @@ class TreeEnsemble(Fitter):
         task, stream = fitted.task, fitted.stream
         if classes is not None and isinstance(task, Classes):
             task = task.extended(classes)
-        is_as_before = (
-            stream and task is fitted.task and not changes.any_set(self, fitted.parameters)
-        )
+        is_as_before = task is fitted.task and has_attributes(self, fitted.parameters)
         if (
             stream
             and is_as_before
@@ -133,8 +132,7 @@ class TreeEnsemble(Fitter):
                 return None
         if (n_rows := len(y := task.encode(given.y))) != len(table.values):
             return None
-        rows = Rows(table, y, np.empty(n_rows))
-        rows.weight.fill(1)
+        rows = Rows(table, y, ones(n_rows))
         self._check_rows(rows, stream.learner.settings, task)
         return rows
 

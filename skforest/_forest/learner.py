@@ -32,7 +32,7 @@ from skforest._forest.pruning import pruned
 from skforest._forest.refinement import Refinement
 from skforest._forest.settings import ForestSettings, Rules, Shape, output_scales
 from skforest._forest.state import growth_state, load_growth
-from skforest._kernels.common.tallies import squared_errors
+from skforest._kernels.common.few_rows import squared_errors
 from skforest._kernels.forest.grow import grow
 from skforest._kernels.forest.slots import LEAF, slot_dtype
 from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView

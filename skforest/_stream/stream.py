@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from skforest._kernels.common.commit import commit
 from skforest._learner import Learner, Regrowth, Step, finished, joined, pieces
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
-from skforest._saved import checked, checked_array, checked_int, saved_array
+from skforest._saved import checked, checked_int
 from skforest._stream.blocks import Block, with_own_cells
 from skforest._stream.challenger import Challenger, Work
 from skforest._stream.half_lives import HalfLifeSearch
@@ -28,6 +28,7 @@ from skforest._stream.schedule import Schedule
 from skforest._stream.settings import StreamSettings
 from skforest._stream.snapshot import Snapshot
 from skforest._stream.store import ReplayStore
+from skforest._stream.waiting import Waiting
 
 # Calls of fewer rows than this are learnt at once, but wait to be counted and stored together:
 # until they are MOST_WAITING, or WAITING_SHARE of the stream's weight or of its store.
@@ -58,14 +59,6 @@ class State:
         most_stored = self.snapshot.settings.store_limits[0]
         most = FEW_ROWS if self.search else MOST_WAITING
         return min(most, WAITING_SHARE * min(self.snapshot.mass, most_stored))
-
-
-class Waiting(NamedTuple):
-    """Rows that the trees have learnt and the state does not yet count, with their losses."""
-
-    n_rows: int = 0
-    blocks: tuple[Rows, ...] = ()
-    losses: tuple[np.ndarray, ...] = ()
 
 
 class Stream:
@@ -129,10 +122,12 @@ class Stream:
             store=snapshot.store.with_task(task, codes),
             class_totals=totals,
         )
-        blocks = (replace(b, y=codes[b.y.astype(np.intp)].astype(float)) for b in waiting.blocks)
+        if (waiting := waiting.merged()).n_rows:
+            y = codes[waiting.rows.y.astype(np.intp)].astype(float)
+            waiting = replace(waiting, rows=replace(waiting.rows, y=y))
         search = state.search and HalfLifeSearch.begin(probe)
         state = State(learner, snapshot, state.history, None, search)
-        return Stream(state, waiting._replace(blocks=tuple(blocks)), probe)
+        return Stream(state, waiting, probe)
 
     @property
     def learner(self) -> Learner:
@@ -150,10 +145,9 @@ class Stream:
     @property
     def class_totals(self) -> np.ndarray | None:
         state, waiting = self._now
-        snapshot = state.snapshot
-        return (
-            snapshot.counting(joined(waiting.blocks)) if waiting.n_rows else snapshot
-        ).class_totals
+        if waiting.n_rows:
+            return state.snapshot.counting(waiting.merged().rows).class_totals
+        return state.snapshot.class_totals
 
     @property
     def half_life(self) -> float | timedelta:
@@ -247,18 +241,19 @@ class Stream:
 
     def _learn_waiting(self, block: Rows, steps: Sequence[Step]) -> None:
         """`_learn`, with all but the work of the trees in service left for a later block."""
-        state, (n_rows, blocks, losses) = self._now
+        state, waiting = self._now
         learner, snapshot, block = state.learner, state.snapshot, with_own_cells(block)
-        loss = learner.losses(self.model, block)
-        now = state, Waiting(n_rows + len(loss), (*blocks, block), (*losses, loss))
+        losses = learner.losses(self.model, block)
+        now = state, Waiting(waiting.n_rows + len(losses), block, losses, waiting)
         learning = learner.learn(snapshot.weighted(block), snapshot)
         commit(self.model.lock, (*learning, (setattr, self, "_now", now), *steps))
 
     def _learn(self, block: Rows, steps: Sequence[Step]) -> None:
         (state, waiting), work, self._work = self._now, self._work, None
         learner, before = state.learner, state.snapshot
-        rows = joined([*waiting.blocks, block]) if waiting.n_rows else block
-        history = self._scored(block)
+        waiting = waiting.merged()
+        rows = joined([waiting.rows, block]) if waiting.n_rows else block
+        history = self._scored(block, _history(state, waiting))
 
         if search := state.search:
             is_judged = before.holds_fit and learner.predicts_targets and rows.offset is None
@@ -290,17 +285,17 @@ class Stream:
         now = (setattr, self, "_now", (state, Waiting())), (setattr, self, "_work", work)
         commit(self.model.lock, (*changes, *now, *steps))
 
-    def _scored(self, block: Rows) -> LossHistory:
+    def _scored(self, block: Rows, history: LossHistory) -> LossHistory:
         """The history with the loss on a block that nothing has learnt."""
         state, n_rows = self._now[0], len(block)
         if not (n_before := state.snapshot.n_fit_rows + self.n_rows):
-            return state.history
+            return history
         if n_rows >= 2 * SCORED_ROWS:
             step, task = min(8, n_rows // SCORED_ROWS), state.learner.task
             whole = task.whole_groups and pieces(block, n_rows // step, task)[0]
             block = block.take(whole or slice(None, None, step))
         losses = state.learner.losses(self.model, block)
-        return self.history.after(n_before, n_rows, losses, block.weight)
+        return history.after(n_before, n_rows, losses, block.weight)
 
     def _challenger(
         self, plan: Regrowth, before: Snapshot, stored: Snapshot, rows: Rows
@@ -348,16 +343,13 @@ class Stream:
     def state(self) -> dict[str, Any]:
         """It shares the arrays that never change. No update may be under way."""
         state, waiting = self._now
-        rows = joined(waiting.blocks) if waiting.n_rows else None
-        return {
+        return waiting.state() | {
             "seed": state.snapshot.seed,
             "n_fit_rows": state.snapshot.n_fit_rows,
             "snapshot": state.snapshot.state(),
             "history": state.history.state(),
             "challenger": state.challenger and state.challenger.state(),
             "search": state.search and state.search.state(),
-            "waiting": rows and Block.of(rows, np.arange(len(rows), dtype=np.int64)).state(),
-            "waiting_losses": saved_array(np.concatenate([[], *waiting.losses]), float),
         }
 
     @classmethod
@@ -373,15 +365,12 @@ class Stream:
         blank = cls.begin(learner, settings, seed, probe, n_fit_rows)._now[0]
         snapshot = replace(blank.snapshot, store=ReplayStore(learner.task, n_levels))
         snapshot = snapshot.restored(checked(saved, "snapshot", dict))
-        challenger, search, waiting = None, blank.search, Waiting()
+        challenger, search = None, blank.search
         if saved["challenger"] is not None:
             challenger = Challenger.restore(saved["challenger"], snapshot, learner.model)
         if search and saved["search"] is not None:
             search = search.restored(saved["search"], n_levels)
-        if saved["waiting"] is not None:
-            rows = Block.restore(saved["waiting"], learner.task, n_levels).read(n_levels)
-            losses = checked_array(saved, "waiting_losses", float, (len(rows),))
-            waiting = Waiting(len(rows), (rows,), (losses,))
+        waiting = Waiting.restore(saved, learner.task, n_levels)
         history = LossHistory.restore(saved["history"])
         return cls(State(learner, snapshot, history, challenger, search), waiting, probe)
 
@@ -390,8 +379,8 @@ def _history(state: State, waiting: Waiting) -> LossHistory:
     if not waiting.n_rows:
         return state.history
     n_before = state.snapshot.n_fit_rows + state.snapshot.n_rows
-    weight = np.concatenate([block.weight for block in waiting.blocks])
-    return state.history.after(n_before, waiting.n_rows, np.concatenate(waiting.losses), weight)
+    waiting = waiting.merged()
+    return state.history.after(n_before, waiting.n_rows, waiting.losses, waiting.rows.weight)
 
 
 def _apart_from_threads(*settings: Any) -> list[Any]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skforest._kernels.common import tallies
+from skforest._kernels.common import few_rows
 
 SIZES = [0, 1, 50]
 
@@ -12,8 +12,8 @@ def test_squared_errors(n_rows):
     rng = np.random.default_rng(0)
     outputs, y = rng.random((2, n_rows, 3))
     codes = rng.integers(3, size=n_rows)
-    assert_allclose(tallies.squared_errors(outputs, y, False), np.square(outputs - y).mean(axis=1))
+    assert_allclose(few_rows.squared_errors(outputs, y, False), np.square(outputs - y).mean(axis=1))
     assert_allclose(
-        tallies.squared_errors(outputs, codes[:, None].astype(float), True),
+        few_rows.squared_errors(outputs, codes[:, None].astype(float), True),
         np.square(outputs - np.eye(3)[codes]).sum(axis=1),
     )

@@ -1,3 +1,0 @@
-import numpy as np
-
-def squared_errors(outputs: np.ndarray, y: np.ndarray, is_one_hot: bool) -> np.ndarray: ...
