@@ -204,10 +204,7 @@ def _runs(table: Table, strata: np.ndarray | None) -> np.ndarray:
     starts = np.arange(1, n_runs) * n_rows // n_runs
     if leeway := min(CUT_LEEWAY, (n_rows // n_runs - 1) // 2):
         near = starts[:, None] + np.arange(-leeway - 1, leeway + 1)
-        cells = np.nan_to_num(_sample(table, near.ravel()), posinf=0, neginf=0).clip(-1e30, 1e30)
-        steps = np.abs(np.diff(cells.reshape(*near.shape, -1), axis=1))
-        jumps = np.minimum(steps / (cells.std(axis=0) + 1e-30), 1).sum(axis=2)
-        starts += jumps.argmax(axis=1) - leeway
+        starts += _jumps(table, near).argmax(axis=1) - leeway
     run = np.repeat(np.arange(n_runs), np.diff(starts, prepend=0, append=n_rows))
     if strata is None:
         return run
@@ -219,6 +216,17 @@ def _runs(table: Table, strata: np.ndarray | None) -> np.ndarray:
         run[members] = n_runs + np.arange(len(members)) * n_own // max(len(members), 1)
         n_runs += n_own
     return (np.bincount(run) > 0).cumsum()[run] - 1  # without the runs that were emptied
+
+
+def _jumps(table: Table, near: np.ndarray) -> np.ndarray:
+    """How much each row in a line of `near` differs from the one before it."""
+    cells = _sample(table, near.ravel()).T  # by column, which NumPy reduces far faster
+    cells[~np.isfinite(cells)] = 0
+    cells.clip(-1e30, 1e30, out=cells)
+    steps = np.diff(cells.reshape(-1, *near.shape))
+    np.abs(steps, out=steps)
+    steps /= cells.std(axis=1)[:, None, None] + 1e-30
+    return np.minimum(steps, 1, out=steps).sum(axis=0)
 
 
 def _originals(rows: Rows) -> np.ndarray | slice:
@@ -266,7 +274,7 @@ def _sample(table: Table, rows: np.ndarray) -> np.ndarray:
     columns = (-n_nonzero).argsort(kind="stable")[:SAMPLE_COLUMNS]
     if table.is_sparse:
         return table.to_csr()[rows][:, columns].toarray().astype(float)
-    return table.values[np.ix_(rows, columns)].astype(float)
+    return table.values.T[np.ix_(columns, rows)].astype(float).T
 
 
 def _hashes(table: Table) -> np.ndarray:

@@ -61,6 +61,10 @@ class StreamView(Protocol):
         """How many of the newest rows came within `label_delay` of the present."""
 
     @property
+    def may_forget(self) -> bool:
+        """Whether it has a half-life, or is looking for one."""
+
+    @property
     def has_store(self) -> bool:
         """Whether rows are kept from one call to the next."""
 

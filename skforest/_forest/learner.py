@@ -48,6 +48,9 @@ WALKS_PER_BLOCK, SMALLEST_BLOCK, LARGEST_BLOCK = 100_000, 200, 20_000
 # Trees are regrown in pairs, which keeps two threads busy; the number must not depend on them.
 # Where memory is short, at most PART_SHARE of them are held twice, as they are and regrown.
 TREES_PER_STEP, PART_SHARE = 2, 1 / 16
+# Reading and packing a small store costs as much as growing a pair of trees on it. So a stream that
+# never forgets regrows up to so many trees together, within so many rows times trees.
+SMALL_STEP_TREES, SMALL_STEP_WALKS = 10, 150_000
 # Rows that a tree sees before a leaf may split on few. Longer gives better splits, but fewer.
 WAIT = 100
 # A leaf with too few rows is stale once its slot is this share of the stream old.
@@ -187,7 +190,10 @@ class ForestLearner:
         fits_twice = 2 * n_trees * n_leaves * self._leaf_bytes <= stream.tree_bytes
         if stream.owed >= 1 and stream.can_regrow and fits_twice:
             return Regrowth(1, is_challenger=True)
-        step = min(TREES_PER_STEP, n_trees)
+        step = TREES_PER_STEP
+        if fits_twice and stream.can_regrow and not stream.may_forget:
+            step *= max(1, int(min(SMALL_STEP_TREES, SMALL_STEP_WALKS / stream.mass) // step))
+        step = min(step, n_trees)
         most = n_trees if fits_twice else max(step, PART_SHARE * n_trees)
         n_due = min(stream.owed * n_trees, most) // step * step
         return Regrowth(n_due / n_trees) if n_due and self.grower else None

@@ -31,18 +31,20 @@ class DriftDetector:
 
     def after(self, losses: np.ndarray, weights: np.ndarray) -> tuple["DriftDetector", list[int]]:
         """Also how many of these rows had come at each alarm. `losses` are weighted."""
-        detector, alarms, start = self, [], 0
-        while start < len(losses):
-            end = min(len(losses), start + BATCH_ROWS - detector.n_open)
-            loss = detector.open_loss + float(losses[start:end].sum())
-            weight = detector.open_weight + float(weights[start:end].sum())
-            if (n_open := detector.n_open + end - start) < BATCH_ROWS:
-                detector = replace(detector, n_open=n_open, open_loss=loss, open_weight=weight)
-            elif (detector := detector._after_batch(loss / weight)).excess > THRESHOLD:
+        detector, alarms = self, []
+        ends = range(BATCH_ROWS - self.n_open, len(losses) + 1, BATCH_ROWS)
+        # With a last row of zeros, so that the batch that is left open has a sum too.
+        rows = np.zeros((2, len(losses) + 1))
+        rows[:, :-1] = losses, weights
+        sums = np.add.reduceat(rows, [0, *ends], axis=1)
+        sums[:, 0] += self.open_loss, self.open_weight
+        *full, (loss, weight) = sums.T.tolist()
+        for end, (full_loss, full_weight) in zip(ends, full, strict=True):
+            if (detector := detector._after_batch(full_loss / full_weight)).excess > THRESHOLD:
                 detector = DriftDetector()
                 alarms.append(end)
-            start = end
-        return detector, alarms
+        n_open = (self.n_open + len(losses)) % BATCH_ROWS
+        return replace(detector, n_open=n_open, open_loss=loss, open_weight=weight), alarms
 
     def _after_batch(self, loss: float) -> "DriftDetector":
         """A batch that is in doubt does not change what counts as usual."""

@@ -12,6 +12,8 @@ from skforest._stream.store import ReplayStore
 RECENT_SHARE = 1 / 16
 # Fewer rows than this are not checked.
 FIRST_CHECK = 200
+# A clock shows in the whole store, and so is looked for only once in so many checks.
+CLOCK_CHECKS = 4
 # Targets that are numbers are compared in this many quantiles.
 N_STRATA = 8
 # How many times too common, or too rare, a stratum must be: seasons stay below, sorting does not.

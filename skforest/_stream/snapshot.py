@@ -60,6 +60,10 @@ class Snapshot:
         return self.schedule.n_regrowths
 
     @property
+    def may_forget(self) -> bool:
+        return self.settings.half_life is not None
+
+    @property
     def has_store(self) -> bool:
         return self.settings.replay_size != 0
 
@@ -138,9 +142,10 @@ class Snapshot:
         store = self.store.with_rows(rows, first)
         if schedule.half_life < math.inf:
             schedule = replace(schedule, is_sorted=False, has_clock=False)
-        elif order.n_checks(self.n_rows) > order.n_checks(first):
-            is_sorted = order.is_sorted(store, self.n_rows, len(rows))
-            schedule = replace(schedule, is_sorted=is_sorted, has_clock=order.has_clock(store))
+        elif (n_checks := order.n_checks(self.n_rows)) > (n_before := order.n_checks(first)):
+            schedule = replace(schedule, is_sorted=order.is_sorted(store, self.n_rows, len(rows)))
+            if not n_before or n_checks // order.CLOCK_CHECKS > n_before // order.CLOCK_CHECKS:
+                schedule = replace(schedule, has_clock=order.has_clock(store))
         return replace(self, schedule=schedule, store=store.tidied(self.settings.store_bytes))
 
     def thinned(self) -> "Snapshot":

@@ -129,12 +129,11 @@ class ReplayStore:
 
     def survey(self, name: str, size: int = SURVEYED_ROWS) -> np.ndarray:
         """One array of about so many evenly spaced rows, or of all if they are few."""
-        rows = slice(None, None, math.ceil(self.n_rows / size))
+        rows = self._surveyed(size)
         return np.concatenate([block.column(name, rows) for block in self.blocks])
 
-    @property
-    def _surveyed(self) -> slice:
-        return slice(None, None, math.ceil(self.n_rows / SURVEYED_ROWS))
+    def _surveyed(self, size: int = SURVEYED_ROWS) -> slice:
+        return slice(None, None, math.ceil(self.n_rows / size))
 
     def rows(self) -> Rows:
         return joined([block.read(self.n_levels) for block in self.blocks])
@@ -144,7 +143,7 @@ class ReplayStore:
         if schedule.half_life == math.inf and self.n_rows <= most_rows:
             return self.rows()
         store, parts = self.within_reach(schedule), []
-        surveyed = np.concatenate([schedule.left_of(b, store._surveyed) for b in store.blocks])
+        surveyed = np.concatenate([schedule.left_of(b, store._surveyed()) for b in store.blocks])
         n_wanted = np.minimum(surveyed / FAINTEST, 1).mean() * store.n_rows
         for block in store.blocks:
             left = schedule.left_of(block)
@@ -199,7 +198,7 @@ class ReplayStore:
                 return masses(block, rows)
             return masses(block, rows) * importance[self.task.strata(block.column("y", rows))]
 
-        blocks, surveyed, importance = list(self.blocks), self._surveyed, None
+        blocks, surveyed, importance = list(self.blocks), self._surveyed(), None
         if (strata := self.task.strata(self.survey("y"))) is not None:
             mass = np.concatenate([masses(block, surveyed) for block in blocks])
             shares = np.bincount(strata, mass / mass.sum(), self.task.n_values)

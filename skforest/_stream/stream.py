@@ -158,11 +158,6 @@ class Stream:
     def history(self) -> LossHistory:
         return _history(*self._now)
 
-    @property
-    def nbytes(self) -> int:
-        """Of the stored rows."""
-        return self._now[0].snapshot.store.nbytes
-
     def check(self, rows: Rows) -> None:
         """Refuse a `max_memory` that is too low for these settings and for rows like these."""
         row_bytes = Block.of(rows, rows.weight).nbytes / len(rows)
