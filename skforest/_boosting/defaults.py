@@ -27,6 +27,8 @@ MOST_DRAWN_CUTS = 31
 CHEAP_BINS = 25_500
 ROWS_PER_BIN = 200
 FEWEST_BINS, MOST_BINS = 31, 255
+# A leaf that takes the median of its rows needs a few, or one wild target becomes its value.
+QUANTILE_LEAF_ROWS = 5
 # Among k classes, Newton's first step in a pure leaf is k, and far more for a rare class. Such
 # steps make a model sure of its first trees' mistakes, which hundreds of rounds do not undo.
 CLASSES_MAX_STEP = 0.4
@@ -50,7 +52,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "n_estimators": most_rounds(settings),
         "learning_rate": rate,
         "max_depth": None if settings.max_leaf_nodes else _depth(n_rows, loss),
-        "min_samples_leaf": math.ceil(_leaf_rows(summary) * summary.n_rows / n_rows),
+        "min_samples_leaf": math.ceil(_leaf_rows(summary, loss) * summary.n_rows / n_rows),
         "max_features": 0.5 if summary.n_columns > 2 else 1.0,
         "n_candidates": _n_candidates(most_rounds(settings), rate),
         "max_bins": min(max(FEWEST_BINS, n_bins), MOST_BINS),
@@ -126,10 +128,11 @@ def _n_candidates(n_rounds: int, rate: float) -> int | None:
     return n_drawn if n_drawn <= MOST_DRAWN_CUTS else None
 
 
-def _leaf_rows(summary: Summary) -> float:
+def _leaf_rows(summary: Summary, loss: Loss) -> float:
     """Among thousands of columns, some part a few rows by chance, and the rare ones cost time."""
     n_rows = summary.n_observations
-    return min(max(1, n_rows // 5000, min(summary.n_columns // 1000, n_rows // 500)), 20)
+    fewest = 1 if loss.leaf_quantiles is None else min(QUANTILE_LEAF_ROWS, 1 + n_rows // 20)
+    return min(max(fewest, n_rows // 5000, min(summary.n_columns // 1000, n_rows // 500)), 20)
 
 
 def _depth(n_rows: float, loss: Loss) -> int:

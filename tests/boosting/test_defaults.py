@@ -46,6 +46,13 @@ def test_the_unit_of_one_target_changes_no_prediction(growing, rng):
     assert_allclose(model.fit(X, y * units).predict(X) / units, model.fit(X, y).predict(X), 1e-3)
 
 
+def test_a_wild_target_reaches_no_median(rng):
+    X = rng.random((200, 1))
+    y = np.where(X[:, 0] == X.max(), 1e6, -X[:, 0])
+    model = regressor(loss="absolute_error", n_estimators=20, learning_rate=0.5).fit(X, y)
+    assert model.predict(X).max() < 1
+
+
 @pytest.mark.parametrize("penalty", ["l1_regularization", "min_split_gain"])
 def test_a_penalty_is_in_the_targets_own_units(penalty, rng):
     X = rng.random((400, 1))
