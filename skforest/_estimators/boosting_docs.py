@@ -28,7 +28,8 @@ _PARAMETERS = f"""\
     subsample : float or "auto", default="auto"
         The chance that a row is learnt from in a round. "auto" is 1.
     l1_regularization : float, default=0.0
-        Taken from the size of each leaf's sum of gradients.
+        Taken from the size of each leaf's sum of gradients. Several targets are scaled to one
+        spread, unless this, `min_split_gain` or `tol` is above 0.
     l2_regularization : float or "auto", default="auto"
         Added to each leaf's sum of Hessians. "auto" scales with the weights.
     min_split_gain : float, default=0.0

@@ -20,7 +20,7 @@ _PARAMETERS = f"""\
         The most splits from the root to a leaf.
     max_leaf_nodes : int or None, default=100_000
         The most leaves in a tree. The best leaves are split first. A stream that follows `fit`
-        may add as many again. With None, a stream's memory has no ceiling.
+        may add as many again. A stream, or a fit from disk, gets fewer if `max_memory` needs that.
     max_fertile_nodes : int or "auto", default="auto"
         In `partial_fit`, the most leaves of a tree that gather statistics towards a split at one
         time. "auto" is as many as fit in 4 MB.
