@@ -98,21 +98,19 @@ class Intervals:
         earlier, age = self.earlier, self.age
         if earlier is None or age >= 3 * delay // 2:
             earlier, age = model.copy(), 0
-        aged, too_soon = replace(self, earlier=earlier, age=age + len(rows)), delay // 2 - age
-        if too_soon >= len(rows):
+        aged = replace(self, earlier=earlier, age=age + len(rows))
+        n_too_soon = max(0, delay // 2 - age)
+        if n_too_soon >= len(rows):
             return aged
-        return aged._with_errors(
-            earlier, rows.take(slice(max(0, too_soon), None)), coverage, n_jobs
-        )
+        return aged._with_errors(earlier, rows.take(slice(n_too_soon, None)), coverage, n_jobs)
 
     def _with_errors(
         self, model: Ensemble, rows: Rows, coverage: float, n_jobs: int | None
     ) -> Self:
         cells_per_row = rows.table.values.size / len(rows)
         size = max(100, min(WINDOW_ROWS, int(WINDOW_CELLS / (1 + cells_per_row))))
-        errors = _errors(
-            model, rows if len(rows) <= size else rows.take(slice(-size, None)), n_jobs
-        )
+        latest = rows if len(rows) <= size else rows.take(slice(-size, None))
+        errors = _errors(model, latest, n_jobs)
         updated = replace(
             self,
             widening=self._adapted(errors, coverage, n_jobs),

@@ -95,7 +95,7 @@ def boolean(name: str, value: Any, *, also: Collection[str | None] = ()) -> Any:
 
 
 def cv(value: Any) -> Any:
-    """ "auto", or what scikit-learn takes as `cv`."""
+    """The text "auto", or what scikit-learn takes as `cv`."""
     if isinstance(value, str) or value is None:
         is_valid = value == "auto"
     else:

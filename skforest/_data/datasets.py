@@ -51,10 +51,10 @@ class Dataset:
             names = [given] if isinstance(given, str) else given
             if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
                 named[argument] = list(names)
-                for name in set(names) - set(self.names):
+                if absent := [name for name in names if name not in self.names]:
                     raise ValueError(
-                        f"{argument} names the column {name!r}, which the dataset does not have. "
-                        f"Its columns are {self.names!r:.500}. {self._doubt()}"
+                        f"{argument} names the column {absent[0]!r}, which the dataset does not "
+                        f"have. Its columns are {self.names!r:.500}. {self._doubt()}"
                     )
         return named
 
@@ -174,9 +174,8 @@ class _ArrowDataset(Dataset):
             "memory_pool": pool,
         }
         try:
-            for count, found in enumerate(
-                dataset.scanner(columns=names, **scanning).scan_batches(), 1
-            ):
+            scanner = dataset.scanner(columns=names, **scanning)
+            for count, found in enumerate(scanner.scan_batches(), 1):
                 path = getattr(found.fragment, "path", None)
                 if count % BATCHES_PER_RELEASE == 0:
                     pool.release_unused()

@@ -130,9 +130,8 @@ class Schema:
         if source.n_columns != self.n_columns or source.labels != self.labels:
             labels = labelling.kept(source.labels)
             self._check_labels(labels)
-            if estimator is not None and (
-                source.n_columns != self.n_columns or labelling.as_names(labels) != self.names
-            ):  # scikit-learn's own errors and warnings
+            differs = source.n_columns != self.n_columns or labelling.as_names(labels) != self.names
+            if differs and estimator is not None:  # for scikit-learn's own errors and warnings
                 validate_data(estimator, X, reset=False, skip_check_array=True)
             self.check_width(source.n_columns)
         return source

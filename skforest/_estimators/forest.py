@@ -28,7 +28,7 @@ from skforest._limits import MAX_CANDIDATES, MAX_DEPTH, MAX_MAGNITUDE
 from skforest._model.ensemble import Ensemble
 
 AUTO = ("auto",)
-NODE_BYTES = 29  # of a node of a tree, without its values
+NODE_BYTES = 29  # of a node that no longer grows, without its values
 
 
 def _checked_settings(given: Any, criteria: tuple[str, ...]) -> ForestSettings:
@@ -78,13 +78,13 @@ class RandomForest(TreeEnsemble):
     def _settings(cls, given: Any) -> ForestSettings:
         return _checked_settings(given, cls._criteria)
 
-    def _fit_model(self, batch: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
-        settings = _within_memory(fitting, len(batch))
-        check_fit(settings, len(batch), len(fitting.warm.trees) if fitting.warm else 0)
-        params = pilot.parameters(batch, settings, fitting.task, fitting.seed)
+    def _fit_model(self, rows: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
+        settings = _within_memory(fitting, len(rows))
+        check_fit(settings, len(rows), len(fitting.warm.trees) if fitting.warm else 0)
+        params = pilot.parameters(rows, settings, fitting.task, fitting.seed)
         settings = replace(settings, **params)
         on_tree = fitting.on_step and partial(fitting.on_step, "tree")
-        model = fit_forest(batch, settings, fitting.task, fitting.seed, fitting.warm, on_tree)
+        model = fit_forest(rows, settings, fitting.task, fitting.seed, fitting.warm, on_tree)
         most = settings.max_leaf_nodes
         if most != fitting.settings.max_leaf_nodes and model.trees[-1].n_leaves == most:
             warnings.warn(
@@ -92,7 +92,7 @@ class RandomForest(TreeEnsemble):
                 "max_memory, or lower n_estimators or max_leaf_nodes.",
                 stacklevel=6,
             )
-        scores = _out_of_bag(model, batch, fitting) if settings.oob_score else {}
+        scores = _out_of_bag(model, rows, fitting) if settings.oob_score else {}
         return model, {"params_": params, **scores}
 
     def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
@@ -171,10 +171,10 @@ def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
         warnings.warn(message, UserWarning, stacklevel=5)
 
 
-def _out_of_bag(model: Ensemble, batch: Rows, fitting: Fitting) -> dict[str, Any]:
+def _out_of_bag(model: Ensemble, rows: Rows, fitting: Fitting) -> dict[str, Any]:
     """The attributes that `oob_score` asks for. A row that was not predicted has NaN."""
     settings, task = fitting.settings, fitting.task
-    outputs = out_of_bag(model, batch, settings, task, fitting.seed)
+    outputs = out_of_bag(model, rows, settings, task, fitting.seed)
     known = ~np.isnan(outputs[:, 0])
     if not known.all():
         message = "Some rows were learnt by every tree and have no OOB score. Use more trees."
@@ -185,7 +185,7 @@ def _out_of_bag(model: Ensemble, batch: Rows, fitting: Fitting) -> dict[str, Any
         name, metric, by_row = "oob_prediction_", r2_score, flat(by_row)
     else:
         name, metric = "oob_decision_function_", accuracy_score
-    true, predicted = task.original(batch.y), task.decode(outputs)
+    true, predicted = task.original(rows.y), task.decode(outputs)
     metric = settings.oob_score if callable(settings.oob_score) else metric
     score = metric(true[known], predicted[known]) if known.any() else np.nan
     return {name: by_row, "oob_score_": score}
