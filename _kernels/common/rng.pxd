@@ -19,6 +19,11 @@ cdef inline uint64_t draw(uint64_t* state) noexcept nogil:
     return mix(state[0])
 
 
+cdef inline uint64_t stepped(uint64_t bits) noexcept nogil:
+    """More bits from those of a draw, by one multiplication. Only the upper half is of use."""
+    return bits * 0xD1342543DE82EF95ULL + 1
+
+
 cdef inline uint32_t below(uint32_t bits, uint32_t n) noexcept nogil:
     """32 random bits as an integer in [0, n)."""
     return <uint32_t>((<uint64_t>bits * n) >> 32)

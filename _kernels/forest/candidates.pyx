@@ -10,19 +10,21 @@ from .types cimport (
     OPEN, SAW_MISSING, SUMS, Split,
     candidate, read_batch, read_slot, same_target, sample_of, sends_left, set_candidate,
 )
-from ..common.rng cimport below, draw
+from ..common.rng cimport below, draw, stepped
 from ..common.table cimport TableView, cell
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
 
 import numpy as np
 
+cdef extern from "forest/search.h":
+    enum:
+        LOOKS "SKF_LOOKS"
+        FAR_LOOKS "SKF_FAR_LOOKS"
+        FAR_ROWS "SKF_FAR_ROWS"
+
 cdef enum:
     SHARED = 4  # candidates drawn from one pair of rows: more is quicker, and less varied
     TRIES = 4  # draws for each candidate, since ties are wasted
-    LOOKS = 8  # rows looked at to find one with another target
-    # A regressor takes the farthest target of a few. In smaller leaves that would chase noise.
-    FAR_LOOKS = 4
-    FAR_ROWS = 32
     GROUPING_ROWS = 32  # whose targets shape a set of levels
 
 
@@ -131,6 +133,16 @@ cdef inline Py_ssize_t unlike(
     return second
 
 
+cdef inline bint note(
+    Sampler* sampler, Slot* slot, Py_ssize_t lane, const TableView* table, int32_t feature,
+    int32_t i, int32_t j,
+) noexcept nogil:
+    """Put a feature and two rows in a lane. Return whether they differ in it, and so can stay."""
+    slot.feature[lane] = feature
+    sampler.pairs[lane] = Pair(cell(table, i, feature), cell(table, j, feature), i, j)
+    return differ(sampler.pairs[lane].a, sampler.pairs[lane].b)
+
+
 cdef Py_ssize_t draw_from_pairs(
     Sampler* sampler, Slot* slot, const Batch* batch, Sample sample, const Rules* rules
 ) noexcept nogil:
@@ -152,7 +164,7 @@ cdef Py_ssize_t draw_from_pairs(
         i, j = sample.rows[i], sample.rows[j]
         for _turn in range(SHARED):
             if n_drawn < n_features:
-                bits = bits * 0xD1342543DE82EF95ULL + 1
+                bits = stepped(bits)
                 feature = draw_feature(sampler, &table, i, n_drawn, bits >> 32)
                 if feature < 0:
                     continue
@@ -161,9 +173,7 @@ cdef Py_ssize_t draw_from_pairs(
             else:
                 feature = sampler.shuffled[again]
                 again = again + 1 if again + 1 < n_features else 0
-            slot.feature[lane] = feature
-            sampler.pairs[lane] = Pair(cell(&table, i, feature), cell(&table, j, feature), i, j)
-            lane += differ(sampler.pairs[lane].a, sampler.pairs[lane].b)
+            lane += note(sampler, slot, lane, &table, feature, i, j)
             if lane == wanted:
                 break
         if lane == wanted:
@@ -200,15 +210,6 @@ cdef Py_ssize_t draw_by_search(
                 if lane == wanted:
                     return lane
     return lane
-
-
-cdef inline bint note(
-    Sampler* sampler, Slot* slot, Py_ssize_t lane, const TableView* table, int32_t feature,
-    int32_t i, int32_t j,
-) noexcept nogil:
-    slot.feature[lane] = feature
-    sampler.pairs[lane] = Pair(cell(table, i, feature), cell(table, j, feature), i, j)
-    return differ(sampler.pairs[lane].a, sampler.pairs[lane].b)
 
 
 cdef uint64_t group_levels_by_target(
@@ -252,7 +253,7 @@ cdef bint sample_candidates(
     bits = draw(&sampler.state)
     for lane in range(n_lanes):
         pair, feature = sampler.pairs + lane, slot.feature[lane]
-        bits = bits * 0xD1342543DE82EF95ULL + 1
+        bits = stepped(bits)
         split = between(
             &sampler.state, feature, batch.table.n_levels[feature] > 0, pair.a, pair.b, bits >> 32
         )

@@ -12,6 +12,9 @@ cdef extern from "forest/count.h" nogil:
         bint skip_zeros, double least, double* gain,
     )
 
+cdef extern from "forest/search.h" nogil:
+    double parted "skf_parted"(double total, double left)
+
 # After n rows, a lead is clear if it is this share of the best gain, over sqrt(n). A larger
 # margin gives better early splits, and fewer.
 cdef double LEAD_MARGIN = 2 * sqrt(2.3)
@@ -51,14 +54,6 @@ cdef void squared_gains(
             gain[lane] = gain[lane] * w / (weight[lane] * (w - weight[lane]))
         else:
             gain[lane] = -1
-
-
-cdef inline double x_log_x(double x) noexcept nogil:
-    return x * log2(x) if x > 0 else 0
-
-
-cdef inline double parted(double total, double left) noexcept nogil:
-    return x_log_x(total) - x_log_x(left) - x_log_x(total - left)
 
 
 cdef void entropy_gains(

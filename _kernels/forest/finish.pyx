@@ -82,6 +82,7 @@ cdef inline Sample rows_of(const Worker* w, const Finished* leaf) noexcept nogil
 
 
 cdef inline Slot scratch(const Worker* w, Py_ssize_t n_candidates) noexcept nogil:
+    """The worker's own slot, for candidates that are not kept."""
     return slot_in(w.record, w.hand.rules.n_values, n_candidates)
 
 
@@ -112,6 +113,7 @@ cdef inline void take_candidate(
 cdef Py_ssize_t try_missing_both_ways(
     Worker* w, Slot* slot, Split split, Sample sample, double least
 ) noexcept nogil:
+    """Count a split in `slot` (OUT) with missing values on each side; return the better lane."""
     cdef Py_ssize_t lane
     slot[0] = scratch(w, 2)
     for lane in range(LANES):
@@ -229,14 +231,18 @@ cdef Py_ssize_t split_by_level(Worker* w, Finished* leaf) noexcept nogil:
 cdef bint finish_on_sample(
     Worker* w, Sample sample, bint uses_windows, Finished* leaf
 ) noexcept nogil:
-    """Choose among fresh candidates, scored on some or all of the rows in hand."""
+    """Choose among fresh candidates, scored on some or all of the rows in hand, and partition.
+
+    The windows go first, then a slot, then a dummy, then an order of levels. Each replaces the
+    leaf's split if it gains more.
+    """
     cdef InHand* hand = w.hand
     cdef const Rules* rules = &hand.rules
     cdef Py_ssize_t n_left = 0, n = leaf.end - leaf.start, n_candidates = candidates_for(rules, n)
     cdef Py_ssize_t n_in_slot = n_candidates
     cdef double least = rules.min_samples_leaf
     cdef Sampler* sampler = &w.sampler
-    cdef bint knows_sides = False
+    cdef bint knows_sides = False  # whether counting has left the side of every row in hand
     leaf.gain = -1
     if sample.n < n:
         least *= <double>sample.n / n

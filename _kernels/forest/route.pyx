@@ -10,10 +10,8 @@ from ..common.table cimport cell, stored
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
 
 cdef extern from "forest/route.h" nogil:
-    Py_ssize_t skf_move_rows(
-        const int32_t* rows, const uint8_t* sides, int bit, Py_ssize_t n,
-        const uint8_t (*listed)[8], int32_t* left, int32_t* right,
-    )
+    void skf_list_set_bits()
+    Py_ssize_t skf_move_rows(const int32_t*, const uint8_t*, int, Py_ssize_t, int32_t*, int32_t*)
 
 cdef enum:
     # Sides are found for so many rows before any is moved, so that their cache misses overlap.
@@ -21,10 +19,7 @@ cdef enum:
     KEYED_ROWS = 1024  # in a larger leaf, the packed rows are not in cache
     SEARCH_COST = 8  # of finding a column in a sparse row, in steps along a sparse column
 
-cdef uint8_t[256][8] LISTED  # the places of the bits that are set, and then of the others
-LISTED = [
-    sorted(range(8), key=[~bits >> j & 1 for j in range(8)].__getitem__) for bits in range(256)
-]
+skf_list_set_bits()
 
 
 cdef Py_ssize_t route(
@@ -80,7 +75,7 @@ cdef inline Py_ssize_t move_rows(
     """
     cdef Py_ssize_t i, n_moved = 0, n_left = 0
     if n >= 8 and vectorised():
-        n_moved, n_left = n & ~7, skf_move_rows(rows, sides, bit, n, LISTED, left, right)
+        n_moved, n_left = n & ~7, skf_move_rows(rows, sides, bit, n, left, right)
     for i in range(n_moved, n):  # to both sides, so as not to branch
         left[n_left] = right[i - n_left] = rows[i]
         n_left += sides[i] >> bit & 1

@@ -6,7 +6,7 @@ from libc.stdint cimport uint32_t
 from .packed cimport read_copy
 from .types cimport is_by_class, read_batch, same_target, sample_of
 from ..common.cpu cimport prefetch
-from ..common.rng cimport below, draw, keyed, unit
+from ..common.rng cimport below, draw, keyed, stepped, unit
 
 import numpy as np
 
@@ -59,7 +59,7 @@ cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil:
 
 
 cdef void fetch_rows(const Batch* batch, Sample rows) noexcept nogil:
-    """Start to read dense rows into the cache, all at once. Of wide ones too little is used."""
+    """Start to read dense rows into the cache, all at once. Wide rows would not repay it."""
     cdef const char* values = <const char*>batch.table.values
     cdef const char* row
     cdef Py_ssize_t i, row_bytes = batch.table.n_columns * (4 + 4 * batch.table.wide)
@@ -80,7 +80,7 @@ cdef void spread_sample(
     cdef uint64_t step = (<uint64_t>n << 32) // max(size, 1), bits = draw(state), start = 0, end
     cdef Py_ssize_t i
     for i in range(size):
-        bits, end = bits * 0xD1342543DE82EF95ULL + 1, (i + 1) * step >> 32
+        bits, end = stepped(bits), (i + 1) * step >> 32
         sample[i] = rows[start + below(bits >> 32, end - start)]
         start = end
 

@@ -27,13 +27,13 @@ cdef struct SlotRequest:  # a leaf that waits for a slot
 
 cdef class Growth:
     cdef Pool pool
-    cdef readonly object columns
+    cdef object columns
     cdef const int32_t* allowed  # points into `columns`; NULL for None
 
 
 cdef int cover_nodes(Pool* pool, Py_ssize_t n_nodes) noexcept nogil
 cdef void release(Pool* pool, Py_ssize_t leaf) noexcept nogil
-cdef void release_stale(Pool* pool, const Rules* rules) noexcept nogil
+cdef void release_beyond(Pool* pool, Py_ssize_t n_kept) noexcept nogil
 cdef Py_ssize_t allocate(
     Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules
 ) noexcept nogil

@@ -58,6 +58,12 @@ cdef void release(Pool* pool, Py_ssize_t leaf) noexcept nogil:
         pool.leaves[slot.leaf[0]].slot = place
 
 
+cdef void release_beyond(Pool* pool, Py_ssize_t n_kept) noexcept nogil:
+    """Free any slots, until at most `n_kept` are in use."""
+    while pool.n_slots > n_kept:
+        release(pool, slot_in(pool.records, pool.n_values, pool.n_candidates).leaf[0])
+
+
 cdef void release_stale(Pool* pool, const Rules* rules) noexcept nogil:
     """Free the slots of the leaves that have waited `stale_after` rows and still have too few."""
     cdef Py_ssize_t place
@@ -92,9 +98,7 @@ cdef Py_ssize_t allocate(
     # A sweep reads every slot, so it is made only when it can find some.
     if pool.n_slots + n > rules.max_slots and 8 * (rules.clock - pool.swept) > rules.stale_after:
         release_stale(pool, rules)
-    while pool.n_slots > rules.max_slots:
-        slot = slot_in(pool.records, pool.n_values, pool.n_candidates)
-        release(pool, slot.leaf[0])
+    release_beyond(pool, rules.max_slots)
     if pool.capacity > rules.max_slots:
         reserve_slots(pool, rules.max_slots)
     if pool.n_slots == rules.max_slots:

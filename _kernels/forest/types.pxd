@@ -18,22 +18,24 @@ cdef enum:  # the statistics of some rows
 cpdef enum:  # a candidate's flags, beside MISSING_LEFT and CATEGORICAL
     OPEN = 4  # every row so far had the value in `threshold`, so there is no split yet
     SAW_MISSING = 8  # a row that was counted had no value in the candidate's feature
-    LEFT_ROWS = 16  # of a split that is chosen: its levels are those of the rows on its left
+
+cdef enum:  # and one more, that only a chosen split has
+    LEFT_ROWS = 16  # the levels that go left are not in `bits`, but those of the rows on its left
 
 cdef enum:
-    IDENTIFIER = -2  # the place of a column that serves only where no other parts the rows
+    IDENTIFIER = -2  # in `Packed.place`: a column that serves only where no other parts the rows
 
 cdef enum:
     LANES = 8  # candidates are tested this many at a time
     BLOCK = 255  # and rows counted this many at a time, so that a byte can count them
-    STRIDE = 256  # between the sides of one group of lanes and the next
+    STRIDE = 256  # bytes in `CountBuffers.sides` for each group of LANES
 
 
 cdef struct Rules:  # from Python, a dict with these keys; numbers of rows are not weighted
     Py_ssize_t n_values  # classes or outputs
     Py_ssize_t n_candidates
     Py_ssize_t n_candidates_tiny  # for a leaf of a few rows, all in hand; at most `n_candidates`
-    Py_ssize_t n_candidates_large  # for one that is scored on a small share; at least that
+    Py_ssize_t n_candidates_large  # for one that is scored on a sample; at least `n_candidates`
     Py_ssize_t max_features
     Py_ssize_t max_depth
     Py_ssize_t max_leaves
@@ -57,7 +59,7 @@ cdef struct Packed:  # a PackedRows, as kernels see it; packed.pyx explains it
     const float* cells  # [row][stride]
     Py_ssize_t n_rows, stride, n_places
     const uint16_t* keys  # [place][row], or NULL
-    const float* key_origin  # [place]
+    const float* key_origin  # [place]: a key is (cell - origin) * scale
     const float* key_scale
     const int32_t* column  # [place]
     const int32_t* place  # [column]; -1 for the `rest`, or IDENTIFIER
@@ -104,7 +106,7 @@ cdef struct Slot:  # a view of one record
     Py_ssize_t n_lanes  # a multiple of LANES; those beyond the candidates are never chosen
 
 
-cdef struct Split:
+cdef struct Split:  # one candidate, with the fields that a slot has by lane
     double threshold
     uint64_t bits
     int32_t feature
@@ -123,13 +125,15 @@ cdef struct Finished:  # a leaf whose split is chosen and whose rows are partiti
     double gain
     Split split
     int32_t visit
-    int32_t start, middle, end
+    int32_t start, middle, end  # in the order of the rows; those before the middle go left
     int32_t depth
     int32_t lane  # of the split in the leaf's slot, if it has one
 
 
-cdef struct Arena:  # hands out the parts of one block of memory
-    uint8_t* memory  # NULL while the parts are only being measured
+# Hands out the parts of one block of memory. Each `lay_out` function is called twice: first with
+# no memory, to add up the sizes, and then with a block of that size.
+cdef struct Arena:
+    uint8_t* memory
     size_t used
 
 
@@ -149,6 +153,7 @@ cdef inline Py_ssize_t lanes_for(Py_ssize_t n_candidates) noexcept nogil:
 
 
 cdef inline size_t record_size(Py_ssize_t n_values, Py_ssize_t n_lanes) noexcept nogil:
+    """The bytes of a slot, as `slot_in` lays it out."""
     return 8 * (2 + (SUMS + n_values) * (1 + n_lanes)) + n_lanes * (8 + 8 + 4 + 1)
 
 

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "forest/lanes.h"
+#include "forest/search.h"
 
 /* Eight candidates, on the places of a packed row from `first` on. */
 typedef struct {
@@ -39,12 +40,9 @@ typedef struct {
     int is_plain; /* no cell is missing, and none is a level */
 } skf_search;
 
-/* A regressor pairs a row with the farthest of a few. In smaller leaves that would chase noise. */
-#define SKF_FAR_ROWS 32
-#define SKF_FAR_LOOKS 4
 #define SKF_GROUPING_ROWS 16 /* whose targets shape a set of levels */
-#define SKF_LOOKS 8 /* rows looked at to find one with another target */
 
+/* The generator of `stepped` in rng.pxd. */
 SKF_INLINE uint32_t skf_draw(uint64_t *state) {
     *state = *state * 0xD1342543DE82EF95ULL + 1;
     return (uint32_t)(*state >> 32);
@@ -83,12 +81,6 @@ SKF_INLINE void skf_pair(const skf_search *s, uint64_t *state, uint32_t *pair) {
 SKF_INLINE int skf_is_near(const skf_search *s, uint32_t row, const uint32_t *pair) {
     if (s->classifying) return s->line[row] == s->line[pair[0]];
     return fabsf(s->key[row] - s->key[pair[0]]) < fabsf(s->key[row] - s->key[pair[1]]);
-}
-
-static inline double skf_x_log_x(double x) { return x > 0 ? x * log2(x) : 0; }
-
-static inline double skf_parted(double total, double left) {
-    return skf_x_log_x(total) - skf_x_log_x(left) - skf_x_log_x(total - left);
 }
 
 /* The fall in weighted entropy for the lanes whose running sums start at `left`. */

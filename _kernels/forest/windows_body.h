@@ -209,13 +209,13 @@ HELPER int V(search_as)(skf_search *s, int is_plain) {
 }
 
 /* Draw and score a leaf's candidates. Returns 8 * window + lane for the first of the best, or -1. */
-SKF_TARGET static int V(search)(skf_search *s) {
+SKF_TARGET static inline int V(search)(skf_search *s) {
     return s->is_plain ? V(search_as)(s, 1) : V(search_as)(s, 0);
 }
 
 /* Score `windows[0]` (IN and OUT) with missing values on the right, and a copy of it in
    `windows[1]` (OUT) with them on the left. */
-SKF_TARGET static void V(place_missing)(skf_search *s) {
+SKF_TARGET static inline void V(place_missing)(skf_search *s) {
     s->windows[1] = s->windows[0];
     V(store)(s->windows[0].missing_left, V(mask)(0));
     V(store)(s->windows[1].missing_left, V(mask)(255));

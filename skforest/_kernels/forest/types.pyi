@@ -1,3 +1,2 @@
-LEFT_ROWS: int
 OPEN: int
 SAW_MISSING: int

@@ -1,1 +1,0 @@
-# Other kernels call this one; it offers nothing to Python.
