@@ -158,9 +158,8 @@ SKF_AVX2 static inline double skf_cuts_avx2(const int64_t *bins, int64_t n, cons
     return skf_all_cuts(bins, n, total, n_values, width, bits, limits, left, scores);
 }
 
-#else
-#define skf_add_gains_avx2 skf_add_gains_portable
-#define skf_cuts_avx2 skf_cuts_portable
 #endif
+#define skf_add_gains(avx2, ...) SKF_EITHER(skf_add_gains, avx2, __VA_ARGS__)
+#define skf_cuts(avx2, ...) SKF_EITHER(skf_cuts, avx2, __VA_ARGS__)
 
 #endif

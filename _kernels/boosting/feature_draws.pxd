@@ -7,7 +7,6 @@ cdef struct Path:  # of a node: the split above it, and so on to the root, which
 
 cdef class FeatureDraws:
     cdef Py_ssize_t n_features, n_drawn
-    cdef bint is_restricted  # whether a leaf may lack some features
     # The sets of features that may share a path, and the sets of each feature, both as in CSR.
     cdef const int64_t[::1] set_starts, feature_starts
     cdef const int32_t[::1] set_features, feature_sets

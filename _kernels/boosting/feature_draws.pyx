@@ -21,7 +21,6 @@ cdef class FeatureDraws:
             self.set_features = by_set.indices.astype("int32")
             self.feature_starts = by_feature.indptr.astype("int64")
             self.feature_sets = by_feature.indices.astype("int32")
-        self.is_restricted = self.n_drawn < n_features or self.set_starts is not None
 
     cdef Py_ssize_t list_allowed(
         self, const Path* paths, Py_ssize_t node, uint8_t* marks, int32_t* allowed

@@ -67,8 +67,7 @@ SKF_AVX2 static inline void skf_measure_avx2(const double *g, const double *h, c
     for (int k = 0; k < 5; k++) _mm256_storeu_pd(lanes + 4 * k, found[k]);
     skf_measure_portable(g + i, h + i, sizes + i, n - i, lanes);
 }
-#else
-#define skf_measure_avx2 skf_measure_portable
 #endif
+#define skf_measure(avx2, ...) SKF_EITHER(skf_measure, avx2, __VA_ARGS__)
 
 #endif

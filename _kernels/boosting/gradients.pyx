@@ -20,26 +20,20 @@ import numpy as np
 
 cdef extern from "boosting/gradients.h" nogil:
     int64_t skf_round(double x)
-    void skf_wide_avx2(const double*, const double*, int64_t, double, double, int, int64_t*)
-    void skf_wide_portable(const double*, const double*, int64_t, double, double, int, int64_t*)
-    void skf_project_avx2(const double*, const double*, int64_t, double, double*, double*, double*)
-    void skf_project_portable(
-        const double*, const double*, int64_t, double, double*, double*, double*
+    void skf_wide(bint avx2, const double*, const double*, int64_t, double, double, int, int64_t*)
+    void skf_project(
+        bint avx2, const double*, const double*, int64_t, double, double*, double*, double*
     )
-    void skf_measure_avx2(const double*, const double*, const double*, int64_t, double*)
-    void skf_measure_portable(const double*, const double*, const double*, int64_t, double*)
+    void skf_measure(bint avx2, const double*, const double*, const double*, int64_t, double*)
 
 cdef extern from "boosting/narrow.h" nogil:
-    void skf_narrow_avx2(
-        const double*, const double*, int64_t, double, double, int64_t, uint64_t, int64_t, int64_t*
-    )
-    void skf_narrow_portable(
-        const double*, const double*, int64_t, double, double, int64_t, uint64_t, int64_t, int64_t*
+    void skf_narrow(
+        bint avx2, const double*, const double*, int64_t, double, double, int64_t, uint64_t,
+        int64_t, int64_t*,
     )
 
 cdef extern from "boosting/histogram.h" nogil:
-    void skf_count_labels_avx2(int64_t*, const int32_t*, const int64_t*, int64_t)
-    void skf_count_labels_portable(int64_t*, const int32_t*, const int64_t*, int64_t)
+    void skf_count_labels(bint avx2, int64_t*, const int32_t*, const int64_t*, int64_t)
 
 cdef enum:
     MAX_FULL = 32  # outputs, with a full Hessian
@@ -55,16 +49,6 @@ def aligned_empty(shape):
     cdef int64_t[::1] buffer = np.empty(size + 8, np.int64)
     cdef Py_ssize_t start = (-<size_t>&buffer[0] & 63) // 8
     return buffer.base[start:start + size].reshape(shape)
-
-
-cdef inline void make_pairs(
-    const double* g, const double* h, Py_ssize_t n, double g_scale, double h_scale, int count_bits,
-    int64_t* pairs,
-) noexcept nogil:
-    if vectorised():
-        skf_wide_avx2(g, h, n, g_scale, h_scale, count_bits, pairs)
-    else:
-        skf_wide_portable(g, h, n, g_scale, h_scale, count_bits, pairs)
 
 
 cdef class Gradients:
@@ -115,19 +99,13 @@ cdef class Gradients:
             if not projects:
                 continue
             to = &self.searched[self.projection_of[k], 0, start]
-            if vectorised():
-                skf_project_avx2(g, g + self.n_rows, n, self.signs[k], to, to + self.n_rows, sizes)
-            else:
-                skf_project_portable(
-                    g, g + self.n_rows, n, self.signs[k], to, to + self.n_rows, sizes
-                )
+            skf_project(
+                vectorised(), g, g + self.n_rows, n, self.signs[k], to, to + self.n_rows, sizes
+            )
         for k in range(self.layout.n_values):
             g = &self.searched[k, 0, start]
             to = &sizes[0] if projects else g
-            if vectorised():
-                skf_measure_avx2(g, g + self.n_rows, to, n, lanes)
-            else:
-                skf_measure_portable(g, g + self.n_rows, to, n, lanes)
+            skf_measure(vectorised(), g, g + self.n_rows, to, n, lanes)
             if projects and k == 0:  # they are counted once
                 memset(sizes, 0, sizeof(sizes))
 
@@ -189,15 +167,12 @@ cdef class Gradients:
         for k in range(self.layout.n_values):
             g, h = &self.searched[k, 0, start], &self.searched[k, 1, start]
             if not self.is_narrow:
-                make_pairs(g, h, n, g_scale, h_scale, bits, made)
+                skf_wide(vectorised(), g, h, n, g_scale, h_scale, bits, made)
                 for i in range(n if made != sums else 0):
                     sums[i * width + 2 * k] = made[2 * i]
                     sums[i * width + 2 * k + 1] = made[2 * i + 1]
                 continue
-            if vectorised():
-                skf_narrow_avx2(g, h, n, g_scale, h_scale, bits > 0, keyed(key, k), row, made)
-            else:
-                skf_narrow_portable(g, h, n, g_scale, h_scale, bits > 0, keyed(key, k), row, made)
+            skf_narrow(vectorised(), g, h, n, g_scale, h_scale, bits > 0, keyed(key, k), row, made)
             for i in range(n if made != sums else 0):
                 sums[i * width + k] = made[i]
         if self.layout.full:
@@ -225,13 +200,11 @@ cdef class Gradients:
         cdef Py_ssize_t n
         while start < stop:
             n = min(<Py_ssize_t>BLOCK, stop - start)
-            make_pairs(
-                &self.exact[k, 0, start], &self.exact[k, 1, start], n, g_scale, h_scale, 0, pairs
+            skf_wide(
+                vectorised(), &self.exact[k, 0, start], &self.exact[k, 1, start], n, g_scale,
+                h_scale, 0, pairs,
             )
-            if vectorised():
-                skf_count_labels_avx2(totals, labels + start, pairs, n)
-            else:
-                skf_count_labels_portable(totals, labels + start, pairs, n)
+            skf_count_labels(vectorised(), totals, labels + start, pairs, n)
             start += n
 
     cdef object leaf_sums(

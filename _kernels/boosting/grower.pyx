@@ -101,7 +101,7 @@ cdef class TreeGrower:
         return grown
 
     cdef int plant(self, uint64_t key) except -1:
-        """A small leaf is one thread's work, so none may be a large share of the rows."""
+        """Begin a tree, and decide which of its leaves are counted in which way."""
         cdef Py_ssize_t n_rows = self.n_rows, small_rows = -1
         cdef double share = <double>self.tree.finder.draws.n_drawn / max(
             self.tree.finder.draws.n_features, 1
@@ -110,7 +110,7 @@ cdef class TreeGrower:
             self.rows.small.make_room(self.n_threads)
             n_rows = self.rows.small.partition.size(0)
             small_rows = self.rows.small.most_rows(share, self.bin_cost)
-            if self.n_threads > 1:
+            if self.n_threads > 1:  # a small leaf is one thread's work, so it must not be much
                 small_rows = min(small_rows, n_rows // (2 * self.n_threads))
         self.tree.counts_afresh = (
             self.rows.counter is not None and self.tree.finder.oblivious
@@ -123,6 +123,7 @@ cdef class TreeGrower:
         return 0
 
     cdef int heed_stalls(self) except -1:
+        """Go on with one thread if the tree is small and its threads are kept waiting."""
         if self.n_threads == 1 or self.rows.counter is None:
             return 0
         cdef double seconds = perf_counter() - self.began
@@ -134,6 +135,7 @@ cdef class TreeGrower:
         return 0
 
     cdef void set_units(self, Units* units, double g_scale, double h_scale) noexcept:
+        """Express the rules (OUT) in integer sums that are g and h times these scales."""
         units.step = self.tree.learning_rate * (h_scale / g_scale)
         units.gain = h_scale / g_scale / g_scale
         units.newton.limits.l1, units.newton.limits.l2 = self.l1 * g_scale, self.l2 * h_scale
@@ -171,13 +173,14 @@ cdef class TreeGrower:
         return 0
 
     cdef int search(self) except -1:
+        """Count and search all the waiting leaves, a batch at a time."""
         cdef GrowingTree tree = self.tree
         cdef Py_ssize_t n, node
         while tree.n_jobs:
             PyErr_CheckSignals()
             self.heed_stalls()
             n = tree.next_batch()
-            if self.tree.counts_afresh:
+            if tree.counts_afresh:
                 node = tree.listed_nodes[0]
                 self.rows.counter.drawn = tree.finder.drawn_by(
                     tree.paths, node, tree.leaf_of(node, &tree.searched).key

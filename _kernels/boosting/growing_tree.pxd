@@ -31,7 +31,7 @@ cdef struct Units:  # of one kind of integer sums
 
 cdef class GrowingTree:
     cdef SplitFinder finder
-    cdef Units searched, exact
+    cdef Units searched, exact  # the sums in histograms; and by leaf, where those are coarse
     cdef Newton exact_newton
     cdef Py_ssize_t width, n_outputs, max_depth, max_leaves, small_rows
     cdef bint by_layer
@@ -48,13 +48,15 @@ cdef class GrowingTree:
     cdef int32_t* ripe
     cdef Job* jobs  # the waiting leaves; the batch is from `n_done` to `n_begun`
     cdef Leaf* leaves
-    cdef Py_ssize_t n_nodes, capacity, n_ripe, n_jobs, n_begun, n_done, first_new
-    cdef uint8_t[::1] masks
+    cdef Py_ssize_t n_nodes, capacity, n_ripe, n_jobs, n_begun, n_done
+    cdef Py_ssize_t first_new  # the first node that the last `split` made
+    cdef uint8_t[::1] masks  # for each cut, 1 for the bins of its feature that go left
     cdef Py_ssize_t n_mask_bytes
 
     cdef int64_t[:, :, ::1] pool  # [slot][bin][width]
     cdef int32_t[::1] free_slots
-    cdef Py_ssize_t n_free, n_kept, max_kept
+    cdef Py_ssize_t n_free
+    cdef Py_ssize_t n_kept, max_kept  # slots that hold the histogram of a ripe leaf
 
     # What the rows are told. Each is valid until it is next written.
     cdef int32_t[::1] listed_nodes, listed_slots

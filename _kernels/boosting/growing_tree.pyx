@@ -74,6 +74,7 @@ cdef class GrowingTree:
         self.wait(0, False, True)
 
     cdef void wait(self, Py_ssize_t node, bint derived, bint wanted) noexcept:
+        """Add a waiting leaf; `Job` explains the flags."""
         cdef Job* job = self.jobs + self.n_jobs
         job.node, job.derived, job.wanted = node, derived, wanted
         job.is_small = not derived and self.nodes[node].count <= self.small_rows

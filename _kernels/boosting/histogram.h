@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "common/simd.h"
+#include "common/twins.h"
 
 /* Eight bytes, with the first one lowest. */
 SKF_INLINE uint64_t skf_eight_bytes(const uint8_t *bytes) {
@@ -49,8 +49,6 @@ SKF_AVX2 SKF_INLINE void skf_add_avx2(int64_t *const *bins, int n, const int64_t
         }
     }
 }
-#else
-#define skf_add_avx2 skf_add_portable
 #endif
 
 /* Up to four dense features. Row i's bin in feature k is bytes[i * step + places[k]]. */
@@ -61,6 +59,13 @@ typedef struct {
     const uint8_t *bytes;
     int64_t step;
 } skf_group;
+
+/* Row r's bin in large feature k is bins[r * n_features + k], counted from offsets[k]. */
+typedef struct {
+    const uint16_t *bins;
+    const uint32_t *offsets;
+    int64_t n_features;
+} skf_large;
 
 /* Row r has the bins entries[starts[r]:starts[r + 1]]. Eight spare entries follow the last. */
 typedef struct {
@@ -109,12 +114,14 @@ SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int
     return length;
 }
 
+/* Call a function with `width` first, as a constant if it is a common one. */
 #define SKF_BY_WIDTH(function, ...)                                    \
     (width == 1 ? function(1, __VA_ARGS__)                             \
      : width == 2 ? function(2, __VA_ARGS__)                           \
      : width == 4 ? function(4, __VA_ARGS__)                           \
      : width == 8 ? function(8, __VA_ARGS__) : function(width, __VA_ARGS__))
 
+/* The loops that have twins, each made once on skf_add_avx2 and once on skf_add_portable. */
 #define SKF_COUNTERS(twin, target)                                                                 \
     target SKF_INLINE void skf_dense_##twin(int64_t width, int n_features, const skf_group *given, \
                                             const int64_t *sums, int64_t n) {                      \
@@ -136,6 +143,30 @@ SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int
         case 3: SKF_BY_WIDTH(skf_dense_##twin, 3, group, sums, n); break;                          \
         default: SKF_BY_WIDTH(skf_dense_##twin, 4, group, sums, n);                                \
         }                                                                                          \
+    }                                                                                              \
+    target SKF_INLINE void skf_large_##twin(int64_t width, int64_t *histogram,                     \
+                                            const skf_large large, const int32_t *rows,            \
+                                            const int64_t *sums, int64_t n) {                      \
+        for (int64_t i = 0; i < n; i++) {                                                          \
+            const uint16_t *row = large.bins + rows[i] * large.n_features;                         \
+            int64_t *bins[2], k = 0;                                                               \
+            if (i + 32 < n) skf_prefetch(large.bins + rows[i + 32] * large.n_features);            \
+            for (; k + 2 <= large.n_features; k += 2) {                                            \
+                bins[0] = histogram + (large.offsets[k] + row[k]) * width;                         \
+                bins[1] = histogram + (large.offsets[k + 1] + row[k + 1]) * width;                 \
+                skf_add_##twin(bins, 2, sums + i * width, width);                                  \
+            }                                                                                      \
+            if (k < large.n_features) {                                                            \
+                bins[0] = histogram + (large.offsets[k] + row[k]) * width;                         \
+                skf_add_##twin(bins, 1, sums + i * width, width);                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    /* Add the i-th sums to the bins of rows[i] in all the large features. */                      \
+    target static inline void skf_count_large_##twin(int64_t *histogram, const skf_large *large,   \
+                                                     const int32_t *rows, const int64_t *sums,     \
+                                                     int64_t width, int64_t n) {                   \
+        SKF_BY_WIDTH(skf_large_##twin, histogram, *large, rows, sums, n);                          \
     }                                                                                              \
     target SKF_INLINE void skf_listed_##twin(int64_t width, int64_t *histogram,                    \
                                              const skf_lists *lists, const int32_t *rows,          \
@@ -179,8 +210,14 @@ SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int
         }                                                                                          \
     }
 
+#if SKF_X86
 SKF_COUNTERS(avx2, SKF_AVX2)
+#endif
 SKF_COUNTERS(portable, )
+#define skf_count_dense(avx2, ...) SKF_EITHER(skf_count_dense, avx2, __VA_ARGS__)
+#define skf_count_listed(avx2, ...) SKF_EITHER(skf_count_listed, avx2, __VA_ARGS__)
+#define skf_count_large(avx2, ...) SKF_EITHER(skf_count_large, avx2, __VA_ARGS__)
+#define skf_count_labels(avx2, ...) SKF_EITHER(skf_count_labels, avx2, __VA_ARGS__)
 
 SKF_INLINE void skf_eight(int n_features, int64_t *tally, const uint8_t *bytes, int64_t step,
                           const int64_t *words, int64_t n) {

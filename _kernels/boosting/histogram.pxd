@@ -25,7 +25,8 @@ cdef class Histograms:
     cdef Gradients gradients
     cdef BinnedTable table
     cdef Py_ssize_t size  # of a histogram, in integers
-    cdef Py_ssize_t block_rows, min_tallied
+    cdef Py_ssize_t block_rows  # the most in a block
+    cdef Py_ssize_t min_tallied  # rows of a block, from which it is counted in narrow bins
     cdef Py_ssize_t row_cost, node_cost  # of a row, in additions; of clearing a node, in rows
     cdef Py_ssize_t step  # from one row to the next in the bins of a block
     cdef const uint8_t* drawn  # [feature]: the dense ones that are counted; NULL for all

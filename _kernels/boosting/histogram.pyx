@@ -9,10 +9,10 @@ from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport prefetch
-from ..data.binning cimport Features
+from ..common.cpu cimport prefetch, vectorised
+from ..data.binning cimport BYTE, Features, is_dense
 from .counting cimport (
-    BYTE, GROUP, Group, carry, count_dense, count_eight, count_listed, count_total, widen,
+    GROUP, Group, carry, count_dense, count_eight, count_large_and_listed, count_total, widen,
 )
 from .sums cimport NARROW_ROWS, add_sums
 
@@ -68,9 +68,9 @@ cdef class Histograms:
         self.size = table.features.n_bins * width
         self.block_rows = max(1, min(<Py_ssize_t>NARROW_ROWS, BLOCK_SUMS // width, table.n_rows))
         for place in range(table.n_dense):
-            n_dense_bins += table.dense_sizes[place]
+            n_dense_bins += table.size_at[place]
         self.min_tallied = ROWS_PER_CARRIED_BIN * n_dense_bins // max(table.n_dense, 1)
-        self.row_cost = 2 + table.n_dense + table.n_entries // max(table.n_rows, 1)
+        self.row_cost = 2 + table.n_dense + table.n_large + table.n_entries // max(table.n_rows, 1)
         self.node_cost = 1 + table.features.n_bins // (2 * self.row_cost)
         self.step = min(table.row_bytes, <Py_ssize_t>PANEL)
         self.memory = aligned_empty((
@@ -130,12 +130,12 @@ cdef class Histograms:
         block.n_copied = stop
 
     cdef void clear(self, int64_t* histogram) noexcept nogil:
-        """The bins that will be counted."""
+        """Set the bins that will be counted to 0."""
         cdef const Features* features = &self.table.features
         cdef Py_ssize_t f, width = self.gradients.layout.width
         memset(histogram, 0, (width if self.drawn else self.size) * sizeof(int64_t))
         for f in range(features.n_features if self.drawn else 0):
-            if self.drawn[f] or features.listed[f]:
+            if self.drawn[f] or not is_dense(features, f):
                 memset(
                     histogram + features.offsets[f] * width, 0,
                     (features.offsets[f + 1] - features.offsets[f]) * width * sizeof(int64_t),
@@ -157,7 +157,10 @@ cdef class Histograms:
         self, Workspace* space, Py_ssize_t start, const int64_t* sums, bint tallies,
         int64_t* histogram,
     ) noexcept nogil:
-        """The features of the panel from `start` on; by way of narrow bins if it `tallies`."""
+        """Count the block in the panel of features from `start` on.
+
+        If it `tallies`, the rows are added up in narrow bins, which are then carried over.
+        """
         cdef const uint8_t* bins = self.panel(&space.block, start)
         cdef Py_ssize_t wide = self.gradients.layout.width, width = wide >> tallies
         cdef Py_ssize_t at_once = 8 if width == 1 and not self.drawn else GROUP
@@ -166,7 +169,7 @@ cdef class Histograms:
         cdef Group group
         for i in range(start, min(start + PANEL, self.table.n_dense)):
             places[n_places] = i
-            if not self.drawn or self.drawn[self.table.dense_features[i]]:
+            if not self.drawn or self.drawn[self.table.feature_at[i]]:
                 n_places += 1
         group.step = self.step
         while done < n_places:
@@ -175,7 +178,7 @@ cdef class Histograms:
                 group.places[k] = places[done + k] - start
                 group.histograms[k] = (
                     space.tally + k * BYTE * width if tallies
-                    else histogram + self.table.dense_offsets[places[done + k]] * wide
+                    else histogram + self.table.offset_at[places[done + k]] * wide
                 )
             i = 0
             while i < space.block.n_rows:
@@ -185,16 +188,16 @@ cdef class Histograms:
                     self.copy(&space.coming, parts(STRIDE * n, n_places))
                 group.bytes = bins + i * group.step
                 if at_once == GROUP:
-                    count_dense(&group, sums + i * width, width, n_rows)
+                    count_dense(vectorised(), &group, sums + i * width, width, n_rows)
                 else:
                     count_eight(space.tally, n, group.bytes + done, group.step, sums + i, n_rows)
                 i += n_rows
             for k in range(n if tallies else 0):
                 carry(
-                    space.tally + k * BYTE * width,
-                    self.table.dense_sizes[places[done + k]] * width,
+                    vectorised(), space.tally + k * BYTE * width,
+                    self.table.size_at[places[done + k]] * width,
                     self.gradients.layout.count_bits,
-                    histogram + self.table.dense_offsets[places[done + k]] * wide,
+                    histogram + self.table.offset_at[places[done + k]] * wide,
                 )
             done += n
 
@@ -211,17 +214,16 @@ cdef class Histograms:
             sums = self.gradients.sums + block.rows[0] * width
         if not self.gradients.is_narrow:
             widened = sums
-        elif self.table.row_starts or not tallies:
-            widen(sums, n * width, bits, space.widened)
+        elif not (tallies and self.table.is_all_dense()):
+            widen(vectorised(), sums, n * width, bits, space.widened)
         if tallies:
             count_total(sums, width, n, space.tally)
-            carry(space.tally, width, bits, histogram)
+            carry(vectorised(), space.tally, width, bits, histogram)
         else:
             count_total(widened, wide, n, histogram)
         for panel in range(parts(self.table.n_dense, PANEL)):
             self.count_panel(space, panel * PANEL, sums if tallies else widened, tallies, histogram)
-        if self.table.row_starts:
-            count_listed(self.table, histogram, block.rows, widened, wide, n)
+        count_large_and_listed(self.table, histogram, block.rows, widened, wide, n)
 
     cdef void count_share(
         self, Py_ssize_t thread, Py_ssize_t start, Py_ssize_t stop, const int32_t* nodes,

@@ -14,18 +14,11 @@ from ..common.cpu cimport vectorised
 import numpy as np
 
 cdef extern from "boosting/floats.h" nogil:
-    void skf_exp_avx2(double* x, int64_t n)
-    void skf_exp_portable(double* x, int64_t n)
-    void skf_binomial_avx2(const double*, const double*, int64_t, double*, double*)
-    void skf_binomial_portable(const double*, const double*, int64_t, double*, double*)
-    void skf_softmax_terms_avx2(const double*, const double*, int64_t, double*, double*)
-    void skf_softmax_terms_portable(const double*, const double*, int64_t, double*, double*)
-    void skf_multinomial_avx2(
-        const double*, const double*, const double*, double, const double*, int64_t,
-        double*, double*,
-    )
-    void skf_multinomial_portable(
-        const double*, const double*, const double*, double, const double*, int64_t,
+    void skf_exp(bint avx2, double* x, int64_t n)
+    void skf_binomial(bint avx2, const double*, const double*, int64_t, double*, double*)
+    void skf_softmax_terms(bint avx2, const double*, const double*, int64_t, double*, double*)
+    void skf_multinomial(
+        bint avx2, const double*, const double*, const double*, double, const double*, int64_t,
         double*, double*,
     )
 
@@ -37,10 +30,7 @@ cdef inline void exponentiate(
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = factor * x[i]
-    if vectorised():
-        skf_exp_avx2(out, n)
-    else:
-        skf_exp_portable(out, n)
+    skf_exp(vectorised(), out, n)
 
 
 cdef class Objective:
@@ -344,10 +334,7 @@ cdef class Binomial(Objective):
     ) noexcept nogil:
         cdef const double* y = self.targets(k) + first
         exponentiate(&self.raw[k, first], -1, n, h)
-        if vectorised():
-            skf_binomial_avx2(y, w, n, g, h)
-        else:
-            skf_binomial_portable(y, w, n, g, h)
+        skf_binomial(vectorised(), y, w, n, g, h)
 
     cdef void add_losses(
         self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
@@ -386,10 +373,7 @@ cdef class Multinomial(Objective):
                 peak[i] = max(peak[i], r[i])
         for k in range(self.n_outputs):
             r = &self.raw[k, first]
-            if vectorised():
-                skf_softmax_terms_avx2(r, peak, n, &self.terms[k, first], total)
-            else:
-                skf_softmax_terms_portable(r, peak, n, &self.terms[k, first], total)
+            skf_softmax_terms(vectorised(), r, peak, n, &self.terms[k, first], total)
         for i in range(n):
             self.share[first + i] = 1 / total[i]
 
@@ -405,10 +389,7 @@ cdef class Multinomial(Objective):
     ) noexcept nogil:
         cdef const double* y = &self.y[0, first]
         cdef const double* terms = &self.terms[k, first]
-        if vectorised():
-            skf_multinomial_avx2(terms, &self.share[first], y, k, w, n, g, h)
-        else:
-            skf_multinomial_portable(terms, &self.share[first], y, k, w, n, g, h)
+        skf_multinomial(vectorised(), terms, &self.share[first], y, k, w, n, g, h)
 
     cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
         cdef double[BLOCK] own, gathered, terms
@@ -423,9 +404,6 @@ cdef class Multinomial(Objective):
             for i in range(0 if is_run else n):
                 gathered[i] = r[rows[i]]
             r = r + rows[0] if is_run else &gathered[0]
-            if vectorised():
-                skf_softmax_terms_avx2(r, own, n, terms, loss)
-            else:
-                skf_softmax_terms_portable(r, own, n, terms, loss)
+            skf_softmax_terms(vectorised(), r, own, n, terms, loss)
         for i in range(n):
             loss[i] = log(loss[i])

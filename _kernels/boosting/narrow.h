@@ -88,8 +88,7 @@ SKF_AVX2 static inline void skf_carry_avx2(int64_t *words, int64_t n, int count_
     }
     skf_carry_portable(words + i, n - i, count_bits, pairs + 2 * i);
 }
-#else
-#define skf_carry_avx2 skf_carry_portable
 #endif
+#define skf_carry(avx2, ...) SKF_EITHER(skf_carry, avx2, __VA_ARGS__)
 
 #endif

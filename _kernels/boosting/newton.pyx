@@ -12,15 +12,10 @@ from .sums cimport add_sums, count_of, hessian_of, subtract_sums
 
 
 cdef extern from "boosting/cuts.h" nogil:
-    void skf_add_gains_avx2(const double*, int64_t, double, double, double, double*)
-    void skf_add_gains_portable(const double*, int64_t, double, double, double, double*)
-    double skf_cuts_avx2(
-        const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*, int64_t*,
-        double*,
-    )
-    double skf_cuts_portable(
-        const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*, int64_t*,
-        double*,
+    void skf_add_gains(bint avx2, const double*, int64_t, double, double, double, double*)
+    double skf_cuts(
+        bint avx2, const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*,
+        int64_t*, double*,
     )
 
 # The softmax's Hessian is singular; this share of its trace is the least ridge that it gets.
@@ -119,10 +114,7 @@ cdef void add_gains(
     const Newton* newton, const Leaf* leaf, const double* scores, Py_ssize_t n, double* sums
 ) noexcept nogil:
     """Add the gains of the `n` cuts that a leaf allows to a layer's `sums` (IN, OUT)."""
-    if vectorised():
-        skf_add_gains_avx2(scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
-    else:
-        skf_add_gains_portable(scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
+    skf_add_gains(vectorised(), scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
 
 
 cdef double score_cuts(
@@ -139,10 +131,7 @@ cdef double score_cuts(
     cdef int64_t* left = <int64_t*>work
     if newton.bounded or direction or not bits:
         return score_any_cuts(newton, leaf, direction, bins, n, scores, work)
-    if vectorised():
-        return skf_cuts_avx2(
-            bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left, scores
-        )
-    return skf_cuts_portable(
-        bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left, scores
+    return skf_cuts(
+        vectorised(), bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left,
+        scores,
     )

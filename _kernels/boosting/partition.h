@@ -5,7 +5,8 @@
 #ifndef SKF_PARTITION_H
 #define SKF_PARTITION_H
 
-#include "common/simd.h"
+#include "common/sides.h"
+#include "common/twins.h"
 
 static inline int64_t skf_part_from(const uint8_t *bins, const uint8_t *mask, int32_t *rows,
                                     int64_t n, int32_t *right, int64_t i, int64_t n_left) {
@@ -20,15 +21,6 @@ static inline int64_t skf_part_from(const uint8_t *bins, const uint8_t *mask, in
 static inline int64_t skf_part_portable(const uint8_t *bins, const uint8_t *mask, int32_t *rows,
                                         int64_t n, int32_t *right) {
     return skf_part_from(bins, mask, rows, n, right, 0, 0);
-}
-
-/* For each byte, the places of its set bits. */
-static int32_t skf_set_bits[256][8];
-
-static inline void skf_list_set_bits(void) {
-    for (int byte = 0; byte < 256; byte++)
-        for (int bit = 0, n = 0; bit < 8; bit++)
-            if (byte >> bit & 1) skf_set_bits[byte][n++] = bit;
 }
 
 #if SKF_X86
@@ -46,21 +38,12 @@ SKF_AVX2 static inline int64_t skf_part_avx2(const uint8_t *bins, const uint8_t 
             for (int k = 7; k >= 0; k--) bits = 2 * bits + mask[bins[eight[k]]];
             lefts[j] = bits;
         }
-        for (int64_t j = 0; j < n_eights; j++, i += 8) {
-            __m256i eight = _mm256_loadu_si256((const __m256i *)(rows + i));
-            __m256i to_left = _mm256_loadu_si256((const __m256i *)skf_set_bits[lefts[j]]);
-            __m256i to_right = _mm256_loadu_si256((const __m256i *)skf_set_bits[lefts[j] ^ 255]);
-            to_left = _mm256_permutevar8x32_epi32(eight, to_left);
-            to_right = _mm256_permutevar8x32_epi32(eight, to_right);
-            _mm256_storeu_si256((__m256i *)(rows + n_left), to_left);
-            _mm256_storeu_si256((__m256i *)(right + i - n_left), to_right);
-            n_left += _mm_popcnt_u32(lefts[j]);
-        }
+        for (int64_t j = 0; j < n_eights; j++, i += 8)
+            n_left += skf_move_eight(rows + i, lefts[j], rows + n_left, right + i - n_left);
     }
     return skf_part_from(bins, mask, rows, n, right, i, n_left);
 }
-#else
-#define skf_part_avx2 skf_part_portable
 #endif
+#define skf_part(avx2, ...) SKF_EITHER(skf_part, avx2, __VA_ARGS__)
 
 #endif

@@ -1,7 +1,7 @@
 """Send rows down the growing tree, without branches, and read or change them leaf by leaf."""
 
 from cython.parallel cimport prange
-from libc.stdint cimport uint16_t
+from libc.stdint cimport uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from ..common.blocks cimport parts
@@ -13,8 +13,7 @@ import numpy as np
 
 cdef extern from "boosting/partition.h" nogil:
     void skf_list_set_bits()
-    int64_t skf_part_avx2(const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
-    int64_t skf_part_portable(const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
+    int64_t skf_part(bint avx2, const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
 
 cdef enum:
     ROWS_PER_THREAD = 1024  # below this, waking the threads costs more than it saves
@@ -25,10 +24,10 @@ cdef enum:
 skf_list_set_bits()
 
 
-cdef Py_ssize_t split_column(
+cdef Py_ssize_t split_large(
     const uint16_t* bins, const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right
 ) noexcept nogil:
-    """As partition.h does, for a feature with more bins than a byte holds."""
+    """As partition.h does, for a large feature."""
     cdef Py_ssize_t i, n_left = 0
     cdef int32_t row
     for i in range(n):
@@ -48,10 +47,13 @@ cdef inline Py_ssize_t lower_bound(const int32_t* rows, Py_ssize_t n, int32_t ro
 
 
 cdef Py_ssize_t split_listed(
-    const int32_t* listed, const uint16_t* bins, Py_ssize_t n_listed, Py_ssize_t zero,
-    const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right,
+    const int32_t* listed, const uint32_t* bins, Py_ssize_t n_listed, Py_ssize_t offset,
+    Py_ssize_t zero, const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right,
 ) noexcept nogil:
-    """As partition.h does, for a feature whose `listed` rows have `bins` and the rest `zero`."""
+    """As partition.h does, for a feature whose `listed` rows have `bins` and the rest `zero`.
+
+    `bins` are numbered as in a histogram, where the feature's begin at `offset`.
+    """
     cdef Py_ssize_t at = lower_bound(listed, n_listed, rows[0])
     cdef Py_ssize_t end = lower_bound(listed, n_listed, rows[n - 1] + 1)
     cdef Py_ssize_t i = 0, n_left = 0, reached, found, absent = mask[zero]
@@ -64,7 +66,7 @@ cdef Py_ssize_t split_listed(
         other = listed[at]
         reached, found = (row <= other) | search, row == other
         rows[n_left] = right[i - n_left] = row
-        n_left += reached & (mask[bins[at]] if found else absent)
+        n_left += reached & (mask[bins[at] - offset] if found else absent)
         i += reached
         at += other <= row
     for i in range(i, n):
@@ -157,22 +159,20 @@ cdef class Partition:
         cdef Py_ssize_t n = whole.stop - whole.start
         cdef int32_t* rows = first(self.rows) + whole.start
         cdef const uint8_t* mask = masks + split.mask
+        cdef Py_ssize_t place = self.table.place[feature]
         cdef const uint8_t* bins
-        if self.table.features.listed[feature] and self.table.columns[feature]:
-            n_left = split_column(self.table.columns[feature], mask, rows, n, right)
-        elif n and self.table.features.listed[feature]:
+        if n and self.table.features.listed[feature]:
             at = self.table.feature_starts[feature]
             n_left = split_listed(
                 self.table.feature_rows + at, self.table.feature_bins + at,
-                self.table.feature_starts[feature + 1] - at, self.table.features.zeros[feature],
-                mask, rows, n, right,
+                self.table.feature_starts[feature + 1] - at, self.table.features.offsets[feature],
+                self.table.features.zeros[feature], mask, rows, n, right,
             )
+        elif n and place >= self.table.n_dense:
+            n_left = split_large(self.table.large_column(place), mask, rows, n, right)
         elif n:
-            bins = self.table.by_feature + self.table.place[feature] * self.table.n_rows
-            if vectorised():
-                n_left = skf_part_avx2(bins, mask, rows, n, right)
-            else:
-                n_left = skf_part_portable(bins, mask, rows, n, right)
+            bins = self.table.by_feature + place * self.table.n_rows
+            n_left = skf_part(vectorised(), bins, mask, rows, n, right)
         if n_left < n:
             memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
         self.ranges[split.left * n_lanes + lane] = Range(whole.start, whole.start + n_left)

@@ -16,9 +16,7 @@ cdef struct Residual:
     int64_t weight
 
 
-cdef double weighted_quantile(
-    Residual* items, Py_ssize_t n, double target
-) noexcept nogil:
+cdef double weighted_quantile(Residual* items, Py_ssize_t n, double target) noexcept nogil:
     """The least value with `target` weight at or below it; midway to the next if it has just that.
 
     Quickselect, in three parts so that ties cost nothing.

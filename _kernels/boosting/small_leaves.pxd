@@ -18,8 +18,8 @@ cdef struct SmallLeaf:  # one thread's copy of a leaf's rows, and how far it has
     int64_t* dense_tally  # [feature of a group][256]
     uint8_t* dense_flags  # [256]
     Py_ssize_t n_counted, n_read  # of the group
-    int64_t* listed_tally  # as a histogram
-    uint8_t* listed_flags
+    int64_t* other_tally  # as a histogram, for the large and the listed features
+    uint8_t* other_flags
     Py_ssize_t next_flag  # the first of those that is set
     int64_t* taken  # narrow bins on their way out
 
@@ -28,7 +28,7 @@ cdef class SmallLeaves:
     cdef Partition partition
     cdef Gradients gradients
     cdef BinnedTable table
-    cdef readonly Py_ssize_t capacity  # the most rows of a leaf
+    cdef Py_ssize_t capacity  # the most rows of a leaf
     cdef int64_t[:, ::1] memory  # [thread]: its SmallLeaf
     cdef int64_t[::1] starts  # of the arrays in that
 
@@ -37,6 +37,7 @@ cdef class SmallLeaves:
     cdef SmallLeaf open(
         self, Py_ssize_t node, const uint8_t* drawn, Py_ssize_t thread, int64_t* total
     ) noexcept nogil
+    cdef void flag_others(self, const int32_t* rows, Py_ssize_t n, uint8_t* flags) noexcept nogil
     cdef void count_group(self, SmallLeaf* leaf, Py_ssize_t feature) noexcept nogil
     cdef Py_ssize_t list_dense(self, SmallLeaf* leaf, Span* span, int32_t* numbers) noexcept nogil
     cdef bint read_feature(

@@ -4,14 +4,14 @@ Clearing, subtracting and scanning a whole histogram would cost such a leaf more
 So it is counted afresh, in the features that it has drawn, and only the bins it uses are touched.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport prefetch, trailing_zeros
-from ..data.binning cimport Features
+from ..common.cpu cimport prefetch, trailing_zeros, vectorised
+from ..data.binning cimport BYTE, Features, is_dense
 from .counting cimport (
-    BYTE, GROUP, Group, count_dense, count_listed, count_total, eight_bytes, gather_sums,
+    GROUP, Group, count_dense, count_large_and_listed, count_total, eight_bytes, gather_sums,
     take_sums, widen,
 )
 from .splitting cimport last_not_above, whole_span
@@ -55,15 +55,15 @@ cdef class SmallLeaves:
     def __init__(self, Partition partition, Gradients gradients):
         cdef BinnedTable table = partition.table
         cdef Py_ssize_t width = gradients.layout.width
-        cdef Py_ssize_t n_listed_bins = table.features.n_bins if table.row_starts else 0
+        cdef Py_ssize_t n_other_bins = 0 if table.is_all_dense() else table.features.n_bins
         self.partition, self.gradients, self.table = partition, gradients, table
         self.capacity = min(
             <Py_ssize_t>NARROW_ROWS, COPIED_BYTES // (table.row_bytes + 4 * width), table.n_rows
         )
-        n_bytes = [
+        n_bytes = [  # of the arrays of a SmallLeaf, in its order
             4 * self.capacity, self.capacity * table.row_bytes + 32,
-            8 * self.capacity * width, 8 * GROUP * BYTE * width, BYTE, 8 * n_listed_bins * width,
-            n_listed_bins + 16, 4 * table.features.widest * width + 8 * width,
+            8 * self.capacity * width, 8 * GROUP * BYTE * width, BYTE, 8 * n_other_bins * width,
+            n_other_bins + 16, 4 * table.features.widest * width + 8 * width,
         ]
         self.starts = np.cumsum([0, *[8 * parts(n, 64) for n in n_bytes]], dtype=np.int64)
         self.memory = np.empty((0, self.starts[len(n_bytes)] + 8), np.int64)
@@ -80,6 +80,7 @@ cdef class SmallLeaves:
         `bin_cost` is what a bin of a whole histogram costs, in additions of a row to a bin.
         """
         cdef double n_entries = <double>self.table.n_entries / max(self.table.n_rows, 1)
+        n_entries += self.table.n_large
         cdef double in_histogram = 1 + self.table.n_dense + n_entries
         cdef double afresh = 1 + 1.5 * share * self.table.n_dense + 3 * n_entries
         # With histograms only the smaller sibling is counted, which has about a third of the rows.
@@ -90,10 +91,9 @@ cdef class SmallLeaves:
         self, Py_ssize_t node, const uint8_t* drawn, Py_ssize_t thread, int64_t* total
     ) noexcept nogil:
         """Copy a leaf's rows, and sum them in `total` (OUT). All its features must then be read."""
-        cdef Py_ssize_t i, at, n = self.partition.size(node), width = self.gradients.row_width
+        cdef Py_ssize_t i, n = self.partition.size(node), width = self.gradients.row_width
         cdef Py_ssize_t row_bytes = self.table.row_bytes, n_bins = self.table.features.n_bins
         cdef const uint8_t* by_row = self.table.by_row
-        cdef const uint32_t* entries = self.table.row_bins
         cdef int64_t* memory = &self.memory[thread, 0]
         memory += (-<size_t>memory & 63) // 8
         cdef int32_t* rows = <int32_t*>memory
@@ -102,7 +102,7 @@ cdef class SmallLeaves:
         cdef SmallLeaf leaf = SmallLeaf(
             n_rows=n, rows=rows, bins=bins, sums=memory + self.starts[2], drawn=drawn, feature=0,
             dense_tally=memory + self.starts[3], dense_flags=<uint8_t*>(memory + self.starts[4]),
-            n_counted=0, n_read=0, listed_tally=memory + self.starts[5], listed_flags=flags,
+            n_counted=0, n_read=0, other_tally=memory + self.starts[5], other_flags=flags,
             next_flag=n_bins, taken=memory + self.starts[7],
         )
         self.partition.copy_rows(node, 0, n, rows)
@@ -117,30 +117,42 @@ cdef class SmallLeaves:
         memset(leaf.taken, 0, width * sizeof(int64_t))
         count_total(leaf.sums, width, n, leaf.taken)
         if self.gradients.is_narrow:
-            widen(leaf.taken, width, self.gradients.layout.count_bits, total)
+            widen(vectorised(), leaf.taken, width, self.gradients.layout.count_bits, total)
         else:
             memcpy(total, leaf.taken, width * sizeof(int64_t))
-        if self.table.row_starts:
-            count_listed(self.table, leaf.listed_tally, rows, leaf.sums, width, n)
-            for i in range(n):
-                for at in range(self.table.row_starts[rows[i]], self.table.row_starts[rows[i] + 1]):
-                    flags[entries[at]] = 1
+        if not self.table.is_all_dense():
+            count_large_and_listed(self.table, leaf.other_tally, rows, leaf.sums, width, n)
+            self.flag_others(rows, n, flags)
             flags[n_bins] = 1
             leaf.next_flag = next_flag(flags, 0)
         return leaf
+
+    cdef void flag_others(self, const int32_t* rows, Py_ssize_t n, uint8_t* flags) noexcept nogil:
+        """Set the `flags` (IN, OUT) of the rows' bins in the large and the listed features."""
+        cdef Py_ssize_t i, at, n_large = self.table.n_large
+        cdef const uint16_t* large = self.table.large_by_row
+        cdef const uint32_t* offsets = self.table.offset_at + self.table.n_dense
+        cdef const int64_t* starts = self.table.row_starts
+        cdef const uint32_t* entries = self.table.row_bins
+        for i in range(n):
+            for at in range(n_large):
+                flags[offsets[at] + large[rows[i] * n_large + at]] = 1
+            if starts:
+                for at in range(starts[rows[i]], starts[rows[i] + 1]):
+                    flags[entries[at]] = 1
 
     cdef void count_group(self, SmallLeaf* leaf, Py_ssize_t feature) noexcept nogil:
         """Count the next few dense features that are drawn, from `feature` on."""
         cdef Py_ssize_t n = 0, width = self.gradients.row_width, place = self.table.place[feature]
         cdef Group group
         while n < GROUP and place < self.table.n_dense:
-            if not leaf.drawn or leaf.drawn[self.table.dense_features[place]]:
+            if not leaf.drawn or leaf.drawn[self.table.feature_at[place]]:
                 group.histograms[n] = leaf.dense_tally + n * BYTE * width
                 group.places[n] = place
                 n += 1
             place += 1
         group.n_features, group.bytes, group.step = n, leaf.bins, self.table.row_bytes
-        count_dense(&group, leaf.sums, width, leaf.n_rows)
+        count_dense(vectorised(), &group, leaf.sums, width, leaf.n_rows)
         leaf.n_counted, leaf.n_read = n, 0
 
     cdef Py_ssize_t list_dense(self, SmallLeaf* leaf, Span* span, int32_t* numbers) noexcept nogil:
@@ -175,12 +187,12 @@ cdef class SmallLeaves:
                 continue
             is_drawn = not leaf.drawn or leaf.drawn[feature]
             span[0] = whole_span(features, feature)
-            if features.listed[feature]:
-                flags = leaf.listed_flags + span.start
-                tally = leaf.listed_tally + span.start * width
+            if not is_dense(features, feature):
+                flags = leaf.other_flags + span.start
+                tally = leaf.other_tally + span.start * width
                 flags[0] = flags[1] = flags[span.zero] = 1
                 n = list_flags(flags, span.n_bins, numbers)
-                leaf.next_flag = next_flag(leaf.listed_flags, span.start + span.n_bins)
+                leaf.next_flag = next_flag(leaf.other_flags, span.start + span.n_bins)
                 span.zero = last_not_above(numbers, n, span.zero)
             elif is_drawn:
                 if leaf.n_read == leaf.n_counted:
@@ -194,7 +206,7 @@ cdef class SmallLeaves:
             if not is_drawn:
                 continue
             if self.gradients.is_narrow:
-                widen(leaf.taken, n * width, self.gradients.layout.count_bits, bins)
+                widen(vectorised(), leaf.taken, n * width, self.gradients.layout.count_bits, bins)
             numbers[n] = span.n_bins
             span.start, span.n_bins, span.numbers = 1, n, numbers
             leaf.feature = feature + 1

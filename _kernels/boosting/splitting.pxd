@@ -56,12 +56,12 @@ cdef struct Cut:
 
 
 cdef struct Scratch:  # one thread's
-    double* scores
-    double* gains
-    double* work
-    int64_t* gathered
-    Point* levels
-    uint8_t* rare
+    double* scores  # [cut], in one leaf
+    double* gains  # [cut], summed over an oblivious layer
+    double* work  # for newton.pyx
+    int64_t* gathered  # a leaf's bins in the order of `levels`
+    Point* levels  # and as many again, to sort in
+    uint8_t* rare  # [bin]: whether the level goes with the missing values
 
 
 cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil

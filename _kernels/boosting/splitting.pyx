@@ -48,7 +48,10 @@ cdef inline int64_t count_in(
 cdef inline bint fill_zeros(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span
 ) noexcept nogil:
-    """Give a listed feature's zeros what the other bins leave over. Have those rows enough?"""
+    """Give a listed feature's zeros what the other bins leave over.
+
+    Returns whether the other bins have rows enough for one side of a split.
+    """
     cdef const Layout* layout = &search.newton.layout
     cdef Py_ssize_t i, k, b, width = layout.width
     cdef int64_t g, h, count = 0
@@ -89,14 +92,13 @@ cdef const int64_t* gather_levels(
     const Search* search, const Leaf* leaf, const Span* span, const Point* order, Py_ssize_t n,
     Scratch* scratch,
 ) noexcept nogil:
+    """A copy of `n` of a leaf's bins, in the order that `order_levels` gave."""
     cdef const int64_t* bins = bins_of(search, leaf, span)
     cdef Py_ssize_t i, k, b, width = search.newton.layout.width
     for i in range(n):
         b = <Py_ssize_t>order[i].weight
         if b == 0:
-            sum_bins(
-                bins, scratch.rare, span.n_bins, width, scratch.gathered + i * width
-            )
+            sum_bins(bins, scratch.rare, span.n_bins, width, scratch.gathered + i * width)
             continue
         for k in range(0, width, 2):
             memcpy(scratch.gathered + i * width + k, bins + b * width + k, 16)
@@ -204,6 +206,7 @@ cdef Py_ssize_t order_levels(
 ) noexcept nogil:
     """Sort a feature's bins by their smoothed G / H, and count them.
 
+    Each Point of `order` (OUT) has a bin's number for its weight.
     Bin 0 stands for all that `scratch.rare` (OUT) marks: the missing values and the rare levels.
     """
     cdef Layout own_layout = search.newton.layout  # which stores of bytes cannot change
@@ -247,7 +250,7 @@ cdef Py_ssize_t order_levels(
             h[j] += hessian_of(layout, sums, k)
     prior *= min(search.level_smoothing, prior_rows) / count_in(search, leaves, n_leaves, 0)
     for j in range(n):
-        levels[j].key = key_of(g[j] / (h[j] + prior)) >> 40  # three digits, in three passes
+        levels[j].key = key_of(g[j] / (h[j] + prior)) >> 40  # three bytes, so three passes to sort
     order[0] = sort_points(levels, levels + n, n)
     return n
 
@@ -345,10 +348,7 @@ cdef double try_mask(
     Scratch* scratch, int64_t* left,
 ) noexcept nogil:
     """Sum the bins that `mask` sends `left` (OUT); return the gain, or -inf if not allowed."""
-    sum_bins(
-        bins_of(search, leaf, span), mask, span.n_bins,
-        search.newton.layout.width, left,
-    )
+    sum_bins(bins_of(search, leaf, span), mask, span.n_bins, search.newton.layout.width, left)
     return gain_of(&search.newton, leaf, score_cuts(
         &search.newton, leaf, search.directions[span.feature], left, 1, scratch.scores, scratch.work
     ))

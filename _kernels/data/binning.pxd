@@ -1,8 +1,16 @@
 # Bins and a binned table, as kernels see them. `skforest._data.bins.Bins` defines the terms.
+#
+# A feature is stored in one of three ways. A *listed* one has only its nonzeros. Any other has a
+# bin for every row: in a byte if it is *dense*, and in two if it is *large*. Each is stored twice,
+# since histograms read it by row and partitions by feature.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from ..common.table cimport TableView
+
+
+cdef enum:
+    BYTE = 256  # the most bins of a dense feature
 
 
 cdef struct Features:
@@ -25,35 +33,58 @@ cdef inline Py_ssize_t n_ranked_levels(const Features* features, Py_ssize_t feat
     return features.level_starts[feature + 1] - features.level_starts[feature]
 
 
+cdef inline bint is_dense(const Features* features, Py_ssize_t feature) noexcept nogil:
+    return not features.listed[feature] and (
+        features.offsets[feature + 1] - features.offsets[feature] <= BYTE
+    )
+
+
 cdef int read_bins(object bins, Features* features) except -1
 
 
 cdef class BinnedTable:
     cdef Features features
-    cdef readonly Py_ssize_t n_rows
-    cdef readonly Py_ssize_t n_entries
-    # Features that are not listed take a byte a row. Histograms read them by row, and
-    # partitions by feature.
-    cdef readonly Py_ssize_t n_dense
-    cdef int32_t* place  # [feature]: its position among the dense ones
-    cdef int32_t* dense_features  # [place]
-    cdef uint32_t* dense_offsets  # [place]: its first bin in a histogram
-    cdef int32_t* dense_sizes  # [place]: its number of bins
+    cdef Py_ssize_t n_rows
+    cdef list owners  # the arrays that the pointers are into
+    cdef int32_t* feature_of  # [column]: its feature, or -1
+
+    # The features that are not listed each have a *place*: first the dense, then the large.
+    cdef Py_ssize_t n_dense, n_large
+    cdef int32_t* place  # [feature]
+    cdef int32_t* feature_at  # [place]
+    cdef uint32_t* offset_at  # [place]: its first bin in a histogram
+    cdef int32_t* size_at  # [place]: its number of bins
     cdef Py_ssize_t row_bytes  # `n_dense`, rounded up to a multiple of 8
     cdef uint8_t* by_row  # [row][place], from the start of a cache line and with 32 spare bytes
     cdef uint8_t* by_feature  # [place][row]
-    # All the listed features of a row make one bundle of entries. NULL if none is listed.
+    cdef uint16_t* large_by_row  # [row][place - n_dense]
+    cdef uint16_t* large_by_feature  # [place - n_dense][row]
+
+    # The entries of the listed features, as in CSR and in CSC. NULL if none is listed.
+    cdef Py_ssize_t n_entries
+    cdef tuple lists  # the arrays of the next two
     cdef int64_t* row_starts
-    cdef uint32_t* row_bins  # in a histogram; with 8 spare at the end
+    cdef uint32_t* row_bins  # as a histogram numbers them; with 8 spare at the end
     cdef int64_t* feature_starts
     cdef int32_t* feature_rows
-    cdef uint16_t* feature_bins  # within the feature
-    cdef uint16_t** columns  # [feature]: its bins by row, or NULL if few rows have an entry
-    cdef int32_t* feature_of  # [column]: its feature, or -1
-    cdef list owners
+    cdef uint32_t* feature_bins
 
     cdef Py_ssize_t list_row(
         self, const TableView* rows, Py_ssize_t row, uint32_t* bins
     ) noexcept nogil
-    cdef int spread_full_lists(self) except -1
+    cdef void store(
+        self, Py_ssize_t place, Py_ssize_t start, Py_ssize_t n, const uint16_t* bins
+    ) noexcept nogil
+    cdef void fill_from_dense(
+        self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil
+    cdef void fill_from_sparse(
+        self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil
     cdef void fill_block(self, const TableView* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil
+
+    cdef inline uint16_t* large_column(self, Py_ssize_t place) noexcept nogil:
+        return self.large_by_feature + (place - self.n_dense) * self.n_rows
+
+    cdef inline bint is_all_dense(self) noexcept nogil:
+        return self.n_dense == self.features.n_features

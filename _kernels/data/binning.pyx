@@ -1,14 +1,16 @@
 """Turn a table's values into bins."""
 
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
 from ..common.table cimport cell, read_table, stored
 from ..common.views cimport element, first
 
 import numpy as np
+
+from .transposition import transpose
 
 cdef enum:
     BLOCK = 128  # rows binned together, so that they stay in cache from feature to feature
@@ -92,31 +94,40 @@ cdef class BinnedTable:
         cdef Py_ssize_t row, n_rows = table.n_rows
         read_table(table, &rows)
         read_bins(bins, &self.features)
-        dense = ~bins.listed
+        sizes = np.diff(bins.offsets).astype(np.int32)
+        dense = np.flatnonzero(~bins.listed & (sizes <= BYTE))
+        large = np.flatnonzero(~bins.listed & (sizes > BYTE))
+        placed = np.concatenate([dense, large]).astype(np.int32)
+        place = np.full(bins.n_features, -1, np.int32)
+        place[placed] = np.arange(len(placed))
         feature_of = np.full(bins.n_columns, -1, np.int32)
         feature_of[bins.columns[:bins.n_plain]] = np.arange(bins.n_plain)
         self.owners = [bins]
-        self.n_rows, self.n_dense = n_rows, dense.sum()
+        self.n_rows, self.n_dense, self.n_large = n_rows, len(dense), len(large)
         self.feature_of = kept[int32_t](self.owners, feature_of)
-        self.place = kept[int32_t](self.owners, np.cumsum(dense, dtype=np.int32) - 1)
-        self.dense_features = kept[int32_t](self.owners, np.flatnonzero(dense).astype(np.int32))
-        self.dense_offsets = kept[uint32_t](
-            self.owners, bins.offsets[:bins.n_features][dense].astype(np.uint32)
-        )
-        self.dense_sizes = kept[int32_t](self.owners, np.diff(bins.offsets)[dense].astype(np.int32))
+        self.place = kept[int32_t](self.owners, place)
+        self.feature_at = kept[int32_t](self.owners, placed)
+        self.offset_at = kept[uint32_t](self.owners, bins.offsets[placed].astype(np.uint32))
+        self.size_at = kept[int32_t](self.owners, sizes[placed])
         self.row_bytes = 8 * parts(self.n_dense, 8)
         self.by_row = kept[uint8_t](self.owners, np.empty(n_rows * self.row_bytes + 96, np.uint8))
         self.by_row += -<size_t>self.by_row & 63
         self.by_feature = kept[uint8_t](self.owners, np.empty(n_rows * self.n_dense, np.uint8))
-        if self.n_dense == bins.n_features:
+        self.large_by_row = kept[uint16_t](self.owners, np.empty(n_rows * len(large), np.uint16))
+        self.large_by_feature = kept[uint16_t](
+            self.owners, np.empty(n_rows * len(large), np.uint16)
+        )
+        if len(placed) == bins.n_features:
             return
-        self.row_starts = kept[int64_t](self.owners, np.zeros(n_rows + 1, np.int64))
+        row_starts = np.zeros(n_rows + 1, np.int64)
+        self.row_starts = first[int64_t](row_starts)
         for row in prange(n_rows, nogil=True, schedule="static", num_threads=n_threads):
             self.row_starts[row + 1] = self.list_row(&rows, row, NULL)
         for row in range(n_rows):
             self.row_starts[row + 1] += self.row_starts[row]
         self.n_entries = self.row_starts[n_rows]
-        self.row_bins = kept[uint32_t](self.owners, np.empty(self.n_entries + 8, np.uint32))
+        row_bins = np.empty(self.n_entries + 8, np.uint32)
+        self.row_bins, self.lists = first[uint32_t](row_bins), (row_starts, row_bins)
 
     cdef Py_ssize_t list_row(
         self, const TableView* rows, Py_ssize_t row, uint32_t* bins
@@ -137,113 +148,121 @@ cdef class BinnedTable:
                 n += 1
         return n
 
-    cdef void fill_block(
+    cdef void store(
+        self, Py_ssize_t place, Py_ssize_t start, Py_ssize_t n, const uint16_t* bins
+    ) noexcept nogil:
+        """Write the bins of `n` rows from `start` on, in the copy that is by feature."""
+        cdef uint8_t* column
+        cdef Py_ssize_t i
+        if place >= self.n_dense:
+            memcpy(self.large_column(place) + start, bins, n * sizeof(uint16_t))
+            return
+        column = self.by_feature + place * self.n_rows + start
+        for i in range(n):
+            column[i] = <uint8_t>bins[i]
+
+    cdef void fill_from_dense(
         self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
     ) noexcept nogil:
         cdef const Features* features = &self.features
-        cdef Py_ssize_t i, k, at, row, feature, place, n_dense = self.n_dense
+        cdef Py_ssize_t i, k, feature, place
         cdef Py_ssize_t found[ABREAST]
         cdef double x[BLOCK]
-        cdef uint8_t bins[BLOCK]
-        cdef uint8_t* by_feature = self.by_feature + start
-        cdef uint8_t* by_row = self.by_row + start * self.row_bytes
+        cdef uint16_t bins[BLOCK]
         memset(x, 0, sizeof(x))
-        for feature in range(features.n_features if n_dense and not rows.indptr else 0):
-            if features.listed[feature] or n_ranked_levels(features, feature):
+        for place in range(self.n_dense + self.n_large):
+            feature = self.feature_at[place]
+            if n_ranked_levels(features, feature):
                 continue
             for i in range(n):
                 x[i] = stored(rows, (start + i) * rows.n_columns + features.columns[feature])
             for i in range(parts(n, ABREAST)):
-                i *= ABREAST
-                find_bins(features, feature, x + i, found, ABREAST)
+                find_bins(features, feature, x + i * ABREAST, found, ABREAST)
                 for k in range(ABREAST):
-                    bins[i + k] = <uint8_t>found[k]
-            place = self.place[feature]
+                    bins[i * ABREAST + k] = <uint16_t>found[k]
+            self.store(place, start, n, bins)
+
+    cdef void fill_from_sparse(
+        self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil:
+        cdef Py_ssize_t i, at, row, feature, place
+        cdef uint16_t bins[BLOCK]
+        for place in range(self.n_dense + self.n_large):
             for i in range(n):
-                by_feature[place * self.n_rows + i] = bins[i]
+                bins[i] = self.features.zeros[self.feature_at[place]]
+            self.store(place, start, n, bins)
         for row in range(start, start + n):
-            if self.row_starts:
-                self.list_row(rows, row, self.row_bins + self.row_starts[row])
-            if not (rows.indptr and n_dense):
-                continue
             for at in range(rows.indptr[row], rows.indptr[row + 1]):
                 feature = self.feature_of[rows.indices[at]]
-                if feature >= 0 and not features.listed[feature]:
-                    self.by_feature[self.place[feature] * self.n_rows + row] = <uint8_t>bin_of(
-                        features, feature, stored(rows, at)
-                    )
-        feature = features.n_features - 1
-        while feature >= 0 and n_ranked_levels(features, feature):
+                if feature >= 0 and not self.features.listed[feature]:
+                    bins[0] = bin_of(&self.features, feature, stored(rows, at))
+                    self.store(self.place[feature], row, 1, bins)
+
+    cdef void fill_block(
+        self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil:
+        cdef const Features* features = &self.features
+        cdef Py_ssize_t i, row, place, feature = features.n_features - 1
+        cdef Py_ssize_t n_rows = self.n_rows, row_bytes = self.row_bytes, n_large = self.n_large
+        cdef uint8_t* by_feature = self.by_feature + start
+        cdef uint8_t* by_row = self.by_row + start * row_bytes
+        cdef uint16_t* large_by_row = self.large_by_row + start * n_large
+        cdef uint16_t* large_by_feature = self.large_by_feature + start
+        if rows.indptr == NULL:
+            self.fill_from_dense(rows, start, n)
+        elif self.n_dense + n_large:
+            self.fill_from_sparse(rows, start, n)
+        while feature >= 0 and n_ranked_levels(features, feature):  # they are the last, and dense
             for i in range(n):
-                by_feature[self.place[feature] * self.n_rows + i] = frequency_bin(
+                by_feature[self.place[feature] * n_rows + i] = frequency_bin(
                     features, feature, cell(rows, start + i, features.columns[feature])
                 )
             feature -= 1
-        for place in range(n_dense):
+        for place in range(self.n_dense):
             for i in range(n):
-                by_row[i * self.row_bytes + place] = by_feature[place * self.n_rows + i]
+                by_row[i * row_bytes + place] = by_feature[place * n_rows + i]
+        for place in range(n_large):
+            for i in range(n):
+                large_by_row[i * n_large + place] = large_by_feature[place * n_rows + i]
+        for row in range(start, start + n if self.row_starts else start):
+            self.list_row(rows, row, self.row_bins + self.row_starts[row])
 
     def fill(self, table, Py_ssize_t start, Py_ssize_t last, int n_threads):
         """Bin rows `start` to `last`."""
         cdef TableView rows
-        cdef Py_ssize_t feature, at
+        cdef Py_ssize_t at
         read_table(table, &rows)
-        for feature in range(self.features.n_features if rows.indptr else 0):
-            if not self.features.listed[feature]:
-                at = self.place[feature] * self.n_rows + start
-                memset(self.by_feature + at, self.features.zeros[feature], last - start)
-        for at in prange(
-            start, last, BLOCK, nogil=True, schedule="static", num_threads=n_threads
-        ):
+        for at in prange(start, last, BLOCK, nogil=True, schedule="static", num_threads=n_threads):
             self.fill_block(&rows, at, min(<Py_ssize_t>BLOCK, last - at))
 
-    def list_by_feature(self):
-        """Transpose the entries of the listed features, by a counting sort."""
+    def list_by_feature(self, int n_threads):
         if self.row_starts == NULL:
             return
-        cdef const Features* features = &self.features
-        cdef Py_ssize_t row, at, to, feature, n_features = features.n_features
-        cdef const int32_t[::1] owner = np.repeat(
+        cdef Py_ssize_t n_features = self.features.n_features
+        feature_of_bin = np.repeat(
             np.arange(-1, n_features, dtype=np.int32), np.diff(self.owners[0].offsets, prepend=0)
         )
-        cdef int64_t* starts = kept[int64_t](self.owners, np.zeros(n_features + 2, np.int64))
-        self.feature_starts = starts
-        self.feature_rows = kept[int32_t](self.owners, np.empty(self.n_entries, np.int32))
-        self.feature_bins = kept[uint16_t](self.owners, np.empty(self.n_entries, np.uint16))
-        with nogil:
-            for at in range(self.n_entries):
-                starts[owner[self.row_bins[at]] + 2] += 1
-            for feature in range(n_features):
-                starts[feature + 2] += starts[feature + 1]
-            for row in range(self.n_rows):
-                for at in range(self.row_starts[row], self.row_starts[row + 1]):
-                    feature = owner[self.row_bins[at]]
-                    to = starts[feature + 1]
-                    starts[feature + 1] += 1
-                    self.feature_rows[to] = <int32_t>row
-                    self.feature_bins[to] = self.row_bins[at] - features.offsets[feature]
-        self.spread_full_lists()
-
-    cdef int spread_full_lists(self) except -1:
-        """A feature that is listed for its many bins also gets a column, for quick partitions."""
-        cdef Py_ssize_t feature, n_features = self.features.n_features
-        self.columns = <uint16_t**>kept[uint64_t](self.owners, np.zeros(n_features, np.uint64))
-        for feature in range(n_features):
-            if 4 * (self.feature_starts[feature + 1] - self.feature_starts[feature]) > self.n_rows:
-                self.columns[feature] = kept[uint16_t](self.owners, self.feature(feature))
-        return 0
+        row_starts, row_bins = self.lists
+        bins, rows, starts = transpose(
+            row_bins, row_bins.view(np.int32), row_starts, n_features, n_threads, feature_of_bin
+        )
+        self.feature_starts = kept[int64_t](self.owners, starts)
+        self.feature_rows = kept[int32_t](self.owners, rows)
+        self.feature_bins = kept[uint32_t](self.owners, bins)
 
     def feature(self, Py_ssize_t feature):
         """Every row's bin within one feature."""
         if not 0 <= feature < self.features.n_features:
             raise IndexError(feature)
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at, place = self.place[feature]
         bins = np.full(self.n_rows, self.features.zeros[feature], np.uint16)
         cdef uint16_t[::1] out = bins
         if self.features.listed[feature]:
             for at in range(self.feature_starts[feature], self.feature_starts[feature + 1]):
-                out[self.feature_rows[at]] = self.feature_bins[at]
-        else:
+                out[self.feature_rows[at]] = self.feature_bins[at] - self.features.offsets[feature]
+        elif place < self.n_dense:
             for at in range(self.n_rows):
-                out[at] = self.by_feature[self.place[feature] * self.n_rows + at]
+                out[at] = self.by_feature[place * self.n_rows + at]
+        else:
+            memcpy(first(out), self.large_column(place), self.n_rows * sizeof(uint16_t))
         return bins

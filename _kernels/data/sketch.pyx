@@ -172,15 +172,15 @@ cdef double light_share(const double* spans, Py_ssize_t n, Py_ssize_t n_parts) n
 
 def summarise(
     values, const int32_t[::1] rows, const int64_t[::1] indptr, const double[::1] weight,
-    const int64_t[::1] sample, const double[::1] sample_weight, const int32_t[::1] levels,
-    Py_ssize_t n_rows, Py_ssize_t capacity, const int64_t[::1] start, out, Py_ssize_t first_column,
-    Py_ssize_t last_column, int n_threads,
+    const int64_t[::1] sample, const double[::1] sample_weight, const int32_t[::1] n_levels,
+    Py_ssize_t n_rows, Py_ssize_t capacity, const int64_t[::1] starts, out,
+    Py_ssize_t first_column, Py_ssize_t last_column, int n_threads,
 ):
     """Sketch some columns of a C-ordered matrix of floats, or of a CSC one if it has `indptr`.
 
     A numeric column with more than `capacity` values is read in the rows of `sample` alone. Levels
     are all counted, without weights. `out` (OUT) is the values and the weights, where column c
-    may fill start[c]:start[c + 1], and each column's number of points, nonzeros and NaNs.
+    may fill starts[c]:starts[c + 1], and each column's number of points, nonzeros and NaNs.
     """
     cdef Py_ssize_t c, n, room, size = values.itemsize, n_sampled = sample.shape[0]
     cdef const char* cells = (
@@ -197,24 +197,24 @@ def summarise(
     cdef int64_t* counts = first_2d[int64_t](out[2])
     cdef double total = n_rows if weight is None else np.sum(weight), whole_weight
     cdef double sampled_total = np.sum(sample_weight)
-    cdef Py_ssize_t most = max(min(n_rows, max(capacity, np.max(levels))), n_sampled) + 1
+    cdef Py_ssize_t most = max(min(n_rows, max(capacity, np.max(n_levels))), n_sampled) + 1
     cdef double[:, ::1] buffers = np.empty((n_threads, 18 * most))
     cdef Point* points
     cdef const double* weights
     cdef Column column
     cdef Tally tally
     if indptr is None:
-        whole.stride = size * levels.shape[0]
+        whole.stride = size * n_levels.shape[0]
     for c in prange(
         first_column, last_column, nogil=True, schedule="guided", num_threads=n_threads
     ):
         points = <Point*>&buffers[threadid(), 0]
         column = column_of(whole, ends, c, size)
         tally = Tally(0, 0, 0, 0)
-        room = levels[c] if levels[c] else capacity
-        n, whole_weight = n_rows, n_rows if levels[c] else total
+        room = n_levels[c] if n_levels[c] else capacity
+        n, whole_weight = n_rows, n_rows if n_levels[c] else total
         weights = w
-        if levels[c]:
+        if n_levels[c]:
             weights = NULL
         if not tally_distinct(&column, weights, room, points, points + most, &tally):
             tally_sample(&column, picks, pick_weights, n_sampled, points, &tally)
@@ -223,7 +223,7 @@ def summarise(
             points[tally.n_points] = Point(key_of(0), max(whole_weight - tally.weight, 0))
         counts[3 * c] = condense(
             points, points + most, tally.n_points + (tally.n_nonzero < n),
-            start[c + 1] - start[c], out_values + start[c], out_weights + start[c],
+            starts[c + 1] - starts[c], out_values + starts[c], out_weights + starts[c],
         )
         counts[3 * c + 1] = tally.n_nonzero * n_rows // n
         counts[3 * c + 2] = tally.n_missing * n_rows // n
@@ -240,22 +240,23 @@ cdef inline Column column_of(
 
 
 def merge(
-    double[::1] values, double[::1] weights, const int64_t[::1] start, const int64_t[::1] capacity
+    double[::1] values, double[::1] weights, const int64_t[::1] starts,
+    const int64_t[::1] capacities,
 ):
     """Condense each column's points in place, to its capacity; return how many each has left."""
     cdef double* value = first(values)
     cdef double* weight = first(weights)
-    cdef Py_ssize_t c, i, n, most = np.diff(start).max(), n_columns = capacity.shape[0]
+    cdef Py_ssize_t c, i, n, most = np.diff(starts).max(), n_columns = capacities.shape[0]
     cdef double[::1] buffer = np.empty(4 * most + 2)
     cdef int64_t[::1] size = np.empty(n_columns, np.int64)
     cdef Point* points = <Point*>first(buffer)
     with nogil:
         for c in range(n_columns):
-            n = start[c + 1] - start[c]
+            n = starts[c + 1] - starts[c]
             for i in range(n):
-                points[i] = Point(key_of(value[start[c] + i]), weight[start[c] + i])
+                points[i] = Point(key_of(value[starts[c] + i]), weight[starts[c] + i])
             size[c] = condense(
-                points, points + most, n, capacity[c], value + start[c], weight + start[c]
+                points, points + most, n, capacities[c], value + starts[c], weight + starts[c]
             )
     return size.base
 
@@ -294,8 +295,8 @@ cdef Py_ssize_t numeric_edges(
 
 
 def choose_edges(
-    const double[::1] values, const double[::1] weights, const int64_t[::1] start,
-    const int32_t[::1] column, const uint8_t[::1] is_level, Py_ssize_t max_bins,
+    const double[::1] values, const double[::1] weights, const int64_t[::1] starts,
+    const int32_t[::1] columns, const uint8_t[::1] categorical, Py_ssize_t max_bins,
 ):
     """The edges of the bins of `columns`, run together after one spare, and where each starts.
 
@@ -304,17 +305,17 @@ def choose_edges(
     cdef const double* value = first(values)
     cdef double[::1] spans = np.array(weights)
     cdef double* weight = first(spans)
-    cdef Py_ssize_t j, n, at, n_columns = column.shape[0]
+    cdef Py_ssize_t j, n, at, n_columns = columns.shape[0]
     edges, offsets = np.empty(len(values) + 2 * n_columns + 1), np.ones(n_columns + 1, np.int64)
     cdef double* edge = first[double](edges)
     cdef int64_t[::1] offset = offsets
     edge[0] = NAN
     with nogil:
         for j in range(n_columns):
-            at = start[column[j]]
-            n = start[column[j] + 1] - at
+            at = starts[columns[j]]
+            n = starts[columns[j] + 1] - at
             edge[offset[j]] = NAN
-            if is_level[j]:
+            if categorical[j]:
                 memcpy(edge + offset[j] + 1, value + at, n * sizeof(double))
             else:
                 n = numeric_edges(value + at, weight + at, n, max_bins, edge + offset[j] + 1)

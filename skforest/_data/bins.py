@@ -69,7 +69,6 @@ class Bins:
             values, weights, starts, columns, categorical, max_bins
         )
         listed = sketch.n_nonzero[columns] < SPARSE_BELOW * sketch.n_rows
-        listed |= np.diff(offsets) > BINS_IN_A_BYTE
         zeros = zero_bins(edges, offsets, categorical)
         bins = cls(
             len(sizes), columns, offsets, edges, categorical, pooled[columns], listed, zeros,
@@ -119,7 +118,7 @@ class Bins:
         step = max(1, CELLS_PER_CALL * table.n_rows // max(table.values.size, 1))
         for first in range(0, table.n_rows, step):
             binned.fill(table, first, min(first + step, table.n_rows), n_threads)
-        binned.list_by_feature()
+        binned.list_by_feature(n_threads)
         return binned
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from skforest._data.table import Table
 from skforest._kernels.data import sketch as kernel
+from skforest._kernels.data.transposition import transpose
 from skforest._threads import thread_count
 
 # Points kept for a numeric column: more place the edges better, and cost memory and traffic.
@@ -41,18 +42,18 @@ class Sketch:
         """Sketch a table finely enough for `max_bins`. Without `weight`, every row weighs 1."""
         n_rows, n_levels = table.n_rows, table.n_levels
         capacity = max(MIN_POINTS, POINTS_PER_BIN * max_bins)
+        n_threads = thread_count(n_jobs, table.values.size)
         values, rows, indptr = table.values, None, None
         n_entries: np.ndarray | int = n_rows
         if table.is_sparse:
-            matrix = table.to_csr().tocsc()
-            values, rows = matrix.data, matrix.indices.astype(np.int32, copy=False)
-            indptr = matrix.indptr.astype(np.int64)
+            values, rows, indptr = transpose(
+                values, table.indices, table.indptr, table.n_columns, n_threads
+            )
             n_entries = np.diff(indptr)
         room = _starts(np.minimum(np.where(n_levels, n_levels, capacity), n_entries + 1))
         counts = np.zeros((table.n_columns, 3), np.int64)
         out = np.empty(room[-1]), np.empty(room[-1]), counts
         sample = _sample(n_rows, weight, max(SAMPLE_ROWS, 2 * capacity))
-        n_threads = thread_count(n_jobs, values.size)
         step = max(n_threads, CELLS_PER_CALL * table.n_columns // max(values.size, 1))
         for first in range(0, table.n_columns, step):
             last = min(first + step, table.n_columns)

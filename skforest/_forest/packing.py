@@ -8,6 +8,7 @@ from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._forest.dummies import Dummies, find_dummies
 from skforest._forest.settings import Shape
+from skforest._kernels.data.transposition import transpose
 from skforest._kernels.forest.packed import PackedRows
 from skforest._threads import thread_count
 
@@ -34,7 +35,11 @@ def working_copy(batch: Rows, shape: Shape, seed: int, n_jobs: int | None) -> Wo
     packed = None if table.is_sparse else _packed(batch, shape, seed, n_jobs)
     transposed = None
     if table.is_sparse and table.n_rows >= TRANSPOSE_FROM:
-        transposed = Table.from_csr(table.to_csr().tocsc(), np.empty(table.n_rows, np.int32))
+        n_threads = thread_count(n_jobs, table.values.size)
+        values, rows, starts = transpose(
+            table.values, table.indices, table.indptr, table.n_columns, n_threads
+        )
+        transposed = Table(values, np.empty(table.n_rows, np.int32), rows, starts)
     return WorkingCopy(packed, transposed, find_dummies(table))
 
 
@@ -45,13 +50,14 @@ def _packed(batch: Rows, shape: Shape, seed: int, n_jobs: int | None) -> PackedR
     if not len(columns):
         return None
     columns = np.random.default_rng(seed).permutation(columns).astype(np.int32)
+    n_threads = thread_count(n_jobs, table.values.size // 4)
     by_class, span = None, 1.0
     if shape.is_one_hot:
-        by_class = batch.y[:, 0].astype(np.int16).argsort(kind="stable").astype(np.int32)
+        codes = batch.y[:, 0].astype(np.int32)  # the one entry in each row of a one-hot matrix
+        by_class = transpose(None, codes, None, shape.n_values, n_threads)[1]
     else:
         span = (np.ptp(batch.y, axis=0) * (1 if shape.scales is None else shape.scales)).max()
     units = np.array([1 / batch.weight.max(), TARGET_SPAN / max(span, 1e-140)])
-    n_threads = thread_count(n_jobs, table.values.size // 4)
     return PackedRows(table, columns, _identifiers(table), by_class, units, n_threads)
 
 

@@ -28,10 +28,11 @@ def three_cores(monkeypatch):
     monkeypatch.setattr(_threads, "_usable_cores", lambda: 3)
 
 
-def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1):
+def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=255):
     """A shard with gradients, its bins, and each row's bin in each feature by NumPy."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N_ROWS, N_COLUMNS))
+    X[:, 1:5] = X[:, 1:5].round(1)  # so that these fit a byte, whatever `max_bins` is
     X[:, -2:] *= rng.random((N_ROWS, 2)) < 0.1
     X[rng.random(X.shape) < 0.03] = np.nan
     numeric = np.zeros(N_COLUMNS, np.int32)
@@ -39,7 +40,7 @@ def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1):
     y = np.rint(rng.normal(size=(N_ROWS, n_outputs)) * SCALE) / SCALE  # which no rounding changes
     batch = Rows(table, y, np.ones(N_ROWS))
     shard = LocalShard(batch, SquaredError(Regression(n_outputs)), n_jobs)
-    bins, layout = Bins.of(shard.sketch(255), 255), Layout.of(N_ROWS, n_outputs)
+    bins, layout = Bins.of(shard.sketch(max_bins), max_bins), Layout.of(N_ROWS, n_outputs)
     shard.bin(bins)
     shard.start(Ensemble(np.zeros(n_outputs), "identity"), layout, 1.0)
     shard.plant(0, 1.0, 0)
@@ -63,13 +64,14 @@ def split_root(shard, bins, binned, feature):
 @pytest.mark.parametrize("is_narrow", [False, True])
 @pytest.mark.parametrize(("n_outputs", "count_bits"), [(1, 24), (1, 0), (4, 24), (5, 24)])
 @pytest.mark.parametrize(
-    ("form", "feature", "n_jobs"), [(np.asarray, 0, 1), (sparse.csr_array, N_COLUMNS - 1, 3)]
+    ("form", "feature", "n_jobs", "max_bins"),
+    [(np.asarray, 0, 1, 255), (sparse.csr_array, N_COLUMNS - 1, 3, 700), (np.asarray, 0, 3, 700)],
 )
 def test_histograms_are_the_sums_of_the_rows_in_each_bin(
-    monkeypatch, form, is_narrow, n_outputs, count_bits, feature, n_jobs
+    monkeypatch, form, is_narrow, n_outputs, count_bits, feature, n_jobs, max_bins
 ):
     monkeypatch.setattr(sums, "MAX_COUNT_BITS", count_bits)
-    shard, batch, bins, layout, binned = started(form, n_outputs, is_narrow, n_jobs)
+    shard, batch, bins, layout, binned = started(form, n_outputs, is_narrow, n_jobs, max_bins)
     goes_left = split_root(shard, bins, binned, feature)
     found = aligned_empty((2, bins.n_bins, layout.width))
     shard.histograms(shard.stamp, CHILDREN, found, CHILDREN - 1)

@@ -12,8 +12,8 @@ def summarise(
     capacity: int,
     starts: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray],
-    first: int,
-    last: int,
+    first_column: int,
+    last_column: int,
     n_threads: int,
 ) -> None: ...
 def merge(
