@@ -334,6 +334,11 @@ class Schema:
             found += f" ({choose(cells.present())!r})"
         if {kind, cells.kind} != {Kind.TEXT, Kind.NUMBER}:
             remedy = f"Convert it to {kind.noun}."
+        elif kind == Kind.TEXT:
+            remedy = (
+                f"If it holds categories, {advice.read_as_text(name)} If it should never have been "
+                f"text, learn it afresh. {advice.READ_AS_NUMBERS}"
+            )
         else:
             remedy = f"{advice.READ_AS_NUMBERS} If it holds categories, {advice.read_as_text(name)}"
         raise ValueError(
