@@ -54,3 +54,6 @@ cdef class Histograms:
     cdef void count(
         self, const int32_t* nodes, const int32_t* slots, Py_ssize_t n, int64_t* out
     ) noexcept nogil
+    cdef void count_together(
+        self, const int32_t* nodes, const int32_t* slots, Py_ssize_t n, int64_t* out
+    ) noexcept nogil

@@ -26,6 +26,7 @@ cdef enum:
     AHEAD = 32  # rows between a prefetch and its use
     STRIDE = 64  # rows counted between two turns at copying
     ROWS_PER_CARRIED_BIN = 3  # from which narrow bins repay their carrying over
+    ALONE_FROM = 30  # a thread's share of a node, over its histogram's cost, that repays merging
     STEPS_PER_THREAD = 8192  # additions that repay waking a thread
 
 
@@ -256,7 +257,24 @@ cdef class Histograms:
     cdef void count(
         self, const int32_t* nodes, const int32_t* slots, Py_ssize_t n, int64_t* out
     ) noexcept nogil:
-        """Write the histogram of each of `nodes` to its slot of `out`, (slots, bins, width)."""
+        """Write the histogram of each of `nodes` to its slot of `out`, (slots, bins, width).
+
+        Threads share a large node by itself. Each then counts about the rows that it has derived
+        and partitioned, which are in its own cache, and not those of another core.
+        """
+        cdef Py_ssize_t i, done = 0
+        cdef Py_ssize_t large = ALONE_FROM * self.node_cost * self.partition.n_threads
+        for i in range(n if self.partition.n_threads > 1 else 0):
+            if self.partition.size(nodes[i]) >= large:
+                self.count_together(nodes + done, slots + done, i - done, out)
+                self.count_together(nodes + i, slots + i, 1, out)
+                done = i + 1
+        self.count_together(nodes + done, slots + done, n - done, out)
+
+    cdef void count_together(
+        self, const int32_t* nodes, const int32_t* slots, Py_ssize_t n, int64_t* out
+    ) noexcept nogil:
+        """Give each thread an equal stretch of the nodes' rows."""
         cdef Py_ssize_t i, thread, start, stop, work = 0
         cdef int n_threads = self.partition.n_threads
         for i in range(n):

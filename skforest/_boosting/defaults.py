@@ -31,7 +31,7 @@ FEWEST_BINS, MOST_BINS = 31, 255
 QUANTILE_LEAF_ROWS = 5
 # Among k classes, Newton's first step in a pure leaf is k, and far more for a rare class. Such
 # steps make a model sure of its first trees' mistakes, which hundreds of rounds do not undo.
-CLASSES_MAX_STEP = 0.4
+CLASSES_MAX_STEP = 0.6
 
 
 def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:

@@ -38,7 +38,7 @@ _PARAMETERS = f"""\
         The least sum of Hessians in a leaf. "auto" scales with the weights.
     max_step : float, None or "auto", default="auto"
         The most that one tree moves a raw score, after `learning_rate`. "auto" is 10 for classes
-        and ranks, 2 under a log link and otherwise no limit; for many classes a pilot takes 0.4.
+        and ranks, 2 under a log link and otherwise no limit; for many classes a pilot takes 0.6.
     pruning : {{"pre", "post"}}, default="pre"
         "pre" makes no split that gains nothing. "post" makes it, and undoes it unless the splits
         below pay for it.

@@ -50,7 +50,7 @@ def test_short_steps_keep_a_model_of_many_classes_from_its_first_mistakes():
     rows = centres[labels] + 0.4 * rng.normal(size=(3000, 6))
     model = BoostedTreesClassifier(learning_rate=0.3, n_jobs=1, random_state=0)
     short = model.fit(rows[:2000], labels[:2000]).params_
-    assert short["max_step"] == 0.4
+    assert short["max_step"] == 0.6
     errors = [
         1
         - model.set_params(**params)
