@@ -27,7 +27,7 @@ UNFINISHED_STRETCH = 2.0
 # and a slower one. Rounds for k outputs cost more, so there are √k times fewer, down to a limit.
 FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 1600, 550
 # From so many rows, trees for many classes are deep enough to need fewer still, down to this limit.
-LARGE_ROWS, FEWEST_LARGE_ROUNDS = 20_000, 300
+LARGE_ROWS, FEWEST_LARGE_ROUNDS = 25_000, 300
 # A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
 FULL_DISTANCE = 40.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
