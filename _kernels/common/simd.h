@@ -25,9 +25,14 @@
 
 #define SKF_INLINE static inline __attribute__((always_inline))
 #define SKF_ALIGNED(bytes) __attribute__((aligned(bytes)))
-#define skf_prefetch(address) __builtin_prefetch(address)
 #define skf_trailing_zeros(bits) __builtin_ctzll(bits)
 #define skf_leading_zeros(bits) __builtin_clzll(bits)
+
+/* Without the empty statement, GCC drops the calls of a function that does nothing but prefetch. */
+SKF_INLINE void skf_prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ __volatile__("" : :);
+}
 
 #else
 

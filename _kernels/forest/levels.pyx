@@ -15,12 +15,14 @@ from libc.string cimport memcpy, memset
 
 from .route cimport note_places
 from .types cimport COUNT, IDENTIFIER, SUMS, WEIGHT, part, sends_left, set_candidate, weight_at
+from ..common.cpu cimport prefetch
 from ..common.rng cimport below, draw, unit
 from ..common.table cimport cell
 from ..common.tree cimport MISSING_LEFT, add_level_set
 
 cdef enum:
     MANY_LEVELS = 8  # random sets serve as well for so many or fewer
+    AHEAD = 24  # rows between a prefetch and its use
 
 
 cdef void lay_out_levels(LevelBuffers* buffers, Arena* arena, const Batch* batch) noexcept nogil:
@@ -63,6 +65,17 @@ cdef inline Py_ssize_t tally_of(
     return 1 + <Py_ssize_t>x if x == x else 0
 
 
+cdef inline void fetch_ahead(
+    const Batch* batch, const TableView* table, Sample rows, Py_ssize_t i, int32_t feature
+) noexcept nogil:
+    """Start to read a later row's cell and target: a pass would mostly wait for them."""
+    if i + AHEAD >= rows.n or table.indptr != NULL:
+        return
+    cdef Py_ssize_t row = rows.rows[i + AHEAD]
+    prefetch(<const char*>table.values + (row * table.n_columns + feature) * (4 + 4 * table.wide))
+    prefetch(batch.y + row * batch.n_targets)
+
+
 cdef struct Target:  # the one number of a row that levels are ordered by
     const double* y
     Py_ssize_t stride
@@ -98,6 +111,7 @@ cdef double tally_levels(
     for i in range(buffers.n_present):
         buffers.tallies[buffers.present[i]] = Tally(0, 0, 0)
     for i in range(rows.n):
+        fetch_ahead(batch, buffers.table, rows, i, buffers.feature)
         at = tally_of(buffers.table, rows.rows[i], buffers.feature)
         w, z = weight_at(batch, rows, i), target_of(target, rows.rows[i])
         tally = buffers.tallies + at
@@ -152,6 +166,7 @@ cdef void count_split(
     cdef Py_ssize_t i
     cdef bint is_left
     for i in range(rows.n):
+        fetch_ahead(batch, &batch.table, rows, i, split.feature)
         is_left = sends_left(split, cell(&batch.table, rows.rows[i], split.feature))
         count_row(slot, batch, rules, rows.rows[i], weight_at(batch, rows, i), is_left)
 
@@ -179,6 +194,7 @@ cdef bint count_by_level(
     tally = buffers.tallies + tally_of(buffers.table, row, buffers.feature)
     buffers.cut = unit(draw(state)) * tally.sum / (tally.weight + buffers.shrinkage)
     for i in range(rows.n):
+        fetch_ahead(batch, buffers.table, rows, i, buffers.feature)
         row, w = rows.rows[i], weight_at(batch, rows, i)
         tally = buffers.tallies + tally_of(buffers.table, row, buffers.feature)
         z = w * (target_of(&target, row) - mean)
