@@ -21,6 +21,8 @@ MAX_LEVEL_BINS = 4095
 MANY_LEVELS = 32
 # Below this share of nonzeros, listing a column's entries is faster than reading a byte a row.
 SPARSE_BELOW = 0.25
+# Finding a row's list costs about what reading this many columns does, so fewer are not listed.
+FEWEST_LISTED = 8
 BINS_IN_A_BYTE = 256
 
 
@@ -69,6 +71,7 @@ class Bins:
             values, weights, starts, columns, categorical, max_bins
         )
         listed = sketch.n_nonzero[columns] < SPARSE_BELOW * sketch.n_rows
+        listed &= listed.sum() >= FEWEST_LISTED
         zeros = zero_bins(edges, offsets, categorical)
         bins = cls(
             len(sizes), columns, offsets, edges, categorical, pooled[columns], listed, zeros,

@@ -9,6 +9,7 @@ from support.boosting import PLAIN, BruteForce, classes_of, small_table
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor, _threads
 from skforest._boosting import grower, rules, sums
+from skforest._data import bins
 from skforest._kernels.boosting import grower as kernel
 from skforest._kernels.common import cpu
 
@@ -281,6 +282,7 @@ def mixed_table(n_rows=5000):
     [
         (2, True, {"max_depth": 8, "min_samples_leaf": 3, "n_candidates": 2}),
         (2, True, {"tree_shape": "oblivious", "min_samples_leaf": 150}),
+        (0, True, {"max_bins": 400, "max_features": 0.3, "n_candidates": 3}),
         (7, True, {"multiclass_strategy": "projected", "max_depth": 6}),
         (3, False, {"growing": "layer_by_layer", "max_features": 1.0, "max_depth": 3}),
         (4, False, {"tree_shape": "oblivious", "max_depth": 4}),
@@ -325,8 +327,10 @@ def test_threads_vectors_and_the_form_of_the_input_change_nothing(
     with monkeypatch.context() as patch:  # as for a cluster: whole histograms, through Python
         patch.setattr(grower, "LocalShard", ())
         assert_array_equal(fitted(), expected)
-    for cost in (0.0, 1e6):  # no leaf is small, or all are
+    # No leaf is small, or all are; and every column of mostly zeros is listed, or none.
+    for cost, fewest_listed in product((0.0, 1e6), (1, 100)):
         monkeypatch.setattr(rules, "BIN_COST", cost)
+        monkeypatch.setattr(bins, "FEWEST_LISTED", fewest_listed)
         assert_array_equal(fitted(), expected)
 
 

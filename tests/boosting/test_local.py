@@ -24,8 +24,9 @@ SCALE = 2.0**11
 
 
 @pytest.fixture(autouse=True)
-def three_cores(monkeypatch):
+def three_cores_and_every_sparse_column_listed(monkeypatch):
     monkeypatch.setattr(_threads, "_usable_cores", lambda: 3)
+    monkeypatch.setattr("skforest._data.bins.FEWEST_LISTED", 1)
 
 
 def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=255):
