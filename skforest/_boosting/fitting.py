@@ -18,6 +18,10 @@ from skforest._data.extent import Extent
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 
+# Trees put the whole future in a datetime's last bin, so that bin holds this share of the rows. In
+# a narrower one a single holiday becomes the rule; a wider one hides recent changes.
+LATEST_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class Boosted:
@@ -140,7 +144,8 @@ def _attempt(
 def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
     sketch = shard.sketch(settings.max_bins)
     prior_rows = levels.prior_rows(shard, sketch, settings.max_bins)
-    bins = Bins.of(sketch, settings.max_bins, settings.min_samples_leaf, prior_rows)
+    capped = sketch.capped(settings.datetimes, LATEST_SHARE) if settings.datetimes else sketch
+    bins = Bins.of(capped, settings.max_bins, settings.min_samples_leaf, prior_rows)
     shard.bin(bins)
     return bins, Extent.of(sketch, min(settings.min_samples_leaf, sketch.n_rows))
 

@@ -119,7 +119,7 @@ def _interactions(value: Any) -> Any:
 
 
 def with_columns(settings: Settings, schema: Schema) -> Settings:
-    """The settings with their constraints in terms of the places of the schema's columns."""
+    """The settings with their constraints and datetimes as places of the schema's columns."""
     directions = column_directions(settings.monotonic_cst, schema)
     for column in schema.categorical:
         if directions and directions[column]:
@@ -131,6 +131,7 @@ def with_columns(settings: Settings, schema: Schema) -> Settings:
         settings,
         monotonic_cst=directions,
         interaction_cst=_column_sets(settings.interaction_cst, schema),
+        datetimes=schema.datetimes,
     )
 
 

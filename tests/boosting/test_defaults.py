@@ -193,3 +193,13 @@ def test_leaves_are_larger_among_very_many_columns_if_the_rows_allow(n_rows, n_c
     X = sparse.csr_array((np.ones(n_rows), cells), (n_rows, n_columns))
     model = BoostedTreesRegressor(n_estimators=1).fit(X, rng.random(n_rows))
     assert model.params_["min_samples_leaf"] == least
+
+
+def test_a_holiday_in_the_last_rows_does_not_become_the_rule(rng):
+    time = pd.date_range("2024-01-01", periods=400, freq="D")
+    X = pd.DataFrame({"time": time, "weekday": time.day_of_week})
+    y = (time.day_of_week < 5) + rng.normal(0, 0.01, 400)
+    y[294] = 0  # the last Monday that is learnt
+    model = regressor(**QUICK, l2_regularization=0.1).fit(X[:300], y[:300])
+    assert model.predict(X[301::7]).min() > 0.4
+    assert model.predict(X[294:295]) == pytest.approx(model.predict(X[301:302]))
