@@ -72,11 +72,13 @@ def fit_in_rounds(
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
     most_rounds: int = pilot.FINAL_ROUNDS,
+    least_distance: float = 0.0,
 ) -> Generator[Round, None, Boosted]:
     """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`.
 
     `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
-    A pilot that chooses the rate plans for no more than `most_rounds`.
+    A pilot that chooses the rate plans for no more than `most_rounds`. Whatever it finds, the
+    new rounds times their rate come to `least_distance`.
     """
     refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
@@ -96,7 +98,8 @@ def fit_in_rounds(
         chosen = yield from pilot.run(
             given, shard.loss, shard.summary(), attempt, warm is not None, most_rounds
         )
-        settings = chosen.settings
+        fewest = math.ceil(least_distance / chosen.settings.learning_rate)
+        settings = replace(chosen.settings, n_estimators=max(fewest, chosen.settings.n_estimators))
     if given.n_estimators == "auto":
         settings = replace(settings, n_estimators=max(1, n_warm + settings.n_estimators))
     if holds_out:

@@ -141,8 +141,7 @@ class BoostingLearner:
         else:
             weight = old.weight.sum() + (_weight(self.base) * 2**-stream.age if self.base else 0)
         old = old.scaled(max(weight / old.weight.sum(), 1e-9))
-        n_seen = stream.n_fit_rows * 2**-stream.age + stream.mass
-        leaves = refresh.refreshed(model, self.loss, block, old, n_seen, settings.n_jobs)
+        leaves = refresh.refreshed(model, self.loss, block, old, _n_seen(stream), settings.n_jobs)
         steps: list[Step] = [(leaves.commit, 2 ** (self.age - stream.age))]
         if settings.is_monotonic:
             directions = np.array(settings.monotonic_cst, np.int8)
@@ -174,7 +173,9 @@ class BoostingLearner:
             chosen = self.chosen
             n_own = count_rounds(kept) - (count_rounds(base) if base else 0)
             n_rounds = defaults.most_rounds(self.settings) - n_own
-            model = yield from regrower.on_top(kept, rows, n_rounds, base.extent if base else None)
+            extent = base.extent if base else None
+            rows_share = stream.mass / _n_seen(stream) if base and stream.can_regrow else None
+            model = yield from regrower.on_top(kept, rows, n_rounds, extent, rows_share)
         else:
             boosted = yield from regrower.whole(rows)
             base, model = None, boosted.model
@@ -244,6 +245,11 @@ def _require_boosted(model: Ensemble, loss: Loss) -> None:
     require(
         (model.link, model.n_outputs) == (loss.link, loss.n_outputs), "its trees are not its loss's"
     )
+
+
+def _n_seen(stream: StreamView) -> float:
+    """The rows of `fit` and of the stream, each counted by what forgetting has left of it."""
+    return stream.n_fit_rows * 2**-stream.age + stream.mass
 
 
 def _weight(model: Ensemble) -> float:

@@ -21,8 +21,9 @@ STEP_SHARE = 1 / 50
 FEWEST_ROWS, MOST_ROWS = 50, 2048
 # Rows added to a leaf's weight, so that a small leaf does not follow each new row.
 RIDGE_ROWS = 20
-# The old rows are not fitted perfectly, so moving them costs less than it seems to.
-BOLDNESS = 2.0
+# The old rows are not fitted perfectly, so moving them costs this many times less than it seems
+# to. More learns faster from a long or drifting stream, and follows more noise in a short one.
+BOLDNESS = 5.0
 # The most of its own step that a leaf takes, in a model of many rounds.
 LONGEST = 0.2
 

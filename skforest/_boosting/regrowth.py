@@ -24,6 +24,11 @@ TREE_BYTES = 600
 FEWEST_ROWS = 20
 # The share of the rows on which further rounds are counted. A small one sees only the near future.
 HELD_OUT_SHARE = 0.25
+# Rounds that correct a fitted model go at least this far (rounds times their rate), and are then
+# scaled down. The few rounds that help at full size would learn only the coarsest errors.
+CORRECTING_DISTANCE = 6.0
+# A correction counts for this much more than its rows' share of all, since they are the newest.
+RECENCY = 0.25
 
 
 def tree_bytes(trees: list[Tree]) -> int:
@@ -46,12 +51,19 @@ class Regrower:
         return self._fit(rows, None, most_rounds, is_counted=self.settings.early_stopping is True)
 
     def on_top(
-        self, kept: Ensemble, rows: Rows, most_rounds: int, fit_extent: Extent | None
+        self,
+        kept: Ensemble,
+        rows: Rows,
+        most_rounds: int,
+        fit_extent: Extent | None,
+        rows_share: float | None,
     ) -> Generator[int, None, Ensemble]:
         """`kept`, whose trees it takes, with as many further rounds as help held-out rows.
 
         The rows of `fit` are gone, and cannot object to what these rounds do to them. So rows
-        beyond their extent get rounds of their own, which leave all other rows alone.
+        beyond their extent get rounds of their own, which leave all other rows alone. The rounds
+        for the others are scaled down if `kept` has learnt none of `rows`: then `rows_share` is
+        their share of its rows and these together.
         """
         model = Ensemble(kept.baseline, kept.link, list(kept.trees))
         parts = self._parts(rows, fit_extent)
@@ -64,12 +76,31 @@ class Regrower:
             n_rounds = math.ceil(share * most_rounds)
             if fit_extent is not None:
                 part = _seen_from_afar(part)
-            if n_rounds > 0:
-                new = (yield from self._fit(part, nothing, n_rounds, is_counted=True)).model
-                model.trees += [_beyond(edge, tree) if edge else tree for tree in new.trees]
-                most_rounds -= fitting.count_rounds(new)
+            if n_rounds <= 0:
+                continue
+            if edge or rows_share is None:
+                new = (yield from self._fit(part, nothing, n_rounds, is_counted=True)).model.trees
+            else:
+                new = yield from self._correction(part, nothing, n_rounds, rows_share)
+            model.trees += [_beyond(edge, tree) if edge else tree for tree in new]
+            most_rounds -= sum(tree.first_output == 0 for tree in new)
         model.extent = Extent.bounding(rows.table).joined(kept.extent) if kept.extent else None
         return model
+
+    def _correction(
+        self, rows: Rows, nothing: Ensemble, most_rounds: int, rows_share: float
+    ) -> Generator[int, None, list[Tree]]:
+        """Trees that count for their rows' share, and for the share of the loss that they remove.
+
+        A small drift is as likely to pass as to stay, and the old rows then say as much about the
+        future as the new ones. After a large one they say little.
+        """
+        boosted = yield from self._fit(rows, nothing, most_rounds, True, CORRECTING_DISTANCE)
+        losses, scale = -boosted.validation_scores, RECENCY + rows_share
+        if len(losses) and 0 < losses[0] < math.inf:
+            scale += 1 - np.nanmin(losses) / losses[0]
+        scale = min(scale, 1)
+        return [rebuilt(tree, value=scale * tree.array("value")) for tree in boosted.model.trees]
 
     def _parts(self, rows: Rows, extent: Extent | None) -> list[tuple[Edge | None, Rows]]:
         """A split at an edge must not break a constraint."""
@@ -86,7 +117,12 @@ class Regrower:
         return parts
 
     def _fit(
-        self, rows: Rows, warm: Ensemble | None, most_rounds: int, is_counted: bool
+        self,
+        rows: Rows,
+        warm: Ensemble | None,
+        most_rounds: int,
+        is_counted: bool,
+        least_distance: float = 0.0,
     ) -> Generator[int, None, fitting.Boosted]:
         """With `is_counted`, a pilot finds the number of rounds, even if that was given."""
         given = replace(self.settings, verbose=0, cv="auto")
@@ -98,7 +134,9 @@ class Regrower:
             given = replace(given, n_estimators="auto", early_stopping="auto")
         if warm or isinstance(given.validation_fraction, int):
             given = replace(given, validation_fraction=HELD_OUT_SHARE)
-        rounds = fitting.fit_in_rounds(shard, given, self.seed, warm, None, defaults.MOST_ROUNDS)
+        rounds = fitting.fit_in_rounds(
+            shard, given, self.seed, warm, None, defaults.MOST_ROUNDS, least_distance
+        )
         n_bytes = 0
         while True:
             try:

@@ -61,7 +61,7 @@ class Challenger:
     def begin(cls, plan: Regrowth, snapshot: Snapshot, model: Ensemble, n_rows: int) -> Self:
         """`n_rows` is the size of the block in hand, which a trial takes as its first rows."""
         most = min(snapshot.working_rows, snapshot.settings.store_limits[0]) / 4
-        between = snapshot.mass * (snapshot.schedule.growth - 1)
+        between = snapshot.rows_between_regrowths
         young = YOUNG_WINDOW * (snapshot.schedule.half_life == math.inf)
         usual = min(WINDOW_SHARE * snapshot.mass, between / 2)
         window = int(min(max(usual, min(between, young)), most))

@@ -64,6 +64,10 @@ class Snapshot:
         return self.settings.half_life is not None
 
     @property
+    def rows_between_regrowths(self) -> float:
+        return (self.schedule.growth(follows_fit=self.n_fit_rows > 0) - 1) * self.mass
+
+    @property
     def has_store(self) -> bool:
         return self.settings.replay_size != 0
 

@@ -225,7 +225,7 @@ class Stream:
             settings.store_limits[0], settings.working_rows(row_bytes, snapshot.learner_bytes)
         )
         size = int(min(len(rows) - start, most - snapshot.store.n_rows))
-        if size <= max(0, (snapshot.schedule.growth - 1) * snapshot.mass):
+        if size <= snapshot.rows_between_regrowths:
             return 0
         if state.search and snapshot.n_rows + snapshot.n_fit_rows:  # the probes need small blocks
             return 0
