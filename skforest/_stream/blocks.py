@@ -71,7 +71,8 @@ class Block:
 
     def with_column(self, name: str, column: np.ndarray) -> "Block":
         packed = Packed.of(column) if self.is_packed else column
-        return Block(self.arrays | {name: packed}, self.plain_bytes)
+        arrays = self.arrays | {name: packed}
+        return Block(arrays, _plain_bytes(arrays))
 
     def packed(self, n_levels: np.ndarray) -> "Block":
         """Only the numeric cells of the table may be rounded."""
@@ -112,6 +113,19 @@ def with_own_cells(rows: Rows) -> Rows:
         return joined([rows])
     table = Table(table.values.copy(), table.n_levels)
     return Rows(table, rows.y, rows.weight, rows.offset, rows.group, rows.time)
+
+
+def recoded(
+    columns: dict[str, np.ndarray], codes: np.ndarray, n_classes: int
+) -> dict[str, np.ndarray]:
+    """The columns that change when classes are added. `codes` renumbers the present ones."""
+    changed = {"y": codes[columns["y"].astype(np.intp)].astype(float)}
+    offset = columns.get("offset")
+    # With two classes an offset is the second one's. With more, one column is for all alike.
+    if offset is not None and (len(codes) == 2 or offset.shape[1] > 1):
+        changed["offset"] = np.zeros((len(offset), n_classes))
+        changed["offset"][:, codes[-offset.shape[1] :]] = offset
+    return changed
 
 
 def _plain_bytes(arrays: dict[str, Any]) -> int:

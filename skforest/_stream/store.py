@@ -11,7 +11,7 @@ from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._learner import joined, pieces
 from skforest._saved import checked, require
-from skforest._stream.blocks import ALL, Block
+from skforest._stream.blocks import ALL, Block, recoded
 from skforest._stream.schedule import Schedule
 
 # Larger blocks spend less on their dictionaries, and packing one takes longer.
@@ -60,8 +60,12 @@ class ReplayStore:
 
     def with_task(self, task: Task, codes: np.ndarray) -> "ReplayStore":
         """With more classes. `codes` holds the new code of each present one."""
-        recoded = (codes.astype(float)[b.column("y").astype(np.intp)] for b in self.blocks)
-        blocks = (b.with_column("y", y) for b, y in zip(self.blocks, recoded, strict=True))
+        blocks = []
+        for block in self.blocks:
+            old = {name: block.column(name) for name in ("y", "offset") if name in block.arrays}
+            for name, column in recoded(old, codes, task.n_values).items():
+                block = block.with_column(name, column)
+            blocks.append(block)
         return ReplayStore(task, self.n_levels, tuple(blocks))
 
     def tidied(self, most_bytes: float) -> "ReplayStore":

@@ -20,7 +20,7 @@ from skforest._learner import Learner, Regrowth, Step, finished, joined, pieces
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._saved import checked, checked_int
-from skforest._stream.blocks import Block, with_own_cells
+from skforest._stream.blocks import Block, recoded, with_own_cells
 from skforest._stream.challenger import Challenger, Work
 from skforest._stream.half_lives import HalfLifeSearch
 from skforest._stream.history import LossHistory
@@ -123,8 +123,8 @@ class Stream:
             class_totals=totals,
         )
         if (waiting := waiting.merged()).n_rows:
-            y = codes[waiting.rows.y.astype(np.intp)].astype(float)
-            waiting = replace(waiting, rows=replace(waiting.rows, y=y))
+            columns: Any = recoded(waiting.rows.columns(), codes, task.n_values)
+            waiting = replace(waiting, rows=replace(waiting.rows, **columns))
         search = state.search and HalfLifeSearch.begin(probe)
         state = State(learner, snapshot, state.history, None, search)
         return Stream(state, waiting, probe)

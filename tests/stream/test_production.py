@@ -113,6 +113,22 @@ def test_classes_can_be_added(kind, old, start):
     assert model.score(X, y) > 0.95
 
 
+@pytest.mark.parametrize("n_old", [2, 3])
+def test_stored_offsets_stay_with_their_classes_when_one_is_added(n_old):
+    """The offsets tell the classes apart, so the trees must not learn that from X as well."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(1, n_old + 1, 600)
+    X, offset = y[:, None] + rng.random((600, 1)), 20.0 * np.eye(n_old + 1)[y]
+    old = offset[:, 1:] if n_old > 2 else offset[:, 2] - offset[:, 1]
+    model = Subject("BoostedTreesClassifier").new()
+    model.partial_fit(X[:500], y[:500], classes=np.unique(y), offset=old[:500])
+    model.partial_fit(X[500:501], y[500:501], offset=old[500:501])  # it waits for more rows
+    model.partial_fit(X[501:], y[501:], classes=np.arange(n_old + 1), offset=offset[501:])
+    model = reloaded(model).partial_fit(X, y, offset=offset)
+    assert_array_equal(model.predict(X, offset=offset), y)
+    assert np.ptp(model.predict_proba(X), axis=0).max() < 0.1
+
+
 def test_a_checkpoint_in_the_middle_of_a_regrowth_changes_nothing(new):
     X, y = rule(1200)
     steady, stopped = (new(n_estimators=6, replay_size=400, label_delay=50) for _ in range(2))
