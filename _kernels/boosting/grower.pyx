@@ -60,8 +60,8 @@ cdef class TreeGrower:
         self.leaf_quantiles, self.column_directions = rules.leaf_quantiles, rules.column_directions
 
     def grow(
-        self, TreeRows rows, Py_ssize_t output, uint64_t key, bint is_weighted, double weight_unit,
-        int n_threads,
+        self, TreeRows rows, Py_ssize_t output, double learning_rate, uint64_t key,
+        bint is_weighted, double weight_unit, int n_threads,
     ):
         """A tree for the outputs from `output` on, which is added to the rows' raw scores.
 
@@ -72,6 +72,7 @@ cdef class TreeGrower:
         cdef Py_ssize_t n_splits
         cdef int32_t[::1] leaves
         self.rows, self.output, self.n_threads = rows, output, min(n_threads, self.max_threads)
+        tree.learning_rate = learning_rate
         self.plant(key)
         self.make_gradients(anew=output == 0 or self.is_layerwise)
         self.search()

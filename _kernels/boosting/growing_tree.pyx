@@ -30,7 +30,7 @@ cdef class GrowingTree:
         self.width = finder.search.newton.layout.width
         self.max_depth, self.max_leaves = rules.max_depth, rules.max_leaves
         self.by_layer, self.step_scales = rules.by_layer, rules.step_scales
-        self.learning_rate, self.max_step = rules.learning_rate, rules.max_step
+        self.max_step = rules.max_step
         self.pool, self.free_slots, self.max_kept = pool, np.empty(len(pool), np.int32), max_kept
         self.masks = np.empty(0, np.uint8)
         self.make_room(64)

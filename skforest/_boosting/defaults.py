@@ -51,6 +51,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     rules: dict[str, Any] = {
         "n_estimators": most_rounds(settings),
         "learning_rate": rate,
+        "warmup_fraction": 0.0,
         "max_depth": None if settings.max_leaf_nodes else _depth(n_rows, loss),
         "min_samples_leaf": math.ceil(_leaf_rows(summary, loss) * summary.n_rows / n_rows),
         "max_features": 0.5 if summary.n_columns > 2 else 1.0,

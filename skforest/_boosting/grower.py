@@ -56,23 +56,22 @@ class Grower:
 
     def add_round(self, seed: int, number: int) -> None:
         """One tree for all the outputs, or one for each. The arguments key what is drawn."""
-        key = _key(seed, number)
+        key, rate = _key(seed, number), _rate(self.settings, number)
         outputs = range(0, self.shard.loss.n_outputs, self._layout.n_outputs)
         try:
-            self.model.trees += [self._grow(output, key) for output in outputs]
+            self.model.trees += [self._grow(output, rate, key) for output in outputs]
         except FloatingPointError:
             raise ValueError(
                 "Boosting has diverged: a gradient or a leaf's value is no longer finite. Lower "
                 f"learning_rate, which is {self.settings.learning_rate:g}."
             ) from None
 
-    def _grow(self, output: int, key: int) -> Tree:
+    def _grow(self, output: int, rate: float, key: int) -> Tree:
         rows = self.shard.tree_rows if isinstance(self.shard, LocalShard) else self._calls
         with self._team as n_threads:
             self._calls.plant(self.settings.subsample, key)
-            return self._kernel.grow(
-                rows, output, _key(key, output), self._is_weighted, self._node_weight, n_threads
-            )
+            weights = self._is_weighted, self._node_weight
+            return self._kernel.grow(rows, output, rate, _key(key, output), *weights, n_threads)
 
 
 class _StampedCalls(TreeRows):
@@ -112,6 +111,12 @@ class _StampedCalls(TreeRows):
 
     def add(self, leaves: Any, steps: Any, output: int) -> None:
         self._shard.add(self._change(), np.array(leaves), np.array(steps), output)
+
+
+def _rate(settings: Settings, number: int) -> float:
+    """The learning rate of a round, counted from 0."""
+    n_rising = settings.warmup_fraction * settings.n_estimators
+    return settings.learning_rate * (min(1, (number + 0.5) / n_rising) if n_rising else 1)
 
 
 def _key(seed: int, number: int) -> int:

@@ -24,12 +24,15 @@ STRETCH = 1.3
 # And this much, if the pilot was still learning in its last round.
 UNFINISHED_STRETCH = 2.0
 # The most rounds of a model with one output. More and shorter steps give a slightly better model,
-# and a slower one. Rounds for k outputs cost more, so there are √k times fewer, down to a limit.
-FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 1600, 550
+# and a slower one. Rounds for k outputs cost more, so there are k^⅔ times fewer, down to a limit.
+FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 2400, 550
 # From so many rows, trees for many classes are deep enough to need fewer still, down to this limit.
 LARGE_ROWS, FEWEST_LARGE_ROUNDS = 25_000, 300
 # A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
 FULL_DISTANCE = 40.0
+# The first trees fit the largest errors, so they add most of the noise that random trees bring. The
+# rate therefore rises over this share of the rounds.
+WARMUP_FRACTION = 0.5
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
 # steps flatter the greedier trees, so a smaller lead says nothing about the real model.
 LEAST_LEAD, CHANCE = 0.03, 3.0
@@ -76,6 +79,8 @@ def run(
         else:
             winner, best = candidate, by_fold
     scores = _mean_scores(best)
+    if given.learning_rate == given.warmup_fraction == "auto" and not is_warm:
+        winner = replace(winner, warmup_fraction=WARMUP_FRACTION)
     settings = _sized(given, winner, int(smoothed(scores).argmax()), budget)
     return Choice(settings, scores.tolist() if summary.n_folds else [])
 
@@ -83,7 +88,7 @@ def run(
 def _budget(loss: Loss, summary: Summary) -> int:
     size = max(1.0, summary.n_observations / LARGE_ROWS) if loss.has_cross_terms else 1.0
     fewest = max(FEWEST_LARGE_ROUNDS, FEWEST_FINAL_ROUNDS / math.sqrt(size))
-    return round(max(fewest, FINAL_ROUNDS / math.sqrt(1 + (loss.n_outputs - 1) * size)))
+    return round(max(fewest, FINAL_ROUNDS / (1 + (loss.n_outputs - 1) * size) ** (2 / 3)))
 
 
 def _pilot_rounds(budget: int) -> int:
@@ -119,9 +124,10 @@ def _raced(
 
 def _hurried(given: Settings, candidate: Settings, budget: int) -> Settings:
     """The settings of a pilot."""
+    steady = replace(candidate, warmup_fraction=0.0)
     if given.learning_rate != "auto":
-        return candidate
-    tried = replace(candidate, learning_rate=PILOT_RATE, n_estimators=_pilot_rounds(budget))
+        return steady
+    tried = replace(steady, learning_rate=PILOT_RATE, n_estimators=_pilot_rounds(budget))
     if given.n_iter_no_change == "auto":
         return replace(tried, n_iter_no_change=defaults.patience(PILOT_RATE))
     return tried
@@ -139,9 +145,10 @@ def _peak(by_fold: list[list[float]]) -> float:
 
 def _sized(given: Settings, winner: Settings, best_round: int, budget: int) -> Settings:
     """The settings that go as far as the pilot should have."""
+    mean_share = 1 - winner.warmup_fraction / 2  # of the rate, over the rounds
     if given.learning_rate != "auto":
-        return replace(winner, n_estimators=best_round)
+        return replace(winner, n_estimators=round(best_round / mean_share))
     stretch = STRETCH if best_round < _pilot_rounds(budget) else UNFINISHED_STRETCH
     distance = stretch * (best_round + (best_round > 0)) * PILOT_RATE
     rate = max(distance, FULL_DISTANCE) / budget
-    return replace(winner, learning_rate=rate, n_estimators=round(distance / rate))
+    return replace(winner, learning_rate=rate / mean_share, n_estimators=round(distance / rate))

@@ -127,6 +127,8 @@ class Regrower:
         """With `is_counted`, a pilot finds the number of rounds, even if that was given."""
         given = replace(self.settings, verbose=0, cv="auto")
         shard = LocalShard(rows, self.loss, given.n_jobs)
+        if given.warmup_fraction == "auto":  # the memory may run out while the steps are short
+            given = replace(given, warmup_fraction=0.0)
         if is_counted and given.n_estimators != "auto":
             rate = defaults.resolve(given, self.loss, shard.summary()).learning_rate
             given = replace(given, learning_rate=rate)

@@ -40,7 +40,6 @@ class Rules:
     l2: float
     min_hessian: float
     min_gain: float
-    learning_rate: float
     max_step: float
     step_scales: np.ndarray  # by a leaf's value, what Newton's step is multiplied by
     leaf_quantiles: np.ndarray | None  # as the loss has them
@@ -85,7 +84,6 @@ class Rules:
             l2=settings.l2_regularization,
             min_hessian=settings.min_child_weight,
             min_gain=settings.min_split_gain,
-            learning_rate=settings.learning_rate,
             max_step=settings.max_step or math.inf,
             step_scales=loss.step_scales(1 if is_per_class else loss.n_outputs),
             leaf_quantiles=loss.leaf_quantiles,

@@ -36,6 +36,9 @@ _PARAMETERS = f"""\
         Taken from the gain of each split.
     min_child_weight : float or "auto", default="auto"
         The least sum of Hessians in a leaf. "auto" scales with the weights.
+    warmup_fraction : float or "auto", default="auto"
+        The share of `n_estimators` over which the rate rises evenly from 0 to `learning_rate`.
+        "auto" is 0.5 where the pilot of `fit` chooses the rate of a new model, and otherwise 0.
     max_step : float, None or "auto", default="auto"
         The most that one tree moves a raw score, after `learning_rate`. "auto" is 10 for classes
         and ranks, 2 under a log link and otherwise no limit; for many classes a pilot takes 0.6.

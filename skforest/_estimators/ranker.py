@@ -35,6 +35,7 @@ class BoostedTreesRanker(BoostedTrees):
         l2_regularization: float | str = "auto",
         min_split_gain: float = 0.0,
         min_child_weight: float | str = "auto",
+        warmup_fraction: float | str = "auto",
         max_step: float | str | None = "auto",
         pruning: str = "pre",
         growing: str = "whole_tree",
@@ -69,6 +70,7 @@ class BoostedTreesRanker(BoostedTrees):
         self.l2_regularization = l2_regularization
         self.min_split_gain = min_split_gain
         self.min_child_weight = min_child_weight
+        self.warmup_fraction = warmup_fraction
         self.max_step = max_step
         self.pruning = pruning
         self.growing = growing

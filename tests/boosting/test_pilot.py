@@ -67,3 +67,25 @@ def test_no_tree_moves_a_prediction_by_more_than_max_step(loss):
     model.fit(X, y)
     steps = np.diff(list(model.staged_predict(X)), axis=0)
     assert np.abs(steps).max() == pytest.approx(0.25)
+
+
+def test_the_rate_rises_evenly_over_the_warmup_and_then_stays():
+    # A stump parts these two levels exactly, so a round removes its rate's share of the error.
+    level = np.tile([0.0, 1.0], 50)
+    model = BoostedTreesRegressor(
+        n_estimators=8, learning_rate=0.4, warmup_fraction=0.5, l2_regularization=0
+    )
+    model.fit(level[:, None], level)
+    errors = np.array([0.5, *(1 - stage[0] for stage in model.staged_predict([[1.0]]))])
+    rates = 1 - errors[1:] / errors[:-1]
+    assert rates == pytest.approx([0.05, 0.15, 0.25, 0.35, 0.4, 0.4, 0.4, 0.4], abs=1e-4)
+
+
+def test_only_a_rate_that_the_pilot_of_fit_chose_rises():
+    def warmup(method, **params):
+        model = BoostedTreesRegressor(max_depth=2, cv=2, n_jobs=1, random_state=0, **params)
+        return getattr(model, method)(X[:200], y[:200]).params_["warmup_fraction"]
+
+    assert warmup("fit") == 0.5
+    assert warmup("fit", learning_rate=0.2) == warmup("fit", n_estimators=20) == 0
+    assert warmup("partial_fit") == 0

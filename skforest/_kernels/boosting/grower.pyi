@@ -13,6 +13,7 @@ class TreeGrower:
         self,
         rows: TreeRows,
         output: int,
+        learning_rate: float,
         key: int,
         is_weighted: bool,
         weight_unit: float,
