@@ -62,7 +62,7 @@ class ReplayStore:
         """With more classes. `codes` holds the new code of each present one."""
         blocks = []
         for block in self.blocks:
-            old = {name: block.column(name) for name in ("y", "offset") if name in block.arrays}
+            old = {name: block.column(name) for name in block.arrays.keys() & {"y", "offset"}}
             for name, column in recoded(old, codes, task.n_values).items():
                 block = block.with_column(name, column)
             blocks.append(block)
