@@ -64,12 +64,29 @@ def _step(
     means = h.sum(axis=0) / weight.sum()
     ridge = weight[:n].mean() * (RIDGE_ROWS * means.sum() + (loss.task.classes is not None))
     refresher.weigh(start, rows.weight[:n])
+    h[n:] /= BOLDNESS
 
     moves = refresher.try_step(start, g, means, ridge)
     with np.errstate(all="ignore"):
-        costs = (h * moves * moves).sum(axis=1)
-        share = -(g * moves[:n]).sum() / (costs[:n].sum() + costs[n:].sum() / BOLDNESS)
-        farthest = np.inf if loss.max_step == np.inf else 1 / np.abs(moves).max()
-    if 0 < share < np.inf:
-        share = min(share, farthest, max(LONGEST, model.n_outputs / len(model.trees)))
-        refresher.step(start, share * g, means, ridge)
+        share = -(g * moves[:n]).sum() / (h * moves * moves).sum()
+    if not 0 < share < np.inf:
+        return
+    longest = max(LONGEST, model.n_outputs / len(model.trees))
+    share = min(share, longest, _farthest(loss, moves).min())
+
+    # That share depends on the new targets: a rare class's rows get a longer step than its absence
+    # does, which would inflate its chances. So a step in a direction that does not depend on them
+    # sets each output's level to where it belongs.
+    even = np.ascontiguousarray(h[:n])
+    shifts = refresher.try_step(start, even, means, ridge)
+    slopes = (g * shifts[:n]).sum(axis=0) + share * (h * moves * shifts).sum(axis=0)
+    with np.errstate(all="ignore"):
+        levels = np.nan_to_num(-slopes / (h * shifts * shifts).sum(axis=0), posinf=0, neginf=0)
+    reach = _farthest(loss, shifts)
+    refresher.step(start, share * g + np.clip(levels, -reach, reach) * even, means, ridge)
+
+
+def _farthest(loss: Loss, moves: np.ndarray) -> np.ndarray:
+    """By output, the most of these moves to take. Behind a link, a raw score moves by at most 1."""
+    with np.errstate(divide="ignore"):
+        return (np.inf if loss.max_step == np.inf else 1) / np.abs(moves).max(axis=0)

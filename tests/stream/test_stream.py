@@ -60,13 +60,15 @@ def test_a_sorted_stream_ends_about_as_well_as_a_random_sample_of_its_stores_siz
 
 def test_a_rare_class_stays_calibrated(new):
     rng = np.random.default_rng(0)
-    X = rng.random((100_000, 2))
-    y = ((X[:, 0] > 0.99) & (rng.random(len(X)) < 0.1)).astype(int)
-    model = stream(new(replay_size=5000, min_samples_leaf=20), X, y, 10_000)
-    X = rng.random((50_000, 2))
-    chances = outputs(model, X)
-    assert chances.mean() == pytest.approx(0.001, rel=0.35)
-    assert chances[X[:, 0] > 0.99].mean() == pytest.approx(0.1, rel=0.5)
+    X_new, chances = rng.random((20_000, 2)), 0
+    for _ in range(5):  # a stream has only a hundred rare rows, and the latest count most
+        X = rng.random((100_000, 2))
+        y = ((X[:, 0] > 0.99) & (rng.random(len(X)) < 0.1)).astype(int)
+        model = stream(new(replay_size=5000, min_samples_leaf=20), X, y, 10_000)
+        chances += outputs(model, X_new) / 5
+    is_at_risk = X_new[:, 0] > 0.99
+    assert chances[is_at_risk].mean() == pytest.approx(0.1, rel=0.2)
+    assert chances[~is_at_risk].mean() < 0.0003
 
 
 def test_an_update_after_fit_forgets_nothing(new):
