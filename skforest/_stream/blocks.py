@@ -66,7 +66,8 @@ class Block:
         for name, array in self.arrays.items():
             if name != "indptr":
                 arrays[name] = array.take(cells if name in TABLE_ARRAYS else rows, axis=0)
-        arrays["weight"] = arrays["weight"][ALL] * factors
+        weight = arrays["weight"][ALL] * factors
+        arrays["weight"] = Packed.of(weight) if self.is_packed else weight
         return Block(arrays, _plain_bytes(arrays))
 
     def with_column(self, name: str, column: np.ndarray) -> "Block":

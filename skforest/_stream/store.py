@@ -208,7 +208,8 @@ class ReplayStore:
             shares = np.bincount(strata, mass / mass.sum(), self.task.n_values)
             importance = np.maximum(1, RARE_SHARE / np.maximum(shares, 0.1 / SURVEYED_ROWS))
         found = [priorities(block, surveyed) for block in blocks]
-        scale = _scale(np.concatenate(found), size / self.n_rows)
+        # A touched block is copied, so in a large store a few lose much rather than all a little.
+        scale = _scale(np.concatenate(found), min(size / self.n_rows, 1 - SLACK))
         lost = [1 - np.minimum(scale * part, 1).mean() for part in found]
         excess = self.n_rows - size
         for index in np.argsort(np.negative(lost), kind="stable"):

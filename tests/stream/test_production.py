@@ -68,7 +68,7 @@ def test_a_bad_parameter_is_refused_by_name_and_costs_nothing(new, bad):
 def test_a_stream_keeps_to_its_ceiling_and_still_learns(new):
     X, y = rule(30_000)
     model = stream(new(max_memory="600kB"), X, y, 3000)
-    assert 1000 < n_stored(model) < 10_000
+    assert 1000 < n_stored(model) < 15_000
     assert len(pickle.dumps(model)) < 600_000
     assert loss(model) < loss(new().fit(X[:2000], y[:2000]))
 

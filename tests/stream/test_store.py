@@ -78,6 +78,16 @@ def test_a_sample_stands_for_the_whole_stream():
     assert_allclose(np.bincount(quarters, kept.weight), 10_000, rtol=0.15)
 
 
+def test_thinning_a_large_store_copies_few_blocks_and_leaves_them_packed():
+    n_rows, schedule = 1_000_000, Schedule(np.inf).after(1_000_000, None)
+    rng = np.random.default_rng(0)
+    store = ReplayStore(BINARY, NUMERIC).with_rows(numbered(rng.random(n_rows) < 0.5), 0).tidied(0)
+    thinner = store.thinned(np.inf, store.nbytes - 1, schedule, rng)
+    assert 0.97 * n_rows < thinner.n_rows < n_rows
+    assert thinner.rows().weight.sum() == pytest.approx(n_rows, rel=1e-4)
+    assert len(set(thinner.blocks) & set(store.blocks)) > len(store.blocks) / 2
+
+
 def test_a_rare_class_is_over_kept_and_weighted_back():
     kept = stored(numbered(np.arange(100_000) % 1000 == 0), BINARY, 2000).rows()
     assert kept.y.sum() >= 30  # a uniform sample would hold 2
