@@ -60,7 +60,8 @@ class Block:
 
     def take(self, rows: np.ndarray, factors: np.ndarray) -> "Block":
         """Some rows, with their weights multiplied. Packed cells keep their values."""
-        arrays, cells = {}, rows
+        arrays: dict[str, Any] = {}
+        cells = rows
         if "indptr" in self.arrays:
             cells, arrays["indptr"] = self._cells(rows)
         for name, array in self.arrays.items():
