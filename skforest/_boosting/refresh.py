@@ -76,13 +76,13 @@ def _step(
 
     # That share depends on the new targets: a rare class's rows get a longer step than its absence
     # does, which would inflate its chances. So a step in a direction that does not depend on them
-    # sets each output's level to where it belongs.
+    # takes each output's level to where it belongs. It is no longer than the step that it mends.
     even = np.ascontiguousarray(h[:n])
     shifts = refresher.try_step(start, even, means, ridge)
     slopes = (g * shifts[:n]).sum(axis=0) + share * (h * moves * shifts).sum(axis=0)
     with np.errstate(all="ignore"):
         levels = np.nan_to_num(-slopes / (h * shifts * shifts).sum(axis=0), posinf=0, neginf=0)
-    reach = _farthest(loss, shifts)
+    reach = np.minimum(share, _farthest(loss, shifts))
     refresher.step(start, share * g + np.clip(levels, -reach, reach) * even, means, ridge)
 
 
