@@ -24,6 +24,7 @@ from skforest._data.table import Table
 from skforest._data.tasks import Regression
 from skforest._forest.fit import fit_forest, out_of_bag
 from skforest._forest.settings import ForestSettings
+from skforest._links import IDENTITY
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_float, checked_int, require, saved_array
@@ -175,7 +176,7 @@ class Intervals:
         if state["spread"] is not None:
             spread = load_ensemble(checked(state, "spread", dict), len(n_levels))
             scores = checked_array(state, "scores", np.float64, (None,), finite=True)
-            require((spread.link, spread.n_outputs) == ("identity", 1), "its spread is amiss")
+            require((spread.link, spread.n_outputs) == (IDENTITY, 1), "its spread is amiss")
         return cls(
             checked_int(state, "seed"),
             spread,
@@ -191,7 +192,7 @@ class Intervals:
 def _errors(model: Ensemble, rows: Rows, n_jobs: int | None) -> Rows:
     """Rows with the model's prediction as one more column, and its error as their target."""
     raw = model.raw(rows.table, thread_count(n_jobs, model.work(rows.table)))
-    predictions = model.inverse_link(raw if rows.offset is None else raw + rows.offset)
+    predictions = model.link.inverse(raw if rows.offset is None else raw + rows.offset)
     return Rows(_beside(rows.table, predictions), rows.y - predictions, rows.weight.copy())
 
 

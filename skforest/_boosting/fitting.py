@@ -31,22 +31,6 @@ class Boosted:
     validation_scores: np.ndarray
 
 
-def round_starts(model: Ensemble) -> list[int]:
-    """Each round begins with a tree for the first output."""
-    return [i for i, tree in enumerate(model.trees) if tree.first_output == 0]
-
-
-def count_rounds(model: Ensemble) -> int:
-    return len(round_starts(model))
-
-
-def first_rounds(model: Ensemble, n_rounds: int) -> Ensemble:
-    """A model that shares the trees of these rounds."""
-    starts = round_starts(model)
-    end = starts[n_rounds] if n_rounds < len(starts) else None
-    return Ensemble(model.baseline, model.link, model.trees[:end])
-
-
 def fit(
     shard: Shard,
     given: Settings,
@@ -83,7 +67,7 @@ def fit_in_rounds(
     refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
     settings = defaults.resolve(given, shard.loss, summary)
-    stops, n_warm = settings.early_stopping, count_rounds(warm) if warm else 0
+    stops, n_warm = settings.early_stopping, warm.n_rounds if warm else 0
     is_piloted = not stops and pilot.is_needed(given)
     holds_out = is_piloted or (stops and not summary.n_held_out)
     if holds_out and (plan := defaults.hold_out(given, summary, is_piloted)):
@@ -113,7 +97,7 @@ def fit_in_rounds(
     model = grower.model
     yield from add_rounds(grower, seed, history)
     if stops:
-        model = first_rounds(model, n_warm + history.cut_at_best(fewest=0 if n_warm else 1))
+        model = model.first_rounds(n_warm + history.cut_at_best(fewest=0 if n_warm else 1))
     model.extent = extent.joined(warm.extent if warm else None)
 
     validation = chosen.scores if chosen else history.validation
@@ -133,7 +117,7 @@ def _attempt(
 ) -> Generator[Round, None, list[float]]:
     """A `pilot.Attempter`. Without held-out rows a model is scored on those it learns."""
     if warm:
-        settings = replace(settings, n_estimators=count_rounds(warm) + settings.n_estimators)
+        settings = replace(settings, n_estimators=warm.n_rounds + settings.n_estimators)
     shard.hold_out(fold)
     summary = shard.summary()
     is_held = summary.n_held_out > 0
@@ -159,7 +143,7 @@ def start(
     """A grower for `model`, or for a new one that is the best constant."""
     loss = shard.loss
     if model is not None:
-        return Growers(shard, bins, summary, settings, first_rounds(model, len(model.trees)))
+        return Growers(shard, bins, summary, settings, model.with_trees(model.trees))
     model = Ensemble(best_baseline(shard, summary), loss.link)
     grower = Growers(shard, bins, summary, settings, model)
     if loss.leaf_quantiles is not None:
@@ -176,7 +160,7 @@ def add_rounds(
     """
     settings, model = grower.settings, grower.model
     history = history or History(loss_scorer(grower.shard), False, False)
-    numbers = range(count_rounds(model), settings.n_estimators)
+    numbers = range(model.n_rounds, settings.n_estimators)
     history.record(model)
     label = "pilot" if n_later else "boosting"
     with Progress(settings.verbose, len(numbers), label, "round") as progress:

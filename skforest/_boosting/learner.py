@@ -9,13 +9,12 @@ import copy
 import math
 from collections.abc import Generator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from skforest._boosting import defaults, refresh
-from skforest._boosting.fitting import Boosted, count_rounds, first_rounds, round_starts
+from skforest._boosting.fitting import Boosted
 from skforest._boosting.regrowth import TREE_BYTES, Regrower, tree_bytes
 from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._data.rows import Rows
@@ -23,6 +22,7 @@ from skforest._data.tasks import Task
 from skforest._kernels.boosting.leaves import settle
 from skforest._kernels.common.tree import Tree
 from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView
+from skforest._links import LOGIT
 from skforest._losses.base import Loss
 from skforest._losses.choice import loss_for
 from skforest._model.editing import rebuilt, widened
@@ -171,7 +171,7 @@ class BoostingLearner:
         regrower = Regrower(settings, loss, seed, most_bytes, usual_rounds)
         if kept:
             chosen = self.chosen
-            n_own = count_rounds(kept) - (count_rounds(base) if base else 0)
+            n_own = kept.n_rounds - (base.n_rounds if base else 0)
             n_rounds = defaults.most_rounds(self.settings) - n_own
             extent = base.extent if base else None
             rows_share = stream.mass / _n_seen(stream) if base and stream.can_regrow else None
@@ -186,7 +186,7 @@ class BoostingLearner:
         )
 
     def _chosen_in(self, boosted: Boosted) -> dict[str, Any]:
-        used = vars(boosted.settings) | {"n_estimators": count_rounds(boosted.model)}
+        used = vars(boosted.settings) | {"n_estimators": boosted.model.n_rounds}
         names = [k for k, v in vars(self.settings).items() if isinstance(v, str) and v == "auto"]
         return {name: np.asarray(used[name]).tolist() for name in names if used[name] != "auto"}
 
@@ -196,14 +196,14 @@ class BoostingLearner:
             kept = base.copy()
             refresh.decay(kept, 2**-stream.age)
             return kept
-        n_base = count_rounds(base) if base else 0
-        n_own, most_bytes = count_rounds(rival) - n_base, self._model_bytes(stream)
+        n_base = base.n_rounds if base else 0
+        n_own, most_bytes = rival.n_rounds - n_base, self._model_bytes(stream)
         used = max(
             n_own / defaults.most_rounds(self.settings), tree_bytes(rival.trees) / most_bytes
         )
         if used > KEPT_SHARES[0]:
             n_own = int(n_own * KEPT_SHARES[stream.n_regrowths % len(KEPT_SHARES)])
-        kept = first_rounds(rival, n_base + n_own).copy()
+        kept = rival.first_rounds(n_base + n_own).copy()
         kept.extent = rival.extent
         return kept if kept.trees else None
 
@@ -211,7 +211,7 @@ class BoostingLearner:
         """The settings, with smaller trees if the rounds would not otherwise fit in memory."""
         settings, n_rounds = self.settings, self.settings.n_estimators
         if n_rounds == "auto":
-            n_rounds = max(FEWEST_ROUNDS, count_rounds(self.model))
+            n_rounds = max(FEWEST_ROUNDS, self.model.n_rounds)
         n_leaves = max(FEWEST_LEAVES, int((most_bytes / n_rounds - TREE_BYTES) / self._leaf_bytes))
         largest = max((tree.n_leaves for tree in self.model.trees), default=0)
         is_tight = 2 * tree_bytes(self.model.trees) > most_bytes and 2 * largest > n_leaves
@@ -220,7 +220,7 @@ class BoostingLearner:
         return replace(settings, max_leaf_nodes=min(settings.max_leaf_nodes or n_leaves, n_leaves))
 
     def _own_rounds(self, model: Ensemble) -> int:
-        return count_rounds(model) - (count_rounds(self.base) if self.base else 0)
+        return model.n_rounds - (self.base.n_rounds if self.base else 0)
 
     def state(self) -> dict[str, Any]:
         base = self.base and ensemble_state(self.base)
@@ -242,9 +242,8 @@ class BoostingLearner:
 
 
 def _require_boosted(model: Ensemble, loss: Loss) -> None:
-    require(
-        (model.link, model.n_outputs) == (loss.link, loss.n_outputs), "its trees are not its loss's"
-    )
+    fits = (model.link, model.n_outputs) == (loss.link, loss.n_outputs)
+    require(fits and not model.is_averaged, "its trees are not its loss's")
 
 
 def _n_seen(stream: StreamView) -> float:
@@ -260,23 +259,21 @@ def _weight(model: Ensemble) -> float:
 def _with_classes(model: Ensemble, codes: np.ndarray, loss: Loss) -> Ensemble:
     """A model that gives the new classes next to no chance. `codes` numbers the old ones."""
     n_outputs, start = loss.n_outputs, math.log(NEW_CLASS_SHARE)
-    if loss.link == "logit":  # there was one class, and so nothing to learn
+    if loss.link == LOGIT:  # there was one class, and so nothing to learn
         return Ensemble(-start if codes[0] else start, loss.link)
-    old = np.append(0, model.baseline) if model.link == "logit" else model.baseline
+    old = np.append(0, model.baseline) if model.link == LOGIT else model.baseline
     baseline = np.full(n_outputs, old.max() + start)
     baseline[codes], outputs = old, codes[-model.n_outputs :]
     trees: list[Tree] = []
-    for first, end in pairwise([*round_starts(model), len(model.trees)]):
-        if end - first == 1:
-            trees.append(widened(model.trees[first], outputs, n_outputs))
+    for of_round in (model.trees[place] for place in model.rounds):
+        if len(of_round) == 1:
+            trees.append(widened(of_round[0], outputs, n_outputs))
             continue
-        weight = model.trees[first].array("weight")[:1]
+        weight = of_round[0].array("weight")[:1]
         by_output = [rebuilt(Tree(1), weight=weight) for _ in range(n_outputs)]
-        for output, tree in zip(outputs, model.trees[first:end], strict=True):
+        for output, tree in zip(outputs, of_round, strict=True):
             by_output[output] = tree.copy()
         for output, tree in enumerate(by_output):
             tree.first_output = output
         trees += by_output
-    wider = Ensemble(baseline, loss.link, trees)
-    wider.extent = model.extent
-    return wider
+    return Ensemble(baseline, loss.link, trees, extent=model.extent)

@@ -65,7 +65,7 @@ class Regrower:
         for the others are scaled down if `kept` has learnt none of `rows`: then `rows_share` is
         their share of its rows and these together.
         """
-        model = Ensemble(kept.baseline, kept.link, list(kept.trees))
+        model = kept.with_trees(kept.trees)
         parts = self._parts(rows, fit_extent)
         for number, (edge, part) in enumerate(parts):
             n_threads = thread_count(self.settings.n_jobs, model.work(part.table))

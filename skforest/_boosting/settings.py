@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skforest._limits import MAX_FULL_HESSIAN_CLASSES
+from skforest._links import SOFTMAX
 from skforest._losses.base import Loss
 
 
@@ -53,7 +54,7 @@ class Settings:
 
 def refuse_combinations(settings: Settings, loss: Loss) -> None:
     strategy, n_outputs = settings.multiclass_strategy, loss.n_outputs
-    if settings.is_monotonic and loss.link == "softmax" and n_outputs > 1:
+    if settings.is_monotonic and loss.link == SOFTMAX and n_outputs > 1:
         raise ValueError(
             "monotonic_cst has no meaning with more than two classes, whose probabilities cannot "
             f"all rise together. Got {n_outputs} classes."

@@ -17,6 +17,7 @@ from skforest._estimators import boosting_docs as docs
 from skforest._estimators.base import Given
 from skforest._estimators.boosting_base import BoostedTrees, given_offset, metadata, with_offset
 from skforest._estimators.tasks import TreeClassifier, TreeRegressor
+from skforest._links import SORTED
 from skforest._model.ensemble import Ensemble
 
 
@@ -342,7 +343,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
             return self._in_batches(X, lambda X, own: self.predict_interval(X, offset=own), offset)
 
         def predict(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
-            return model.inverse_link(with_offset(model.raw(table, n_threads), offset))
+            return model.link.inverse(with_offset(model.raw(table, n_threads), offset))
 
         return self._bounds(X, predict)
 
@@ -353,7 +354,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R² or, for several quantiles, the mean of their D² pinball scores."""
         predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
-        if self._model.link != "sorted":
+        if self._model.link != SORTED:
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         pairs = zip(self._require_fitted().parameters["quantile"], predicted.T, strict=True)
         scores = [d2_pinball_score(y, p, sample_weight=sample_weight, alpha=q) for q, p in pairs]

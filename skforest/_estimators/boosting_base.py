@@ -117,7 +117,7 @@ class BoostedTrees(TreeEnsemble):
 
     def _fit_model(self, rows: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
         settings, warm = with_columns(fitting.settings, fitting.schema), fitting.warm
-        n_earlier = 0 if warm is None else boosting.count_rounds(warm)
+        n_earlier = 0 if warm is None else warm.n_rounds
         if settings.n_estimators != "auto" and settings.n_estimators < n_earlier:
             raise ValueError(
                 f"n_estimators={settings.n_estimators} must be at least the {n_earlier} rounds "
@@ -128,7 +128,7 @@ class BoostedTrees(TreeEnsemble):
         scorer = None if settings.scoring == "loss" else EstimatorScorer(self, fitting, shard)
         on_round = fitting.on_step and partial(report_round, fitting.on_step)
         boosted = boosting.fit(shard, settings, fitting.seed, warm, scorer, on_round=on_round)
-        if warm is not None and boosting.count_rounds(boosted.model) == n_earlier:
+        if warm is not None and boosted.model.n_rounds == n_earlier:
             warnings.warn(
                 f"The warm start added nothing to the model's {n_earlier} rounds. Set "
                 "n_estimators to a larger number, or call partial_fit to learn new rows.",
@@ -179,7 +179,7 @@ class BoostedTrees(TreeEnsemble):
     @property
     def n_iter_(self) -> int:
         """The number of rounds in the model."""
-        return boosting.count_rounds(self._model)
+        return self._model.n_rounds
 
     def _raw(self, X: Any, offset: Any) -> np.ndarray:
         if self._known and X is self._known[0]:
@@ -196,7 +196,7 @@ class BoostedTrees(TreeEnsemble):
         """Means or probabilities."""
         if offset is None and self._known is None:
             return self._evaluate(X, Ensemble.predict)
-        return self._model.inverse_link(self._raw(X, offset))
+        return self._model.link.inverse(self._raw(X, offset))
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         """The raw scores after each round, of the model as it is at the first."""
@@ -209,19 +209,18 @@ class BoostedTrees(TreeEnsemble):
                 model = fitted.model.copy()
         else:
             model, table = self._evaluate(X, lambda model, table, _: (model.copy(), table))
-        starts = boosting.round_starts(model)
         raw = with_offset(np.tile(model.baseline, (table.n_rows, 1)), offset)
-        for trees in map(slice, starts, [*starts[1:], None]):
+        for trees in model.rounds:
             model.add_raw(table, trees, raw, self._n_threads(table.n_rows))
             yield raw.copy()
 
     def _staged_outputs(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
-        return map(self._model.inverse_link, self._staged_raw(X, offset))
+        return map(self._model.link.inverse, self._staged_raw(X, offset))
 
 
 def report_round(on_step: Any, latest: Round) -> bool:
     """Callbacks hear of the rounds that will be kept, and not of the pilot's."""
-    so_far = partial(boosting.first_rounds, latest.model, latest.number)
+    so_far = partial(latest.model.first_rounds, latest.number)
     return not latest.is_pilot and on_step("round", so_far)
 
 

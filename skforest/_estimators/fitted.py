@@ -15,7 +15,7 @@ from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_int, require, saved_array
 from skforest._stream.stream import Stream
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Fitted:
         by_name = {task.name: task for task in tasks}
         task = by_name[targets.get("task", tasks[0].name)].restore(targets)
         model = load_ensemble(checked(state, "model", dict), schema.n_columns)
-        n_predicted = {"logit": 2, "sorted": 1}.get(model.link, model.n_outputs)
+        n_predicted = model.link.n_values(model.n_outputs)
         require(n_predicted == task.n_values, "the trees and the targets differ in their outputs")
         totals = None
         if state["class_totals"] is not None:

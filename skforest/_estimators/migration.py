@@ -6,11 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from skforest._boosting.fitting import first_rounds
+from skforest._model.migration import ensemble_from_format_2
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked_float, checked_int
 from skforest._stream.history import DriftDetector
 from skforest._stream.schedule import Schedule
+
+
+def with_present_models(saved: dict[str, Any], is_forest: bool) -> dict[str, Any]:
+    """A state of format 1 or 2, with every ensemble in it rewritten. This comes first."""
+
+    def changed(holder: Any, **kinds: bool) -> Any:
+        return holder and holder | {
+            key: ensemble_from_format_2(holder[key], is_averaged=is_averaged)
+            for key, is_averaged in kinds.items()
+            if key in holder
+        }
+
+    saved = changed(saved, model=is_forest)
+    saved["intervals"] = changed(saved.get("intervals"), spread=True, earlier=is_forest)
+    if saved["format_version"] == 2 and (stream := saved["stream"]):
+        if search := stream["search"]:
+            search = search | {"probes": [changed(probe, model=True) for probe in search["probes"]]}
+        challenger = changed(stream["challenger"], rival=is_forest)
+        saved["stream"] = stream | {"challenger": challenger, "search": search}
+        saved["learner"] = changed(saved["learner"], base=False)
+    return saved
 
 
 def from_format_1(saved: dict[str, Any], n_columns: int) -> dict[str, Any]:
@@ -50,6 +71,6 @@ def _boosting(old: dict[str, Any], model: Any, n_columns: int) -> dict[str, Any]
     """The rounds of `fit` were not kept apart, so they become the base as they are now."""
     base = None
     if n_rounds := checked_int(old, "n_fit_rounds"):
-        base = ensemble_state(first_rounds(load_ensemble(model, n_columns), n_rounds))
+        base = ensemble_state(load_ensemble(model, n_columns).first_rounds(n_rounds))
         base["extent"] = old["fit_extent"]
     return {"base": base, "automatic": {}, "chosen": {}, "age": old["age"]}

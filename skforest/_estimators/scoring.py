@@ -88,7 +88,7 @@ class EstimatorScorer:
             scored = self._scored[held_out] = _Scored(model, rows, lambda: self._given(numbers))
         rows = scored.rows
         if self._metric:
-            return float(self._metric(rows.y[:, 0], model.inverse_link(scored.raw()), rows.weight))
+            return float(self._metric(rows.y[:, 0], model.link.inverse(scored.raw()), rows.weight))
         # A scorer that has a name only hands X back to the estimator, so any stand-in will do.
         X = scored.X if callable(fitting.settings.scoring) else rows.y
         fitted = Fitted(fitting.schema, fitting.task, model, self._twin.get_params(deep=False), 0)

@@ -19,7 +19,7 @@ from skforest._estimators import changes
 from skforest._estimators.base import Fitter, Fitting, Given
 from skforest._estimators.callbacks import has_callbacks, run_watched
 from skforest._estimators.fitted import Fitted, checked_version
-from skforest._estimators.migration import from_format_1
+from skforest._estimators.migration import from_format_1, with_present_models
 from skforest._forest.learner import PROBE, ForestLearner
 from skforest._intervals import Intervals
 from skforest._kernels.common.few_rows import has_attributes, ones
@@ -193,6 +193,8 @@ class TreeEnsemble(Fitter):
             return
         version = checked_version(saved)
         try:
+            if version < 3:
+                saved = with_present_models(saved, is_forest=not hasattr(self, "loss"))
             fitted = Fitted.restore(saved, self._tasks, changes.current(self))
             if version == 1:
                 saved = from_format_1(saved, fitted.schema.n_columns)

@@ -13,6 +13,7 @@ from skforest._data.table import Table
 from skforest._data.tasks import Classes, Labels, Regression, Task, classification_task
 from skforest._estimators.base import Given
 from skforest._estimators.streaming import TreeEnsemble
+from skforest._links import LOG
 from skforest._model.ensemble import Ensemble
 
 
@@ -206,7 +207,7 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
 
         def bounds(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
             found = intervals.bounds(table, predict(model, table, n_threads), coverage, self.n_jobs)
-            return np.maximum(found, 0) if model.link == "log" else found
+            return np.maximum(found, 0) if model.link == LOG else found
 
         return self._evaluate(X, bounds)
 

@@ -9,6 +9,7 @@ from skforest import _parameters
 from skforest._data.cells import Kind
 from skforest._kernels.common.tree import MISSING_LEFT
 from skforest._kernels.predict import shap
+from skforest._links import SORTED
 from skforest._model.view import View
 
 MAX_LISTED = 4  # outputs shown for a node: more tell more, and crowd the picture
@@ -80,7 +81,7 @@ class Wording:
 
     @property
     def gives_probabilities(self) -> bool:
-        return self._view.task.is_one_hot and self._view.model.link == "identity"
+        return self._view.task.is_one_hot and self._view.model.is_averaged
 
     def outcome(self, node: int) -> list[str]:
         """The node's values, each with the name of its class or output, the largest first."""
@@ -88,7 +89,7 @@ class Wording:
         if self._view.model.n_outputs == 1:
             return [f"value {self._number(values[0])}"]
         if classes is None or not self._view.task.is_one_hot:
-            stem = "quantile" if self._view.model.link == "sorted" else "y"
+            stem = "quantile" if self._view.model.link == SORTED else "y"
             shown = np.arange(len(values))
             names = [f"{stem}[{first + k}]" for k in shown]
         else:

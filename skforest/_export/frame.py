@@ -52,7 +52,7 @@ def export_frame(model: Any) -> Any:
         trees, levels = view.model.trees, view.schema.levels
         parts = [_nodes_of(view, tree, levels) for tree in trees or [Tree(1)]]
         sizes = [len(part["node"]) for part in parts]
-        baseline = np.zeros_like(view.model.baseline) if view.averages else view.model.baseline
+        baseline = view.model.baseline * (not view.model.is_averaged)
         columns = {"tree": np.repeat(np.arange(len(parts)), sizes)}
         columns |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         values = columns.pop("value")

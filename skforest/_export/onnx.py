@@ -182,29 +182,9 @@ def _encode(graph: Graph, view: View, column: int, cells: str, levels: list[Any]
     return codes
 
 
-def _inverse_link(graph: Graph, link: str, raw: str, n_outputs: int) -> str:
-    """Sigmoid is not used, since onnxruntime approximates it in the tails."""
-    match link:
-        case "identity":
-            return raw
-        case "log":
-            return graph.apply("Exp", raw)
-        case "logit":
-            return graph.apply("Softmax", graph.apply("Mul", raw, graph.constant([-0.5, 0.5])))
-        case "softmax":
-            return graph.apply("Softmax", raw)
-        case "logit_each":
-            one, odds_against = graph.constant(1), graph.apply("Exp", graph.apply("Neg", raw))
-            return graph.apply("Div", one, graph.apply("Add", one, odds_against))
-        case "sorted":
-            count = graph.constant([n_outputs], np.int64)
-            return graph.apply("TopK", raw, count, n_results=2, largest=0)
-    raise ValueError(f"The link {link!r} cannot be written in ONNX.")
-
-
 def _write_outputs(graph: Graph, view: View, raw: str) -> None:
     classes, n_outputs = view.task.classes, view.model.n_outputs
-    exact = _inverse_link(graph, view.model.link, raw, n_outputs)
+    exact = view.model.link.to_onnx(graph, raw, n_outputs)
     outputs = graph.cast(exact, graph.dtype)
     if classes is None and n_outputs == 1:
         flat = graph.apply("Squeeze", outputs, graph.constant([1], np.int64))

@@ -10,13 +10,6 @@ from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._kernels.predict import shap
 from skforest._model.view import View, viewing
 
-POSTPROCESSORS = {
-    "identity": "identity",
-    "log": "exponential",
-    "logit": "sigmoid",
-    "logit_each": "sigmoid",
-    "softmax": "softmax",
-}
 MAX_CATEGORY = 2**24  # Treelite takes larger float32 values for unknown categories
 
 
@@ -63,7 +56,7 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     """
     library = import_extra("treelite.model_builder", "treelite")
     with viewing(model) as view:
-        if view.model.link not in POSTPROCESSORS:
+        if view.model.link.treelite is None:
             raise ValueError(
                 "Treelite cannot sort several quantiles, so they could cross. Use to_onnx, or fit "
                 "a model for each quantile."
@@ -123,7 +116,7 @@ def _description(library: Any, view: View, trees: list[Tree], width: int) -> dic
     outputs = [-1 if width > 1 else tree.first_output for tree in trees]
     zeros = [0] * len(trees)
     if not view.task.is_one_hot or n_outputs == 1:
-        task = "kBinaryClf" if POSTPROCESSORS[link] == "sigmoid" else "kRegressor"
+        task = "kBinaryClf" if link.treelite == "sigmoid" else "kRegressor"
         n_classes, leaf_shape, ids = [1] * n_outputs, (width, 1), (outputs, zeros)
     else:
         task, n_classes, leaf_shape, ids = "kMultiClf", [n_outputs], (1, width), (zeros, outputs)
@@ -138,7 +131,7 @@ def _description(library: Any, view: View, trees: list[Tree], width: int) -> dic
     return {
         "metadata": metadata,
         "tree_annotation": library.TreeAnnotation(len(trees), *ids),
-        "postprocessor": library.PostProcessorFunc(POSTPROCESSORS[link]),
+        "postprocessor": library.PostProcessorFunc(link.treelite),
     }
 
 

@@ -54,7 +54,7 @@ def fit_forest(
             progress.advance(len(new), train_loss=new[-1].impurity)
             if _add_until_stopped(trees, new, on_tree):
                 break
-    model = averaged(trees)
+    model = Ensemble.mean_of(trees)
     if warm is None or warm.extent is not None:
         packed = copy.packed
         extent = Extent.between(packed.low, packed.high) if packed else Extent.bounding(batch.table)
@@ -65,15 +65,9 @@ def fit_forest(
 def _add_until_stopped(trees: list[Tree], new: list[Tree], on_tree: Any) -> bool:
     for tree in new:
         trees.append(tree)
-        if on_tree and on_tree(lambda: averaged([tree.copy() for tree in trees])):
+        if on_tree and on_tree(lambda: Ensemble.mean_of([tree.copy() for tree in trees])):
             return True
     return False
-
-
-def averaged(trees: list[Tree]) -> Ensemble:
-    for tree in trees:
-        tree.weight = 1 / len(trees)
-    return Ensemble(np.zeros(trees[0].n_values), "identity", trees)
 
 
 def out_of_bag(

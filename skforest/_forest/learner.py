@@ -17,7 +17,6 @@ from skforest._data.rows import Rows
 from skforest._data.tasks import MOST_MAGNIFIED, Task
 from skforest._forest import pilot
 from skforest._forest.after_fit import LaterRows
-from skforest._forest.fit import averaged
 from skforest._forest.grower import (
     WORK_PER_ROW,
     ForestGrower,
@@ -37,6 +36,7 @@ from skforest._kernels.forest.grow import grow
 from skforest._kernels.forest.slots import LEAF, slot_dtype
 from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView
 from skforest._limits import MAX_CANDIDATES
+from skforest._links import IDENTITY
 from skforest._model.editing import rebuilt, widened
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import load_trees, trees_state
@@ -125,7 +125,7 @@ class ForestLearner:
         trees = [widened(tree, codes, task.n_values) for tree in self.model.trees]
         twin = self._with(
             task=task,
-            model=averaged(trees),
+            model=Ensemble.mean_of(trees),
             bases=self.bases and [widened(tree, codes, task.n_values) for tree in self.bases],
             refinement=Refinement.begin(task.n_values),
         )
@@ -211,7 +211,7 @@ class ForestLearner:
             for i, tree, growth in zip(group, fresh.trees, fresh.growths, strict=True):
                 tree.weight, trees[i], growths[i] = trees[i].weight, tree, growth
             yield 0
-        twin.model = Ensemble(self.model.baseline, self.model.link, trees)
+        twin.model = self.model.with_trees(trees)
         twin.grower = ForestGrower(trees, growths, self.seeds)
         return twin
 
@@ -334,7 +334,7 @@ class ForestLearner:
             twin.bases = load_trees(checked(state, "roots", dict), n_columns, n_values)
         for trees in (model.trees, twin.bases or model.trees):
             require(len(trees) == n_trees, "the forest has the wrong number of trees")
-            require_forest(Ensemble(model.baseline, model.link, trees), self.task)
+            require_forest(model.with_trees(trees), self.task)
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
             scales = None
@@ -352,14 +352,16 @@ class ForestLearner:
 
 def require_forest(model: Ensemble, task: Task) -> None:
     """The grower writes a value for every output into each tree."""
-    is_whole = all(tree.n_values == model.n_outputs == task.n_values for tree in model.trees)
-    require(model.trees and is_whole and model.link == "identity", "its trees are not a forest's")
+    is_whole = model.is_averaged and model.n_outputs == task.n_values
+    require(is_whole and model.link == IDENTITY, "its trees are not a forest's")
 
 
 def _blank(n_trees: int, task: Task) -> Ensemble:
     """Before any row, every class is as likely as the next."""
     value = np.full((1, task.n_values), task.is_one_hot / task.n_values)
-    return averaged([rebuilt(tree, value=value) for tree in empty_trees(n_trees, task.n_values, 0)])
+    return Ensemble.mean_of(
+        [rebuilt(tree, value=value) for tree in empty_trees(n_trees, task.n_values, 0)]
+    )
 
 
 def _slot_bytes(shape: Shape) -> int:

@@ -8,10 +8,11 @@ import numpy as np
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._kernels.boosting.losses import Balanced, Objective
+from skforest._links import IDENTITY, LOG, LOGIT, LOGIT_EACH, SOFTMAX, Link
 
 # The most that one tree moves a raw score. Newton's step has no bound where the Hessian vanishes,
 # and an overshoot through an exponential takes many rounds to undo.
-MAX_STEPS = {"log": 2.0, "logit": 10.0, "logit_each": 10.0, "softmax": 10.0}
+MAX_STEPS = {LOG: 2.0, LOGIT: 10.0, LOGIT_EACH: 10.0, SOFTMAX: 10.0}
 
 
 class Loss:
@@ -21,7 +22,7 @@ class Loss:
     """
 
     formula: ClassVar[type[Objective]]
-    link = "identity"
+    link: Link = IDENTITY
     # Where Newton's step will not do: for each output, the quantile of a leaf's residuals that
     # becomes its value. The gradients then only choose the splits.
     leaf_quantiles: np.ndarray | None = None

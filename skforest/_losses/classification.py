@@ -6,6 +6,7 @@ import numpy as np
 
 from skforest._data.tasks import Task
 from skforest._kernels.boosting import losses as formulas
+from skforest._links import LOGIT, LOGIT_EACH, SOFTMAX
 from skforest._losses.base import Loss, log_means
 
 
@@ -13,7 +14,7 @@ class Binomial(Loss):
     """Two classes, with one raw score: the log odds of the second."""
 
     formula = formulas.Binomial
-    link = "logit"
+    link = LOGIT
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -25,7 +26,7 @@ class Binomial(Loss):
 
 class Multinomial(Loss):
     formula = formulas.Multinomial
-    link = "softmax"
+    link = SOFTMAX
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -40,7 +41,7 @@ class Multilabel(Loss):
     """A binomial loss for each label."""
 
     formula = formulas.Binomial
-    link = "logit_each"
+    link = LOGIT_EACH
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
         return log_means(means, n_rows) - log_means(1 - means, n_rows)

@@ -8,6 +8,7 @@ import numpy as np
 from skforest._data.rows import Rows
 from skforest._kernels.boosting.losses import Tabulated
 from skforest._limits import MAX_MAGNITUDE
+from skforest._links import IDENTITY
 from skforest._losses.base import Loss, by_output
 
 # The function gives no value, so the value is the integral of the gradient, by Gauss's rule on
@@ -79,7 +80,7 @@ class FunctionLoss(Loss):
         That is the target, if the loss is least there: then no kink lies inside the integral.
         Otherwise the raw scores are on some other scale, such as logs, and it is 0.
         """
-        if self.link != "identity":
+        if self.link != IDENTITY:
             return np.zeros((len(y), self.n_outputs))
         step = 1e-6 * np.abs(y) + 1e-12
         with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ import numpy as np
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task, magnifications
 from skforest._kernels.boosting import losses as formulas
+from skforest._links import IDENTITY, LOG, SORTED
 from skforest._losses.base import Loss, log_means
 
 # Rows that the scale of the targets is read from.
@@ -26,7 +27,7 @@ class _ForNumbers(Loss):
         loss = copy.copy(self)
         sample = slice(None, None, 1 + len(rows) // SCALE_ROWS)
         y = rows.y[sample]
-        if rows.offset is not None and self.link == "identity":
+        if rows.offset is not None and self.link == IDENTITY:
             y = y - rows.offset[sample]
         loss._measure(y)
         return loss
@@ -118,14 +119,14 @@ class Quantile(_Pinball):
                 raise ValueError(
                     f"A list as quantile needs a single target, but y has {task.n_values} columns."
                 )
-            self.n_outputs, self.link = len(given.quantile), "sorted"
+            self.n_outputs, self.link = len(given.quantile), SORTED
         self.leaf_quantiles = np.full(self.n_outputs, given.quantile)
 
 
 class _LogLink(_ForNumbers):
     """For counts and amounts, whose mean is exp(raw)."""
 
-    link = "log"
+    link = LOG
     takes_zeros = True
     power: float  # the variance grows as the mean to this power
     _small = np.inf

@@ -9,8 +9,8 @@ import numpy as np
 from skforest._data.extent import Extent
 from skforest._kernels.common import codec
 from skforest._kernels.common.tree import Tree
-from skforest._kernels.predict.scores import LINKS
 from skforest._limits import MAX_DEPTH, MAX_LEVELS
+from skforest._links import LINKS
 from skforest._model.ensemble import Ensemble
 from skforest._saved import (
     checked,
@@ -36,7 +36,8 @@ def ensemble_state(model: Ensemble) -> dict[str, Any]:
     """No update of the model may be under way. Predictions may, and do not have to wait."""
     return {
         "baseline": saved_array(model.baseline, np.float64),
-        "link": model.link,
+        "link": model.link.name,
+        "is_averaged": model.is_averaged,
         "stamp": int(model.stamp),
         "trees": trees_state(model.trees),
         "extent": model.extent and model.extent.state(),
@@ -45,14 +46,16 @@ def ensemble_state(model: Ensemble) -> dict[str, Any]:
 
 def load_ensemble(state: Any, n_columns: int) -> Ensemble:
     """The inverse of `ensemble_state`. A damaged state is a ValueError."""
-    link = checked_choice(state, "link", LINKS)
-    shape = (1 if link == "logit" else None,)
-    baseline = checked_array(state, "baseline", np.float64, shape, finite=True)
-    require(len(baseline) > 0, "it has no output")
+    link = LINKS[checked_choice(state, "link", LINKS)]
+    baseline = checked_array(state, "baseline", np.float64, (None,), finite=True)
     trees = load_trees(checked(state, "trees", dict), n_columns, len(baseline))
-    model = Ensemble(baseline, link, trees)
+    extent = Extent.restore(checked(state, "extent", (dict, NoneType)), n_columns)
+    is_averaged = checked(state, "is_averaged", bool)
+    try:
+        model = Ensemble(baseline, link, trees, is_averaged, extent)
+    except ValueError as error:
+        raise ValueError(f"The saved model is damaged. {error}") from None
     model.stamp = checked_int(state, "stamp")
-    model.extent = Extent.restore(checked(state, "extent", (dict, NoneType)), n_columns)
     return model
 
 

@@ -1,10 +1,8 @@
 """What explanations, plots and exporters may read of an estimator."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,16 +19,10 @@ class View:
     schema: Schema
     task: Task
 
-    @cached_property
-    def averages(self) -> bool:
-        """Whether the model is a mean of its trees, so that each is a prediction of its own."""
-        total = sum(tree.weight for tree in self.model.trees)
-        return self.model.link == "identity" and math.isclose(total, 1)
-
     def values(self, tree: Tree) -> np.ndarray:
         """For each node: what a forest's tree predicts alone, or what a boosted tree adds."""
         values = tree.array("value")
-        return values + self.model.baseline if self.averages else tree.weight * values
+        return values + self.model.baseline if self.model.is_averaged else tree.weight * values
 
     def goes_left(self, tree: Tree, node: int, column: int) -> np.ndarray:
         """For a split on a column of levels, whether each known code goes left."""

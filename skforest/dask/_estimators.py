@@ -24,6 +24,7 @@ from skforest._estimators.forest import check_fit
 from skforest._estimators.streaming import TreeEnsemble
 from skforest._forest import pilot
 from skforest._intervals import Intervals
+from skforest._links import SORTED
 from skforest._losses.choice import loss_for
 from skforest._model.ensemble import Ensemble
 from skforest._stream.settings import StreamSettings
@@ -82,7 +83,7 @@ def _spread(plain: Callable[..., float]) -> Any:
         self: "_OnCluster", X: Any, y: Any, sample_weight: Any = None, **others: Any
     ) -> float:
         # The score of several quantiles needs those of all the targets, so these are gathered.
-        if not dask.is_dask_collection(X) or self._model.link == "sorted":
+        if not dask.is_dask_collection(X) or self._model.link == SORTED:
             return plain(self, X, y, sample_weight, **others)
         return _predictions.score(
             self._for_tasks(), X, y, others | {"sample_weight": sample_weight}

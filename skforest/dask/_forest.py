@@ -16,7 +16,6 @@ from distributed import Client
 
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
-from skforest._forest.fit import averaged
 from skforest._forest.learner import ForestLearner
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import Tree
@@ -100,10 +99,10 @@ def fit_forest(
         for tree in (tree for future in futures for tree in future.result()):
             trees.append(tree)
             progress.advance(1, train_loss=tree.impurity)
-            if on_tree and on_tree(lambda: averaged([tree.copy() for tree in trees])):
+            if on_tree and on_tree(lambda: Ensemble.mean_of([tree.copy() for tree in trees])):
                 break
     client.cancel(futures)
-    return averaged(trees)
+    return Ensemble.mean_of(trees)
 
 
 def _rounds(batches: list[Delayed], n_rounds: int, seed: int) -> list[Delayed]:

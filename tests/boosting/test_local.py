@@ -15,6 +15,7 @@ from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Regression
 from skforest._kernels.boosting.gradients import aligned_empty
+from skforest._links import IDENTITY
 from skforest._losses.regression import SquaredError
 from skforest._model.ensemble import Ensemble
 
@@ -43,7 +44,7 @@ def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=25
     shard = LocalShard(batch, SquaredError(Regression(n_outputs)), n_jobs)
     bins, layout = Bins.of(shard.sketch(max_bins), max_bins), Layout.of(N_ROWS, n_outputs)
     shard.bin(bins)
-    shard.start(Ensemble(np.zeros(n_outputs), "identity"), layout, 1.0)
+    shard.start(Ensemble(np.zeros(n_outputs), IDENTITY), layout, 1.0)
     shard.plant(0, 1.0, 0)
     shard.gradients(1, 0, True, 0)
     shard.quantise(2, SCALE, 1.0, is_narrow, 0)

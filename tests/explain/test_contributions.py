@@ -11,6 +11,7 @@ from support.trees import MIXED, NUMERIC, goes_left, random_model, random_table,
 from skforest._data.table import Table
 from skforest._explain import contributions as explain
 from skforest._kernels.common.tree import Tree, tree_from_arrays
+from skforest._links import IDENTITY, LOG
 from skforest._model.ensemble import Ensemble
 
 
@@ -64,7 +65,7 @@ def test_covers_come_from_the_leaves_and_may_be_zero():
     rng = np.random.default_rng(1)
     arrays = random_tree(rng, 30, NUMERIC).arrays()
     arrays["weight"] = rng.integers(2, size=59) * rng.random(59)
-    model, table = Ensemble([1], "log", [tree_from_arrays(arrays)]), random_table(rng, 40, NUMERIC)
+    model, table = Ensemble([1], LOG, [tree_from_arrays(arrays)]), random_table(rng, 40, NUMERIC)
     expected = shapley_values(model, table.values)[:, 0]
     assert_allclose(contributions(model, table), expected, atol=1e-12)
 
@@ -76,7 +77,7 @@ def test_long_paths_lose_nothing_to_the_shorter_rule(monkeypatch):
     arrays["left"][:-1:2], arrays["feature"][:-1:2] = np.arange(1, 601, 2), np.arange(300)
     arrays["threshold"][:] = 0
     arrays["weight"][-1] = 1e4
-    model = Ensemble([0], "identity", [tree_from_arrays(arrays)])
+    model = Ensemble([0], IDENTITY, [tree_from_arrays(arrays)])
     follows = rng.random((6, 300)) > np.array([0, 0.003, 0.02, 0.3, 0.7, 1])[:, None]
     table = Table(follows.astype(float), np.zeros(300, np.int32))
     found = contributions(model, table)
@@ -112,7 +113,7 @@ def test_sparse_rows_give_sparse_contributions():
 @pytest.mark.parametrize("trees", [[], [Tree(1)]])
 def test_model_without_splits_has_only_a_base_value(trees):
     table = random_table(np.random.default_rng(6), 3, NUMERIC, as_sparse=True)
-    found = contributions(Ensemble([2], "identity", trees), table)
+    found = contributions(Ensemble([2], IDENTITY, trees), table)
     assert_array_equal(found.toarray(), [[0, 0, 0, 0, 2]] * 3)
 
 

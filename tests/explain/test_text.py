@@ -57,3 +57,9 @@ def test_forest_leaves_show_classes_and_a_cut_is_marked():
 def test_wrong_arguments_are_named(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         export_text(stump([[0], [1]], [0, 1]), **wrong)
+
+
+def test_one_boosted_tree_shows_what_it_adds():
+    X, y = np.arange(40.0)[:, None], np.repeat([100.0, 102.0], 20)
+    model = BoostedTreesRegressor(n_estimators=1, learning_rate=1, l2_regularization=0).fit(X, y)
+    assert "value -1 " in export_text(model)

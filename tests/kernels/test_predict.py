@@ -15,6 +15,7 @@ from support.trees import (
 
 from skforest._data.table import Table
 from skforest._kernels.predict import scores as predict
+from skforest._links import IDENTITY
 from skforest._model.ensemble import Ensemble
 
 
@@ -40,7 +41,7 @@ def test_walks_match_numpy_before_and_after_trees_are_packed(n_levels, gaps, dty
 def test_large_and_deep_trees_match_numpy_on_any_number_of_threads(n_threads):
     rng = np.random.default_rng(1)
     trees = [random_tree(rng, 1500, NUMERIC, 2), random_tree(rng, 500, NUMERIC, 2, chain=True)]
-    model, table = Ensemble([0, 1], "identity", trees), random_table(rng, 7000, NUMERIC)
+    model, table = Ensemble([0, 1], IDENTITY, trees), random_table(rng, 7000, NUMERIC)
     assert_array_equal(walked(model, table, n_threads), plain_raw(model, table))
 
 

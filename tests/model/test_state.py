@@ -9,6 +9,7 @@ from support.trees import MIXED, NUMERIC, random_model, random_table, random_tre
 
 from skforest._kernels.common.tree import tree_from_arrays
 from skforest._limits import MAX_DEPTH
+from skforest._links import IDENTITY, LOG, LOGIT, SOFTMAX
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 
@@ -42,7 +43,7 @@ def bits_of(model):
 @pytest.fixture
 def model():
     rng = np.random.default_rng(0)
-    model = random_model(rng, [1, 2, 40, 9], link="softmax")
+    model = random_model(rng, [1, 2, 40, 9], link=SOFTMAX)
     model.trees += [counted_tree(rng, 200, 3, 0.3), counted_tree(rng, 9, 3, 0, scale=0.1)]
     model.trees[0].impurity, model.stamp = 0.25, 7
     return model
@@ -56,12 +57,12 @@ def test_weights_that_a_stream_left_uneven_are_kept():
     rng = np.random.default_rng(1)
     arrays = random_tree(rng, 30).arrays()
     arrays["weight"][::2] = rng.random(30)
-    model = Ensemble([0], "log", [tree_from_arrays(arrays)])
+    model = Ensemble([0], LOG, [tree_from_arrays(arrays)])
     assert bits_of(load_ensemble(ensemble_state(model), N_COLUMNS)) == bits_of(model)
 
 
 def test_model_without_trees_round_trips():
-    model = Ensemble([0.5], "logit")
+    model = Ensemble([0.5], LOGIT)
     assert bits_of(load_ensemble(ensemble_state(model), 1)) == bits_of(model)
 
 
@@ -76,7 +77,7 @@ def test_state_loads_from_read_only_maps_and_from_the_other_byte_order(model, tm
 
 def test_shares_of_classes_are_saved_as_counts():
     tree = counted_tree(np.random.default_rng(2), 1000, 26, smoothing=0.3)
-    size = len(pickle.dumps(ensemble_state(Ensemble(np.zeros(26), "identity", [tree]))))
+    size = len(pickle.dumps(ensemble_state(Ensemble(np.zeros(26), IDENTITY, [tree]))))
     assert size < tree.array("value").nbytes / 8
 
 
@@ -108,7 +109,7 @@ def test_tree_deeper_than_the_limit_is_refused():
     arrays["left"][:] = 0
     arrays["left"][:-1:2] = np.arange(1, n_nodes, 2)
     with pytest.raises(ValueError, match="deeper than"):
-        load_ensemble(ensemble_state(Ensemble([0], "identity", [tree_from_arrays(arrays)])), 4)
+        load_ensemble(ensemble_state(Ensemble([0], IDENTITY, [tree_from_arrays(arrays)])), 4)
 
 
 def test_random_damage_is_refused_or_harmless(model):

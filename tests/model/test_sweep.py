@@ -5,6 +5,7 @@ from support.trees import MIXED, NUMERIC, plain_raw, random_model, random_table,
 
 from skforest._kernels.common import cpu
 from skforest._kernels.predict import scores as predict
+from skforest._links import SOFTMAX
 from skforest._model.sweep import Sweeps, compile_trees
 
 pytestmark = pytest.mark.skipif(not cpu.is_vectorised(), reason="Sweeps need AVX2.")
@@ -54,7 +55,7 @@ def test_program_is_renewed_when_a_tree_is_replaced_or_reweighted():
 
 def test_portable_kernels_give_the_same_bits():
     rng = np.random.default_rng(4)
-    model, table = random_model(rng, [30] * 30, link="softmax"), random_table(rng, 4000)
+    model, table = random_model(rng, [30] * 30, link=SOFTMAX), random_table(rng, 4000)
     assert Sweeps().program(model.trees, table) is not None
     vectorised = model.predict(table, 1)
     cpu.set_vectorised(False)

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from skforest._data.table import Table
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree, tree_from_arrays
+from skforest._links import IDENTITY
 from skforest._model.ensemble import Ensemble
 
 NUMERIC = (0, 0, 0, 0)
@@ -67,13 +68,15 @@ def random_tree(rng, n_leaves, n_levels=MIXED, n_values=1, first_output=0, *, ch
     return tree_from_arrays(arrays, first_output, rng.uniform(0.5, 1.5))
 
 
-def random_model(rng, sizes, n_levels=MIXED, n_outputs=3, link="identity") -> Ensemble:
-    """A tree for each number of leaves in `sizes`, each adding to some of the outputs."""
-    trees = []
-    for n_leaves in sizes:
-        first = int(rng.integers(n_outputs))
-        n_values = int(rng.integers(n_outputs - first)) + 1
+def random_model(rng, sizes, n_levels=MIXED, n_outputs=3, link=IDENTITY) -> Ensemble:
+    """A tree for each number of leaves in `sizes`, in rounds of uneven length."""
+    trees, first = [], 0
+    for number, n_leaves in enumerate(sizes, 1):
+        n_values = n_outputs - first
+        if number < len(sizes):
+            n_values = int(rng.integers(n_values)) + 1
         trees.append(random_tree(rng, n_leaves, n_levels, n_values, first))
+        first = (first + n_values) % n_outputs
     return Ensemble(rng.normal(size=n_outputs), link, trees)
 
 
