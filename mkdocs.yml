@@ -13,7 +13,8 @@ nav:
   - Watching a fit: callbacks.md
   - Coming from other libraries: migrating.md
   - Explaining: explaining.md
-  - Saving and exporting: saving.md
+  - Saving: saving.md
+  - Exporting: exporting.md
   - Dask: dask.md
   - Performance: performance.md
   - Architecture: architecture.md
