@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, NoReturn
@@ -24,6 +24,10 @@ def is_integer(value: object) -> bool:
 
 def is_real(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def is_list(value: object) -> bool:
+    return np.iterable(value) and not isinstance(value, str | Mapping)
 
 
 def _is_among(value: object, options: Collection[str | None]) -> bool:

@@ -167,7 +167,7 @@ def add_rounds(
         for number in numbers:
             grower.add_round(seed, number)
             n_left, losses = numbers.stop - number - 1 + n_later, history.record(model)
-            latest = Round(n_later > 0, number + 1, n_left, model, losses)
+            latest = Round(n_later > 0, number + 1, n_left, model, losses, history)
             progress.advance(1, **losses)
             yield latest
             if latest.is_last or history.exhausted:

@@ -24,6 +24,7 @@ class Round:
     n_left: int  # a rough upper estimate of the rounds that the whole fit has yet to grow
     model: Ensemble
     losses: dict[str, float]  # "loss" on the learnt rows and "validation", where they are scored
+    history: "History"  # the scores of all its rounds so far
     is_last: bool = False  # the caller may set this, to give `model` no more rounds
 
 

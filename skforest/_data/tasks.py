@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import column_or_1d
 
 from skforest import _limits, _parameters
@@ -23,6 +24,7 @@ class Task:
     is_one_hot: ClassVar[bool] = False
     # Whether a target has a meaning only beside those of its group, which must then stay whole.
     whole_groups: ClassVar[bool] = False
+    scored_metadata: ClassVar[tuple[str, ...]] = ("sample_weight",)  # what a scorer can be given
     classes: np.ndarray | None = None  # of a classifier: the names of its outputs
 
     def __init__(self, n_values: int) -> None:
@@ -39,6 +41,27 @@ class Task:
                 f"{_limits.MAX_OUTPUTS:,}."
             )
         return cls(n_outputs)
+
+    @classmethod
+    def for_targets(cls, y: Any) -> "Task":
+        """The task of a fit, for an estimator whose usual task this is."""
+        return cls.learn(y)
+
+    @classmethod
+    def for_stream(cls, y: Any, classes: Any) -> "Task":
+        """The same for the first call of `partial_fit`, which may declare `classes`."""
+        return cls.for_targets(y)
+
+    def extended(self, classes: Any) -> "Task":
+        """The task after a later call has declared these `classes`."""
+        return self
+
+    def score(self, y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
+        """What the estimator's `score` gives, for the caller's y and the result of `decode`."""
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+    def out_of_bag_attributes(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {"oob_prediction_": flat(outputs)}
 
     def encode(self, y: Any) -> np.ndarray:
         """The caller's y, checked, as C-ordered float64 of shape (n_rows, n_targets)."""
@@ -85,10 +108,7 @@ class Task:
 
     def attributes(self) -> dict[str, Any]:
         """Those that scikit-learn reads of a fitted estimator."""
-        named = (
-            {} if self.classes is None else {"classes_": self.classes, "n_classes_": self.n_values}
-        )
-        return named | {"n_outputs_": self.n_targets}
+        return {"n_outputs_": self.n_targets}
 
     def state(self) -> dict[str, Any]:
         return {"task": self.name, "n_outputs": self.n_values}
@@ -107,6 +127,7 @@ class Ranks(Task):
 
     name = "ranks"
     whole_groups = True
+    scored_metadata = ("sample_weight", "groups")
 
     @classmethod
     def learn(cls, y: Any) -> Self:
@@ -119,7 +140,34 @@ class Ranks(Task):
         return grades
 
 
-class Labels(Task):
+class Classification(Task):
+    """What classes and labels share."""
+
+    classes: np.ndarray
+
+    @classmethod
+    def for_targets(cls, y: Any) -> Task:
+        return Labels.learn(y) if _has_columns(y) else Classes.learn(y)
+
+    @classmethod
+    def for_stream(cls, y: Any, classes: Any) -> Task:
+        if classes is not None and not _has_columns(y):
+            return Classes.learn(classes, "classes")
+        if (task := cls.for_targets(y)).is_one_hot:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return task
+
+    def score(self, y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def out_of_bag_attributes(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {"oob_decision_function_": outputs}
+
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes() | {"classes_": self.classes, "n_classes_": self.n_values}
+
+
+class Labels(Classification):
     """Multi-label classification: a column of 0 and 1 for each label."""
 
     name = "labels"
@@ -147,13 +195,20 @@ class Labels(Task):
         """A forest learns labels as numbers, and a streamed one's means may overshoot a little."""
         return np.clip(outputs, 0, 1)
 
+    def attributes(self) -> dict[str, Any]:
+        """scikit-learn's scorers would take `classes_` of [0, 1] for one target of two classes.
 
-class Classes(Task):
+        So two labels list each one's own classes, as scikit-learn's forests do.
+        """
+        each = {"classes_": np.tile(self.classes, (2, 1))} if self.n_values == 2 else {}
+        return super().attributes() | each
+
+
+class Classes(Classification):
     """One class for each row. Its code is its place in the sorted `classes`."""
 
     name = "classes"
     is_one_hot = True
-    classes: np.ndarray
 
     def __init__(self, classes: np.ndarray) -> None:
         super().__init__(len(classes))
@@ -278,12 +333,9 @@ class Classes(Task):
 _LABEL_TYPES = {str, bytes, int, float, bool}
 
 
-def classification_task(y: Any, classes: Any = None) -> Task:
-    """Labels if `y` has several columns. Otherwise its classes, or those that are declared."""
+def _has_columns(y: Any) -> bool:
     values = target_array(y)
-    if values.ndim == 2 and values.shape[1] > 1:
-        return Labels.learn(values)
-    return Classes.learn(y) if classes is None else Classes.learn(classes, "classes")
+    return values.ndim == 2 and values.shape[1] > 1
 
 
 def flat(outputs: np.ndarray) -> np.ndarray:

@@ -1,266 +1,82 @@
-"""The steps of `fit`, which all the estimators share."""
+"""The one base of the estimators: scikit-learn's conventions, and the way to the model.
 
+It holds a family, and a `Fitted` once it has learnt. The steps of learning and of saving are in
+`fitting`, `streaming` and `saving`.
+"""
+
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from datetime import timedelta
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from skforest import _parameters
+from skforest._data import disk
 from skforest._data.datasets import is_dataset
-from skforest._data.inputs import Inputs, Metadata
-from skforest._data.rows import Rows
+from skforest._data.metadata import read_offset
 from skforest._data.schema import Schema
-from skforest._data.sources import Source, open_source
+from skforest._data.sources import has_dense_columns
+from skforest._data.table import Table
 from skforest._data.tasks import Task
-from skforest._estimators import changes, disk
-from skforest._estimators.callbacks import CallbackSupportMixin, Report, has_callbacks, run_watched
+from skforest._estimators import saving
+from skforest._estimators.callbacks import HAS_CALLBACKS, CallbackSupportMixin, is_of_callbacks
 from skforest._estimators.fitted import Fitted
-from skforest._estimators.predictor import Predictor
-from skforest._holdout import given_folds
-from skforest._intervals import Intervals
+from skforest._estimators.parameters import Parameters, defaults
+from skforest._explain import contributions
+from skforest._families.base import Family
+from skforest._families.settings import Settings, checked_coverage
+from skforest._losses.base import check_offset
 from skforest._model.ensemble import Ensemble
+from skforest._stream.stream import Stream
+from skforest._threads import thread_count
 
 
-@dataclass(frozen=True)
-class Given:
-    """Rows as the caller passed them."""
-
-    X: Any
-    y: Any
-    metadata: Metadata
-    loaded: Source | None = None  # the rows of X, if it is a dataset on disk
-
-
-@dataclass
-class Fitting:
-    """What `fit` hands a family, beside the rows."""
-
-    settings: Any
-    schema: Schema
-    task: Task
-    seed: int
-    warm: Ensemble | None = None  # a copy of the model to add trees to
-    validation: Rows | None = None  # with class weights applied
-    # The caller's own rows, each with a mask of those that have weight.
-    X: Any = None
-    kept: Any = None
-    X_val: Any = None
-    kept_val: Any = None
-    tree_bytes: int | None = None  # the most that the trees may take, in a fit from disk
-    # Called after each round or tree, with its name and a way to get the model so far. If it
-    # returns True, that one is the last.
-    on_step: Callable[[str, Callable[[], Ensemble]], bool] | None = None
-
-
-class Fitter(CallbackSupportMixin, Predictor):
-    """A family supplies `_settings` and `_fit_model`, and a kind of estimator `_learn_task`.
-
-    Nothing is assigned until a call can no longer be refused.
-    """
+class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
+    """A subclass names its family and its tasks, and gives the public methods their signatures."""
 
     # These only tell how to hold rows out, so a router may pass them unasked, as to a splitter.
     __metadata_request__fit: ClassVar = {"groups": True, "timestamps": True}
+    __metadata_request__partial_fit: ClassVar = {"groups": True, "timestamps": True}
+    _family: ClassVar[Family[Any]]
     _tasks: ClassVar[tuple[type[Task], ...]]  # that it can have; the first is the usual one
-    _fixed_after_fit: ClassVar[tuple[str, ...]] = ()  # parameters that only a fresh fit can change
 
-    categorical_features: Any
-    max_memory: int | str
-    warm_start: bool
-    random_state: Any
+    _fitted: Fitted | None = None
+    _has_callbacks = False
+    # Only in what a scorer or a callback is shown: one X, and a way to get its raw scores.
+    _known: tuple[Any, Callable[[], np.ndarray]] | None = None
+    n_jobs: int | None
 
-    @classmethod
-    def _settings(cls, given: Any) -> Any:
-        """The parameters that `given` has as attributes, checked, as one frozen object."""
-        raise NotImplementedError
+    def _settings(self, parameters: Parameters) -> Settings[Any]:
+        return self._family.settings(parameters.as_attributes(), self._tasks[0])
 
-    def _learn_task(self, y: Any, classes: Any = None) -> Task:
-        return self._tasks[0].learn(y)
+    # scikit-learn's conventions
 
-    def _check_rows(self, rows: Rows, settings: Any, task: Task) -> None:
-        """Refuse rows that the family cannot learn, such as targets outside the loss's range."""
+    if HAS_CALLBACKS:
 
-    def _fit_model(self, rows: Rows, fitting: Fitting) -> tuple[Ensemble, dict[str, Any]]:
-        """The model, and further fitted attributes."""
-        raise NotImplementedError
+        def set_callbacks(self, *callbacks: Any) -> Self:
+            """Set the callbacks that watch `fit` and `partial_fit`, in place of any others."""
+            super().set_callbacks(*callbacks)
+            vars(self).pop("_has_callbacks", None)
+            if callbacks:
+                self._has_callbacks = True
+            return self
 
-    def _refit(self, rows: Rows, fitting: Fitting) -> Ensemble:
-        """Just the model, for some of the rows: with no scores, progress bar or callbacks."""
-        raise NotImplementedError
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        for name, value in vars(twin).items():
+            if isinstance(value, MetadataRequest):  # it refers to this model, with all its rows
+                vars(twin)[name] = copy.deepcopy(value, {id(self): twin})
+        if self._has_callbacks:
+            twin._has_callbacks = True
+        return twin
 
-    def _blank_schema(self, source: Source) -> Schema:
-        return Schema.blank(source, self.categorical_features)
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        timestamps: Any = None,
-    ) -> Self:
-        """Learn these rows afresh, and keep none of them.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            Numbers, categories, text, datetimes and missing values, as they come. It may also be
-            a pyarrow Dataset or a polars LazyFrame, which is learnt whole within `max_memory`.
-            The other arguments are then the names of its columns.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets. For a classifier, several columns of 0 and 1 are multi-label.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights of at least 0. A row of weight 0 has no effect.
-        groups : array-like of shape (n_samples,), default=None
-            Rows that belong together, such as one patient's. Whole groups are held out.
-        timestamps : array-like of shape (n_samples,), default=None
-            When each row happened, as datetimes or numbers. The latest rows are held out.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
-        metadata = {"sample_weight": sample_weight, "groups": groups, "timestamps": timestamps}
-        return self._fit(Given(X, y, metadata))
-
-    def _fit(self, given: Given, validation: Given | None = None) -> Self:
-        if not (is_dataset(given.X) or (validation and is_dataset(validation.X))):
-            return self._fit_watched(given, validation)
-        self._checked_settings(self)  # before the wait for the rows
-        with disk.loading(self) as loader:
-            self._fit_watched(*self._loaded(loader, given, validation))
-        self.__dict__.update(disk.unmapped(vars(self)))
-        return self
-
-    def _loaded(
-        self, loader: disk.Loader, given: Given, validation: Given | None
-    ) -> tuple[Given, Given | None]:
-        """With the rows of any dataset, and with arrays for the columns that were named."""
-
-        def load(rows: Given, schema: Schema | None) -> Given:
-            if not is_dataset(rows.X):
-                return rows
-            arguments = {"y": rows.y, **rows.metadata}
-            source, arrays = loader.load(rows.X, arguments, schema, self.categorical_features)
-            return Given(rows.X, arrays.pop("y"), arrays, source)
-
-        schema = self._fitted.schema if self.warm_start and self._fitted else None
-        given = load(given, schema)
-        if validation is None:
-            return given, None
-        schema = schema or self._blank_schema(given.loaded or open_source(given.X))
-        return given, load(validation, schema)
-
-    def _fit_watched(self, given: Given, validation: Given | None) -> Self:
-        if not has_callbacks(self):
-            return self._fit_reporting(given, validation, None)
-        n_steps = self._checked_settings(self).n_estimators
-        work = partial(self._fit_reporting, given, validation)
-        run_watched(self, "fit", None if n_steps == "auto" else n_steps, given, work)
-        return self
-
-    def _fit_reporting(self, given: Given, validation: Given | None, report: Report | None) -> Self:
-        settings = self._checked_settings(self)
-        warm = self._fitted if self.warm_start else None
-        if warm is None:
-            schema, inputs = self._first_inputs(given)
-        else:
-            self._refuse_changes(warm, "with warm_start")
-            schema = warm.schema
-            source = given.loaded or schema.open(given.X, self)
-            inputs = Inputs.read(source, given.y, given.metadata, warm.task)
-        task, totals = inputs.task, inputs.class_totals()
-        class_weight = task.class_weights(getattr(self, "class_weight", None))
-        inputs = inputs.with_class_weights(class_weight, totals)
-        schema, rows = inputs.learnt(schema)
-        self._check_rows(rows, settings, task)
-
-        seed, kept = self._fit_seed(warm), inputs.weight > 0
-        if not isinstance(settings.cv, str):
-            y, groups = task.original(inputs.y), given.metadata.get("groups")
-            folds = given_folds(settings.cv, y, groups, kept, task.is_one_hot)
-            settings = replace(settings, cv=folds)
-        start = None if warm is None else warm.model.copy()
-        fitting = Fitting(settings, schema, task, seed, start, X=given.X, kept=kept)
-        if given.loaded is not None:
-            fitting.tree_bytes = int(disk.TREES_SHARE * _parameters.max_memory(self.max_memory))
-        if validation is not None:
-            source = validation.loaded or schema.open(validation.X)
-            others = Inputs.read(source, validation.y, validation.metadata, task)
-            others = others.after(len(rows)).with_class_weights(class_weight, totals)
-            fitting.X_val, fitting.kept_val = validation.X, others.weight > 0
-            fitting.validation = others.held_out(schema)
-            self._check_rows(fitting.validation, settings, task)
-        fitted = partial(self._as_fitted, schema, task, seed, len(rows), totals)
-        if report is not None:
-            fitting.on_step = lambda name, model: report(name, lambda: fitted(model()))
-
-        model, attributes = self._fit_model(rows, fitting)
-        intervals = self._calibrate(rows, fitting, attributes)
-        self._assign(replace(fitted(model), intervals=intervals), attributes)
-        return self
-
-    def _calibrate(
-        self, rows: Rows, fitting: Fitting, attributes: dict[str, Any]
-    ) -> Intervals | None:
-        """If `coverage` asks for intervals, fit the same kind of model on folds of the rows."""
-        if self._coverage(fitting.task) is None:
-            return None
-        refit = partial(self._refit, fitting=self._plain_fitting(fitting, attributes))
-        settings = fitting.settings
-        return Intervals.cross_validated(rows, refit, settings.cv, fitting.seed, settings.n_jobs)
-
-    def _plain_fitting(self, fitting: Fitting, attributes: dict[str, Any]) -> Fitting:
-        """For the same kind of model on other rows, with the choices that the fit has made."""
-        settings = fitting.settings
-        chosen = {k: v for k, v in attributes.get("params_", {}).items() if hasattr(settings, k)}
-        alike = replace(settings, **chosen | {"cv": "auto", "verbose": 0})
-        plain = Fitting(alike, fitting.schema, fitting.task, fitting.seed)
-        return replace(plain, tree_bytes=fitting.tree_bytes)
-
-    def _coverage(self, task: Task) -> float | None:
-        """The parameter, checked. Only regressors have it."""
-        return None
-
-    def _fit_seed(self, warm: Fitted | None) -> int:
-        """A warm start draws as the fit before it did, so it holds out and bags the same rows."""
-        is_same = warm and changes.same(warm.parameters["random_state"], self.random_state)
-        if warm and is_same and warm.fit_seed is not None:
-            return warm.fit_seed
-        return _parameters.seed(self.random_state)
-
-    def _as_fitted(
-        self,
-        schema: Schema,
-        task: Task,
-        seed: int,
-        n_rows: int,
-        class_totals: np.ndarray | None,
-        model: Ensemble,
-    ) -> Fitted:
-        stream_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        parameters = changes.current(self)
-        return Fitted(schema, task, model, parameters, stream_seed, n_rows, class_totals, seed)
-
-    def _first_inputs(self, given: Given, classes: Any = None) -> tuple[Schema, Inputs]:
-        """The rows that settle a model's columns and task, and its blank schema."""
-        source = given.loaded or open_source(given.X)
-        schema = self._blank_schema(source)
-        task = self._learn_task(given.y, classes)
-        return schema, Inputs.read(source, given.y, given.metadata, task)
-
-    @classmethod
-    def _checked_settings(cls, given: Any) -> Any:
-        _parameters.boolean("warm_start", given.warm_start)
-        return cls._settings(given)
-
-    def _refuse_changes(self, fitted: Fitted, when: str, *also_fixed: str) -> None:
-        fixed = "categorical_features", *self._fixed_after_fit, *also_fixed
-        changes.refuse(self, fitted.parameters, fixed, when)
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -268,3 +84,255 @@ class Fitter(CallbackSupportMixin, Predictor):
         tags.input_tags.sparse = True
         tags.target_tags.required = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saving.state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saving.restore(self, state)
+
+    # Other estimators like this one
+
+    def _holding(self, fitted: Fitted, attributes: dict[str, Any], cls: Any = None) -> Any:
+        """One with another model and no callbacks. It shares this one's other attributes."""
+        twin = object.__new__(cls or type(self))
+        own = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_has_callbacks", "_known") and not is_of_callbacks(value)
+        }
+        twin.__dict__ = fitted.held_by(own, attributes)
+        for name, value in own.items():
+            if isinstance(value, MetadataRequest):
+                vars(twin)[name] = copy.deepcopy(value, {id(self): twin})
+        return twin
+
+    def _copy_holding(self, fitted: Fitted, cls: Any = None) -> Any:
+        """The same, with copies of all the attributes that this one has."""
+        learnt = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        twin = self._holding(fitted, learnt | {"params_": self.params_}, cls)
+        memo = {id(self): twin, id(twin): twin, id(fitted): fitted}
+        twin.__dict__ = copy.deepcopy(vars(twin), memo)
+        return twin
+
+    # The way to the model
+
+    def _require_fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' or "
+                "'partial_fit' with appropriate arguments before using this estimator."
+            )
+        return self._fitted
+
+    @property
+    def _schema(self) -> Schema:
+        return self._require_fitted().schema
+
+    @property
+    def _task(self) -> Task:
+        return self._require_fitted().task
+
+    @property
+    def _model(self) -> Ensemble:
+        return self._require_fitted().model
+
+    def _evaluate(self, X: Any, method: Callable[[Fitted, Table, int], Any]) -> Any:
+        """`method(fitted, table, n_threads)`, on one whole model and the schema it goes with."""
+        fitted = self._fitted or self._require_fitted()
+        if is_dataset(X):
+            return self._in_batches(X, lambda rows, _: self._evaluate(rows, method))
+        model = fitted.model
+        with model.lock:
+            table = fitted.schema.read(X, self)
+            return method(fitted, table, self._n_threads(model.work(table)))
+
+    def _in_batches(self, X: Any, predict: Callable[[Any, Any], Any], offset: Any = None) -> Any:
+        """`predict(rows, offset)` for a dataset on disk."""
+        return disk.in_batches(X, self._schema, predict, offset)[0]
+
+    def _raw(self, X: Any, offset: Any = None) -> np.ndarray:
+        if self._known and X is self._known[0] and offset is None:
+            return self._known[1]()
+        if is_dataset(X):
+            return self._in_batches(X, self._raw, offset)
+        raw = self._evaluate(X, lambda fitted, table, n: fitted.model.raw(table, n))
+        return with_offset(raw, offset)
+
+    def _outputs(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Means or probabilities."""
+        if offset is None and self._known is None:
+            return self._evaluate(X, _predicted)
+        return self._model.link.inverse(self._raw(X, offset))
+
+    def _decoded(self, outputs: Callable[..., np.ndarray], X: Any, offset: Any = None) -> Any:
+        """What `predict` gives. It starts again if another thread adds a class meanwhile."""
+        while True:
+            task = (self._fitted or self._require_fitted()).task
+            found = outputs(X) if offset is None else outputs(X, offset=offset)
+            if task is self._task:
+                return task.decode(found)
+
+    def _bounds(self, X: Any, offset: Any = None) -> np.ndarray:
+        coverage = checked_coverage(getattr(self, "coverage", None))
+        if self._require_fitted().intervals is None or coverage is None:
+            raise ValueError(
+                "predict_interval needs the parameter coverage, such as coverage=0.9, to be set "
+                "before the model learns."
+            )
+        if is_dataset(X):
+            return self._in_batches(X, self._bounds, offset)
+
+        def bounds(fitted: Fitted, table: Table, n_threads: int) -> np.ndarray:
+            assert fitted.intervals is not None
+            link, raw = fitted.model.link, fitted.model.raw(table, n_threads)
+            predictions = link.inverse(with_offset(raw, offset))
+            found = fitted.intervals.bounds(table, predictions, coverage, self.n_jobs)
+            return np.maximum(found, link.inverse(np.array([[-np.inf]])))  # 0 under a log link
+
+        return self._evaluate(X, bounds)
+
+    def _to_score(self, X: Any, offset: Any = None, **columns: Any) -> list[Any]:
+        """The predictions, and then `y` and the other `columns`, which a dataset has by name."""
+
+        def predict(rows: Any, offset: Any) -> np.ndarray:
+            return self.predict(rows, **given_offset(offset))
+
+        if is_dataset(X):
+            return disk.in_batches(X, self._schema, predict, offset, **columns)
+        return [predict(X, offset), *columns.values()]
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> float:
+        predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
+        return self._task.score(y, predicted, sample_weight)
+
+    def _n_threads(self, work: float) -> int:
+        n_jobs = self.n_jobs
+        if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
+            n_jobs = _parameters.n_jobs(n_jobs)
+        return thread_count(n_jobs, work)
+
+    # What every estimator offers
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_trees)
+            Node numbers.
+        """
+        return self._evaluate(X, lambda fitted, table, n: fitted.model.apply(table, n))
+
+    def predict_contributions(self, X: Any) -> Any:
+        """Split each prediction into a base value and a part for each column, by TreeSHAP.
+
+        The parts are exact Shapley values. They add up to the raw prediction: a forest's value or
+        probability, and for boosted trees the score before the link, such as the log odds. Of two
+        classes the second is explained.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        contributions : ndarray of shape (n_samples, n_features + 1)
+            The last column is the base value. With more than two classes, or several outputs, the
+            shape is (n_samples, n_outputs, n_features + 1). Sparse `X` gives a CSR array, or a
+            list with one for each output.
+        """
+
+        def explain(fitted: Fitted, table: Table, _: int) -> Any:
+            model = fitted.model
+            outputs = range(fitted.task.first_explained_output(model.n_outputs), model.n_outputs)
+            n_threads = self._n_threads(contributions.work(model, table))
+            return contributions.contributions(model, table, outputs, n_threads)
+
+        found = self._evaluate(X, explain)
+        if isinstance(found, np.ndarray) or not has_dense_columns(X):
+            return found
+        if isinstance(found, list):
+            return np.stack([matrix.toarray() for matrix in found], axis=1)
+        return found.toarray()
+
+    def freeze(self) -> Self:
+        """Copy the model without its stored rows and growth state, for shipping.
+
+        The copy predicts the same and can go on learning, as a model can after `fit`. It is not
+        anonymous: its thresholds, levels and leaves all come from the training rows.
+
+        Returns
+        -------
+        frozen : object
+            A new estimator. This one is unchanged.
+        """
+        return self._copy_holding(self._require_fitted().frozen())
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The value that each "auto" took in `fit`, or in a stream's last whole regrowth."""
+        stream = self._require_fitted().stream
+        chosen = vars(self).get("params_", {}) | (stream.learner.chosen if stream else {})
+        return {name: value for name, value in chosen.items() if name in defaults(type(self))}
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the gain of all splits."""
+        fitted = self._require_fitted()
+        return fitted.model.importances(fitted.schema.n_columns)
+
+    @property
+    def is_categorical_(self) -> np.ndarray:
+        """A mask of the columns that are learnt as categories."""
+        schema = self._schema
+        return np.isin(np.arange(schema.n_columns), list(schema.vocabularies))
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows learnt by `fit` and `partial_fit`. Rows of weight 0 do not count."""
+        return self._require_fitted().n_rows
+
+    @property
+    def stream_loss_(self) -> np.ndarray:
+        """A bounded history, (n, 2), of rows seen and the loss on rows not yet learnt."""
+        return self._require_stream("stream_loss_").history.array()
+
+    @property
+    def drift_points_(self) -> np.ndarray:
+        """The values of `n_samples_seen_` at which the loss on unlearnt rows clearly rose."""
+        return np.array(self._require_stream("drift_points_").history.drift_points, np.int64)
+
+    @property
+    def half_life_(self) -> float | timedelta:
+        """The half-life in use, in rows or in time; infinite if nothing is forgotten."""
+        return self._require_stream("half_life_").half_life
+
+    def _require_stream(self, attribute: str) -> Stream:
+        stream = self._require_fitted().stream
+        if stream is None:
+            raise AttributeError(f"{attribute} describes a stream: call partial_fit first.")
+        return stream
+
+
+def _predicted(fitted: Fitted, table: Table, n_threads: int) -> np.ndarray:
+    return fitted.model.predict(table, n_threads)
+
+
+def given_offset(offset: Any) -> dict[str, Any]:
+    """As keywords for a method that a user's subclass may override without this argument."""
+    return {} if offset is None else {"offset": offset}
+
+
+def with_offset(raw: np.ndarray, offset: Any) -> np.ndarray:
+    if offset is None:
+        return raw
+    offset = read_offset(offset, len(raw))
+    check_offset(offset, raw.shape[1])
+    return raw + offset

@@ -1,6 +1,6 @@
 """The boosted classifier and regressor: their parameters, and their methods that take an offset.
 
-Saved models name this module, so the classes stay in it.
+Older pickles name this module, so the classes stay in it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -8,21 +8,23 @@ from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import d2_pinball_score
+from sklearn.utils import Tags
 
-from skforest._data.datasets import is_dataset
-from skforest._data.table import Table
-from skforest._data.tasks import flat
+from skforest._data.tasks import Classes, Labels, Regression, flat
 from skforest._estimators import boosting_docs as docs
-from skforest._estimators.base import Given
-from skforest._estimators.boosting_base import BoostedTrees, given_offset, metadata, with_offset
-from skforest._estimators.tasks import TreeClassifier, TreeRegressor
+from skforest._estimators import streaming
+from skforest._estimators.base import given_offset
+from skforest._estimators.boosting_base import BoostedTrees, metadata
+from skforest._families.training import Given
 from skforest._links import SORTED
-from skforest._model.ensemble import Ensemble
 
 
-class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
+class BoostedTreesClassifier(ClassifierMixin, BoostedTrees):
     __doc__ = docs.CLASSIFIER
+    _tasks = (Classes, Labels)
+    classes_: np.ndarray
 
     def __init__(
         self,
@@ -128,7 +130,8 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
             The updated estimator. If the call is refused, it is as it was.
         """
         given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
-        return self._partial_fit(given, classes)
+        streaming.partial_fit(self, given, classes)
+        return self
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict the most probable class.
@@ -145,7 +148,7 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
         y : ndarray of shape (n_samples,)
             Labels, from `classes_`. A multi-label model gives a column of 0 and 1 for each.
         """
-        return self._task.decode(self.predict_proba(X, **given_offset(offset)))
+        return self._decoded(self.predict_proba, X, offset)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict the probability of each class.
@@ -188,24 +191,29 @@ class BoostedTreesClassifier(TreeClassifier, BoostedTrees):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy. A multi-label row counts only if all its labels are right."""
-        predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        return self._score(X, y, sample_weight, offset)
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `decision_function` gives after each round."""
-        return map(flat, self._staged_raw(X, offset))
+        return map(flat, self._staged(X, offset, is_raw=True))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict_proba` gives after each round."""
-        return self._staged_outputs(X, offset)
+        return self._staged(X, offset)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` gives after each round."""
-        return map(self._task.decode, self._staged_outputs(X, offset))
+        return map(self._task.decode, self._staged(X, offset))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
 
-class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
+class BoostedTreesRegressor(RegressorMixin, BoostedTrees):
     __doc__ = docs.REGRESSOR
+    _tasks = (Regression,)
 
     def __init__(
         self,
@@ -314,7 +322,8 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
             The updated estimator. If the call is refused, it is as it was.
         """
         given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
-        return self._partial_fit(given)
+        streaming.partial_fit(self, given)
+        return self
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict the targets.
@@ -331,7 +340,7 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions, with a column for each target or quantile if there are several.
         """
-        return self._task.decode(self._outputs(X, offset))
+        return self._decoded(self._outputs, X, offset)
 
     def predict_interval(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict, for each row, an interval that holds the target with the chance `coverage`.
@@ -339,23 +348,24 @@ class BoostedTreesRegressor(TreeRegressor, BoostedTrees):
         It takes what `predict` takes, and returns the lower and upper bounds, (n_samples, 2). They
         are infinite while the model has met too few rows: about 2 / (1 - `coverage`).
         """
-        if is_dataset(X):
-            return self._in_batches(X, lambda X, own: self.predict_interval(X, offset=own), offset)
-
-        def predict(model: Ensemble, table: Table, n_threads: int) -> np.ndarray:
-            return model.link.inverse(with_offset(model.raw(table, n_threads), offset))
-
-        return self._bounds(X, predict)
+        return self._bounds(X, offset)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` gives after each round."""
-        return map(self._task.decode, self._staged_outputs(X, offset))
+        return map(self._task.decode, self._staged(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R² or, for several quantiles, the mean of their D² pinball scores."""
-        predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
         if self._model.link != SORTED:
-            return float(r2_score(y, predicted, sample_weight=sample_weight))
-        pairs = zip(self._require_fitted().parameters["quantile"], predicted.T, strict=True)
+            return self._score(X, y, sample_weight, offset)
+        predicted, y, sample_weight = self._to_score(X, offset, y=y, sample_weight=sample_weight)
+        pairs = zip(
+            self._require_fitted().parameters["quantile"], np.asarray(predicted).T, strict=True
+        )
         scores = [d2_pinball_score(y, p, sample_weight=sample_weight, alpha=q) for q, p in pairs]
         return float(np.mean(scores))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

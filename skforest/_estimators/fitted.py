@@ -1,13 +1,15 @@
 """All that an estimator has learnt, and its saved form."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from skforest._data.schema import Schema
 from skforest._data.tasks import Task
-from skforest._estimators.changes import same
+from skforest._estimators.parameters import Parameters
+from skforest._estimators.saved_loss import loaded, to_save
+from skforest._families.training import Given
 from skforest._intervals import Intervals
 from skforest._model.ensemble import Ensemble
 from skforest._model.locks import Locks
@@ -16,6 +18,8 @@ from skforest._saved import checked, checked_array, checked_int, require, saved_
 from skforest._stream.stream import Stream
 
 FORMAT_VERSION = 3
+# The attributes that one fit or update may set and the next not.
+OPTIONAL = {"feature_names_in_", "oob_score_", "oob_prediction_", "oob_decision_function_"}
 
 
 @dataclass(slots=True)
@@ -25,12 +29,13 @@ class Fitted:
     schema: Schema
     task: Task
     model: Ensemble
-    parameters: dict[str, Any]  # as they were at the last fit or update
+    parameters: Parameters  # as they were at the last fit or update
     seed: int  # for the stream
     n_fit_rows: int = 0
     class_totals: np.ndarray | None = None  # of the rows of fit, before class weights
     fit_seed: int | None = None  # for a warm start
     intervals: Intervals | None = None
+    has_offset: bool = False  # whether rows were learnt with one
     stream: Stream | None = None
     locks: Locks = field(init=False)
 
@@ -45,9 +50,14 @@ class Fitted:
         """A copy without the stream, as if `fit` had learnt all its rows."""
         with self.locks.updating:
             totals = self.class_totals if self.stream is None else self.stream.class_totals
-            learnt = self.schema, self.task, self.model.copy(), dict(self.parameters)
-            intervals = self.intervals and self.intervals.without_rows()
-            return Fitted(*learnt, self.seed, self.n_rows, totals, self.fit_seed, intervals)
+            return replace(
+                self,
+                model=self.model.copy(),
+                n_fit_rows=self.n_rows,
+                class_totals=totals,
+                intervals=self.intervals and self.intervals.without_rows(),
+                stream=None,
+            )
 
     def attributes(self) -> dict[str, Any]:
         """Those that scikit-learn reads."""
@@ -56,20 +66,26 @@ class Fitted:
             attributes["feature_names_in_"] = np.array(self.schema.names, object)
         return attributes | self.task.attributes()
 
-    def state(self, parameters: dict[str, Any]) -> dict[str, Any]:
+    def held_by(self, state: dict[str, Any], attributes: dict[str, Any]) -> dict[str, Any]:
+        """An estimator's `__dict__` with this in place of what it had learnt."""
+        others = {name: value for name, value in state.items() if name not in OPTIONAL}
+        return others | attributes | self.attributes() | {"_fitted": self}
+
+    def state(self, parameters: Parameters) -> dict[str, Any]:
         """`parameters` are the estimator's, which saves them. Only earlier values are kept here."""
         with self.locks.updating:
             totals, stream = self.class_totals, self.stream
-            earlier = {k: v for k, v in self.parameters.items() if not same(v, parameters[k])}
+            earlier = self.parameters.unlike(parameters)
             return {
                 "format_version": FORMAT_VERSION,
                 "schema": self.schema.state(),
                 "targets": self.task.state(),
                 "model": ensemble_state(self.model),
-                "parameters": earlier,
+                "parameters": {name: to_save(value) for name, value in earlier.items()},
                 "seed": self.seed,
                 "fit_seed": self.fit_seed,
                 "intervals": self.intervals and self.intervals.state(),
+                "has_offset": self.has_offset,
                 "n_fit_rows": self.n_fit_rows,
                 "class_totals": None if totals is None else saved_array(totals, np.float64),
                 "stream": stream and stream.state(),
@@ -77,10 +93,12 @@ class Fitted:
             }
 
     @classmethod
-    def restore(cls, state: Any, tasks: tuple[type[Task], ...], parameters: dict[str, Any]) -> Self:
+    def restore(cls, state: Any, tasks: tuple[type[Task], ...], parameters: Parameters) -> Self:
         """Without the stream, whose learner only the estimator can make."""
         earlier = checked(state, "parameters", dict)
-        parameters = {name: earlier.get(name, now) for name, now in parameters.items()}
+        parameters = Parameters(
+            {k: loaded(earlier.get(k, now)) for k, now in parameters.given.items()}
+        )
         schema = Schema.restore(checked(state, "schema", dict))
         targets = checked(state, "targets", dict)
         by_name = {task.name: task for task in tasks}
@@ -98,7 +116,8 @@ class Fitted:
         intervals = None
         if state.get("intervals") is not None:
             intervals = Intervals.restore(state["intervals"], schema.n_levels)
-        return cls(schema, task, model, parameters, seed, n_fit_rows, totals, fit_seed, intervals)
+        learnt = n_fit_rows, totals, fit_seed, intervals, checked(state, "has_offset", bool)
+        return cls(schema, task, model, parameters, seed, *learnt)
 
 
 def checked_version(state: Any) -> int:
@@ -109,3 +128,11 @@ def checked_version(state: Any) -> int:
             f"{FORMAT_VERSION}. Upgrade skforest to load it."
         )
     return version
+
+
+def require_offset(fitted: Fitted, given: Given) -> None:
+    if fitted.has_offset and given.metadata.get("offset") is None:
+        raise ValueError(
+            "The model learnt its rows with an offset, so these need offset= too. If theirs is "
+            "really 0, pass zeros."
+        )

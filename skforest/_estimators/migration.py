@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skforest._intervals import intervals_from_format_2
 from skforest._model.migration import ensemble_from_format_2
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked_float, checked_int
@@ -23,8 +24,9 @@ def with_present_models(saved: dict[str, Any], is_forest: bool) -> dict[str, Any
             if key in holder
         }
 
-    saved = changed(saved, model=is_forest)
+    saved = changed(saved, model=is_forest) | {"has_offset": False}  # which was not noted
     saved["intervals"] = changed(saved.get("intervals"), spread=True, earlier=is_forest)
+    saved["intervals"] = intervals_from_format_2(saved["intervals"], len(saved["schema"]["kinds"]))
     if saved["format_version"] == 2 and (stream := saved["stream"]):
         if search := stream["search"]:
             search = search | {"probes": [changed(probe, model=True) for probe in search["probes"]]}

@@ -9,8 +9,9 @@ import numpy as np
 from skforest._data.metadata import read_groups, read_weights
 from skforest._data.tasks import Ranks
 from skforest._estimators import boosting_docs as docs
-from skforest._estimators.base import Given
+from skforest._estimators import streaming
 from skforest._estimators.boosting_base import BoostedTrees, metadata
+from skforest._families.training import Given
 from skforest._losses.ranking import mean_ndcg
 
 
@@ -112,7 +113,8 @@ class BoostedTreesRanker(BoostedTrees):
             The updated estimator. If the call is refused, it is as it was.
         """
         given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
-        return self._partial_fit(given)
+        streaming.partial_fit(self, given)
+        return self
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Score the rows. Within a query, a higher score ranks first.
@@ -129,11 +131,11 @@ class BoostedTreesRanker(BoostedTrees):
         scores : ndarray of shape (n_samples,)
             They have no unit, and only their order within a query has a meaning.
         """
-        return self._task.decode(self._outputs(X, offset))
+        return self._decoded(self._outputs, X, offset)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` gives after each round."""
-        return map(self._task.decode, self._staged_outputs(X, offset))
+        return map(self._task.decode, self._staged(X, offset))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None

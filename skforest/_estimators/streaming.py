@@ -1,11 +1,11 @@
-"""The steps of `partial_fit`, and saving a model at any point of its stream."""
+"""The steps of `partial_fit`. Nothing is assigned but by the commits of the stream."""
 
+import threading
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,211 +13,208 @@ from skforest import _parameters
 from skforest._data.inputs import Inputs
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.sources import has_no_rows
-from skforest._data.tasks import Classes, Task
-from skforest._estimators import changes
-from skforest._estimators.base import Fitter, Fitting, Given
-from skforest._estimators.callbacks import has_callbacks, run_watched
-from skforest._estimators.fitted import Fitted, checked_version
-from skforest._estimators.migration import from_format_1, with_present_models
+from skforest._data.sources import has_no_rows, open_source
+from skforest._data.tasks import Task
+from skforest._estimators.callbacks import Watched, watching
+from skforest._estimators.fitted import Fitted, require_offset
+from skforest._estimators.parameters import Parameters
+from skforest._families.base import Family
+from skforest._families.calibration import calibrate, wants_intervals
+from skforest._families.settings import Settings
+from skforest._families.training import Given, LocalTraining
 from skforest._forest.learner import PROBE, ForestLearner
 from skforest._intervals import Intervals
-from skforest._kernels.common.few_rows import has_attributes, ones
-from skforest._learner import Learner, Step
+from skforest._kernels.common.few_rows import ones
+from skforest._learner import Step
 from skforest._model.ensemble import Ensemble
-from skforest._saved import checked
-from skforest._stream.settings import StreamSettings
-from skforest._stream.stream import Stream
+from skforest._model.locks import Locks
+from skforest._stream.stream import Observer, Stream
+
+if TYPE_CHECKING:
+    from skforest._estimators.base import TreeEnsemble
+
+# An estimator that has learnt nothing has no locks, so its first calls find them here, by its id.
+_first_locks: weakref.WeakValueDictionary[int, Locks] = weakref.WeakValueDictionary()
+_finding = threading.Lock()
 
 
-class TreeEnsemble(Fitter):
-    """A family supplies `_learner`. Nothing is assigned but by the commits of the stream."""
+def partial_fit(estimator: "TreeEnsemble", given: Given, classes: Any = None) -> None:
+    if estimator._fitted is not None and has_no_rows(given.y) and has_no_rows(given.X):
+        return
+    if not estimator._has_callbacks:
+        return _learn(estimator, given, classes)
 
-    __metadata_request__partial_fit: ClassVar = {"groups": True, "timestamps": True}
-    _fixed_in_stream: ClassVar[tuple[str, ...]] = ()  # parameters that a stream cannot change
-    _tree_share: ClassVar[float] = StreamSettings.tree_share
+    def work(watched: Watched) -> None:
+        _learn(estimator, given, classes)
+        watched.end()
 
-    def _learner(
-        self, settings: Any, schema: Schema, task: Task, seed: int, model: Ensemble | None
-    ) -> Learner:
-        """For a new stream, or for one that goes on from `model`."""
-        raise NotImplementedError
+    watching(estimator, "partial_fit", 0, given, work)
 
-    def _checked_settings_of_stream(self, given: Any, task: Task) -> tuple[Any, StreamSettings]:
-        """The family's parameters, and those of the stream."""
-        replay_size = _parameters.integer("replay_size", given.replay_size, also=("auto",))
-        half_life = _parameters.duration("half_life", given.half_life, timedelta.resolution)
-        delay: Any = _parameters.duration("label_delay", given.label_delay, timedelta(0))
-        if delay is None:
-            delay = _parameters.integer("label_delay", given.label_delay)
-        return self._checked_settings(given), StreamSettings(
-            max_memory=_parameters.max_memory(given.max_memory),
-            replay_size=None if replay_size == "auto" else replay_size,
-            half_life=half_life
-            or _parameters.real("half_life", given.half_life, 1, also=("auto", None)),
-            label_delay=delay or 0,
-            class_weight=task.class_weights(getattr(given, "class_weight", None)),
-            verbose=_parameters.verbose(given.verbose),
-            tree_share=self._tree_share,
+
+def _learn(estimator: "TreeEnsemble", given: Given, classes: Any) -> None:
+    """Calls from several threads take turns."""
+    while True:
+        fitted = estimator._fitted
+        locks = fitted.locks if fitted else _locks_of_first_call(estimator)
+        with locks.updating:
+            if fitted is estimator._fitted:  # or else another thread has replaced it meanwhile
+                if fitted is None:
+                    return _begin(estimator, given, classes)
+                return _update(estimator, fitted, given, classes)
+
+
+def _locks_of_first_call(estimator: "TreeEnsemble") -> Locks:
+    with _finding:
+        return _first_locks.setdefault(id(estimator), Locks(threading.RLock()))
+
+
+def _begin(estimator: "TreeEnsemble", given: Given, classes: Any) -> None:
+    """The first rows settle the columns and the task."""
+    family, parameters = estimator._family, Parameters.of(estimator)
+    settings, source = estimator._settings(parameters), open_source(given.X)
+    schema = family.blank_schema(settings, source)
+    task = settings.task_type.for_stream(given.y, classes)
+    inputs = Inputs.read(source, given.y, given.metadata, task)
+    seed = _parameters.seed(parameters["random_state"])
+    learner = family.learner(settings.own, schema, task, seed, None)
+    stream = Stream.begin(learner, settings.for_stream(task), seed, probe(task, seed))
+    fitted = Fitted(schema, task, stream.model, parameters, seed)
+    _learn_anew(estimator, parameters, settings, fitted, stream, inputs)
+
+
+def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: Any) -> None:
+    family, stream = estimator._family, fitted.stream
+    task = fitted.task if classes is None else fitted.task.extended(classes)
+    if fitted.has_offset:
+        require_offset(fitted, given)
+    if not (stream and task is fitted.task and fitted.parameters.are_those_of(estimator)):
+        return _update_with_changes(estimator, fitted, task, given)
+    if (rows := _plain_rows(fitted, stream, given)) is not None:
+        family.check_rows(rows, stream.learner.settings, task)
+        return stream.update(rows)
+    inputs = _inputs(estimator, fitted, task, given)
+    schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
+    observer = _observer(fitted, fitted.parameters, stream) if fitted.intervals else None
+    stream.update(rows, _noting(fitted, schema, rows), observer)
+
+
+def _update_with_changes(
+    estimator: "TreeEnsemble", fitted: Fitted, task: Task, given: Given
+) -> None:
+    """The first update after `fit`, or one with other parameters or more classes."""
+    family, parameters, stream = estimator._family, Parameters.of(estimator), fitted.stream
+    inputs, fixed = _inputs(estimator, fitted, task, given), family.fixed_after_fit
+    if stream is None:
+        fitted.parameters.refuse_changes(parameters, fixed, "between fit and partial_fit")
+    else:
+        fixed = *fixed, "random_state", *family.fixed_in_stream
+        fitted.parameters.refuse_changes(parameters, fixed, "in mid-stream")
+    settings, seed = estimator._settings(parameters), fitted.seed
+    if stream is None:
+        learner = family.learner(settings.own, fitted.schema, fitted.task, seed, fitted.model)
+        past = probe(fitted.task, seed), fitted.n_fit_rows, fitted.class_totals
+        stream = Stream.begin(learner, settings.for_stream(task), seed, *past)
+    else:
+        learner = stream.learner.with_settings(settings.own)
+        stream = stream.with_settings(learner, settings.for_stream(task))
+    if task is not fitted.task:
+        codes = task.encode(fitted.task.classes)[:, 0].astype(np.intp)
+        learner = stream.learner.with_task(task, codes)
+        stream = stream.with_classes(learner, codes, probe(task, seed))
+        fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
+    _learn_anew(estimator, parameters, settings, fitted, stream, inputs)
+
+
+def _learn_anew(
+    estimator: "TreeEnsemble",
+    parameters: Parameters,
+    settings: Settings[Any],
+    fitted: Fitted,
+    stream: Stream,
+    inputs: Inputs,
+) -> None:
+    """Give rows to a stream that is not yet in service. Its first commit puts it there."""
+    family, task = estimator._family, fitted.task
+    has_intervals = wants_intervals(family, settings, task)
+    schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
+    if len(rows):
+        stream.check(rows)
+    changed: dict[str, Any] = {"stream": stream, "parameters": parameters}
+    observer = _observer(fitted, parameters, stream)
+    if has_intervals and len(rows) and not fitted.n_rows:  # no model has yet made any errors
+        training = LocalTraining(schema, task, rows)
+        changed["intervals"], observer = (
+            calibrate(family, training, settings.own, fitted.seed),
+            None,
         )
+    steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
+    steps += _noting(fitted, schema, rows)
+    steps.append((setattr, estimator, "__dict__", fitted.held_by(vars(estimator), {})))
+    with fitted.locks.updating:
+        stream.update(rows, steps, observer)
 
-    def _first_inputs(self, given: Given, classes: Any = None) -> tuple[Schema, Inputs]:
-        """`fit` too refuses bad parameters of a stream, as scikit-learn's convention has it."""
-        schema, inputs = super()._first_inputs(given, classes)
-        self._checked_settings_of_stream(self, inputs.task)
-        return schema, inputs
 
-    def _partial_fit(self, given: Given, classes: Any = None) -> Self:
-        if self._fitted is not None and has_no_rows(given.y) and has_no_rows(given.X):
-            return self
-        if has_callbacks(self):
-            run_watched(self, "partial_fit", 0, given, lambda _: self._learn(given, classes))
-        else:
-            self._learn(given, classes)
-        return self
+def probe(task: Task, seed: int) -> ForestLearner:
+    """A small learner that has learnt nothing, for `half_life="auto"`."""
+    return ForestLearner(PROBE, task, seed)
 
-    def _learn(self, given: Given, classes: Any) -> None:
-        while (fitted := self._fitted) is not None:
-            with fitted.locks.updating:
-                if fitted is self._fitted:  # or else another thread has replaced it meanwhile
-                    return self._update(fitted, given, classes)
-        schema, inputs = self._first_inputs(given, classes)
-        if classes is None and isinstance(inputs.task, Classes):
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        seed = _parameters.seed(self.random_state)
-        stream = self._new_stream(schema, inputs.task, seed, None, inputs.task)
-        self._learn_anew(Fitted(schema, inputs.task, stream.model, {}, seed), stream, inputs)
 
-    def _update(self, fitted: Fitted, given: Given, classes: Any) -> None:
-        task, stream = fitted.task, fitted.stream
-        if classes is not None and isinstance(task, Classes):
-            task = task.extended(classes)
-        is_as_before = task is fitted.task and has_attributes(self, fitted.parameters)
-        if (
-            stream
-            and is_as_before
-            and (rows := self._plain_rows(fitted, stream, given)) is not None
-        ):
-            return stream.update(rows)
-        inputs = Inputs.read(fitted.schema.open(given.X, self), given.y, given.metadata, task)
-        if task.whole_groups:
-            inputs = inputs.after(fitted.n_rows)
-        if stream and is_as_before:
-            schema, rows = self._stream_rows(fitted.schema, inputs, stream)
-            steps = () if schema is fitted.schema else ((setattr, fitted, "schema", schema),)
-            stream.update(rows, steps, self._observer(fitted) if fitted.intervals else None)
-            return
+def _inputs(estimator: "TreeEnsemble", fitted: Fitted, task: Task, given: Given) -> Inputs:
+    inputs = Inputs.read(fitted.schema.open(given.X, estimator), given.y, given.metadata, task)
+    return inputs.after(fitted.n_rows) if task.whole_groups else inputs
 
-        if stream is None:
-            self._refuse_changes(fitted, "between fit and partial_fit")
-            stream = self._new_stream(fitted.schema, fitted.task, fitted.seed, fitted, task)
-        else:
-            self._refuse_changes(fitted, "in mid-stream", "random_state", *self._fixed_in_stream)
-            settings, stream_settings = self._checked_settings_of_stream(self, task)
-            stream = stream.with_settings(stream.learner.with_settings(settings), stream_settings)
-        if task is not fitted.task:
-            codes = task.encode(fitted.task.classes)[:, 0].astype(np.intp)
-            learner = stream.learner.with_task(task, codes)
-            stream = stream.with_classes(learner, codes, ForestLearner(PROBE, task, fitted.seed))
-            fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
-        self._learn_anew(fitted, stream, inputs)
 
-    def _plain_rows(self, fitted: Fitted, stream: Stream, given: Given) -> Rows | None:
-        """A shortcut for bare arrays, since `Inputs` takes longer than learning a row does."""
-        task, table = fitted.task, fitted.schema.as_it_stands(given.X)
-        if table is None or fitted.intervals or task.whole_groups:
+def _plain_rows(fitted: Fitted, stream: Stream, given: Given) -> Rows | None:
+    """A shortcut for bare arrays, since `Inputs` takes longer than learning a row does."""
+    task, table = fitted.task, fitted.schema.as_it_stands(given.X)
+    if table is None or fitted.intervals or task.whole_groups:
+        return None
+    for column in (stream.settings.class_weight, *given.metadata.values()):
+        if column is not None:
             return None
-        for column in (stream.settings.class_weight, *given.metadata.values()):
-            if column is not None:
-                return None
-        if (n_rows := len(y := task.encode(given.y))) != len(table.values):
-            return None
-        rows = Rows(table, y, ones(n_rows))
-        self._check_rows(rows, stream.learner.settings, task)
-        return rows
+    if (n_rows := len(y := task.encode(given.y))) != len(table.values):
+        return None
+    return Rows(table, y, ones(n_rows))
 
-    def _new_stream(
-        self, schema: Schema, task: Task, seed: int, fitted: Fitted | None, next_task: Task
-    ) -> Stream:
-        """On top of what `fit` has left in `fitted`. Class weights are for `next_task`."""
-        settings, stream_settings = self._checked_settings_of_stream(self, next_task)
-        learner = self._learner(settings, schema, task, seed, fitted.model if fitted else None)
-        past = (fitted.n_fit_rows, fitted.class_totals) if fitted else (0, None)
-        return Stream.begin(learner, stream_settings, seed, ForestLearner(PROBE, task, seed), *past)
 
-    def _learn_anew(self, fitted: Fitted, stream: Stream, inputs: Inputs) -> None:
-        """Give rows to a stream that is not yet in service. Its first commit puts it there."""
-        schema, rows = self._stream_rows(fitted.schema, inputs, stream)
-        if len(rows):
-            stream.check(rows)
-        changed = {"schema": schema, "stream": stream, "parameters": changes.current(self)}
-        observer = self._observer(fitted)
-        if observer and len(rows) and not fitted.n_rows:  # no model has yet made any errors
-            fitting = Fitting(self._checked_settings(self), schema, fitted.task, fitted.seed)
-            fitting.settings = replace(fitting.settings, cv="auto")
-            changed["intervals"], observer = self._calibrate(rows, fitting, {}), None
-        steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
-        steps.append((setattr, self, "__dict__", self._assigned(fitted, {})))
-        with fitted.locks.updating:
-            stream.update(rows, steps, observer)
+def _stream_rows(
+    family: Family[Any], schema: Schema, inputs: Inputs, stream: Stream
+) -> tuple[Schema, Rows]:
+    """The stream applies class weights itself; here only those of 0 drop their rows."""
+    weights = stream.settings.class_weight
+    if isinstance(weights, tuple) and 0 in weights:
+        inputs = inputs.weighted(np.sign(weights))
+    schema, rows = inputs.learnt(schema)
+    if len(rows.y):
+        family.check_rows(rows, stream.learner.settings, inputs.task)
+    return schema, rows
 
-    def _stream_rows(self, schema: Schema, inputs: Inputs, stream: Stream) -> tuple[Schema, Rows]:
-        """The stream applies class weights itself; here only those of 0 drop their rows."""
-        weights = stream.settings.class_weight
-        if isinstance(weights, tuple) and 0 in weights:
-            inputs = inputs.weighted(np.sign(weights))
-        schema, rows = inputs.learnt(schema)
-        if len(rows.y):
-            self._check_rows(rows, stream.learner.settings, inputs.task)
-        return schema, rows
 
-    def _observer(self, fitted: Fitted) -> Any:
-        """Intervals learn from the errors on each block before the model learns it."""
-        coverage = self._coverage(fitted.task)
-        return coverage and partial(_calibrating, fitted, coverage, self.n_jobs)
+def _noting(fitted: Fitted, schema: Schema, rows: Rows) -> list[Step]:
+    """The steps that keep what these rows have taught beside the stream."""
+    steps: list[Step] = [] if schema is fitted.schema else [(setattr, fitted, "schema", schema)]
+    if rows.offset is not None and not fitted.has_offset:
+        steps.append((setattr, fitted, "has_offset", True))
+    return steps
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        fitted = state.pop("_fitted", None)
-        if fitted is None:
-            return state
-        derived = fitted.attributes()
-        kept = {name: value for name, value in state.items() if name not in derived}
-        return kept | {"_saved": fitted.state(changes.current(self))}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A parameter that is newer than the saved model gets its default."""
-        self.__dict__.update(changes.defaults(self) | state)
-        saved = self.__dict__.pop("_saved", None)
-        if "_saved" not in state:
-            return
-        version = checked_version(saved)
-        try:
-            if version < 3:
-                saved = with_present_models(saved, is_forest=not hasattr(self, "loss"))
-            fitted = Fitted.restore(saved, self._tasks, changes.current(self))
-            if version == 1:
-                saved = from_format_1(saved, fitted.schema.n_columns)
-            if saved["stream"] is not None:
-                fitted.stream = self._restored_stream(saved, fitted)
-        except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
-            raise ValueError(f"The saved model is damaged: {error!r}") from error
-        self.__dict__.update(fitted.attributes(), _fitted=fitted)
-
-    def _restored_stream(self, saved: dict[str, Any], fitted: Fitted) -> Stream:
-        """With the parameters of its last update, which may not be those that are set now."""
-        schema, task, growth = fitted.schema, fitted.task, checked(saved, "learner", dict)
-        then = SimpleNamespace(**fitted.parameters)
-        settings, stream_settings = self._checked_settings_of_stream(then, task)
-        learner = self._learner(settings, schema, task, fitted.seed, None)
-        learner = learner.restored(growth, fitted.model, schema.n_levels)
-        probe = ForestLearner(PROBE, task, fitted.seed)
-        return Stream.restore(saved["stream"], learner, stream_settings, schema.n_levels, probe)
+def _observer(fitted: Fitted, parameters: Parameters, stream: Stream) -> Observer | None:
+    """Intervals learn from the errors on each block before the model learns it."""
+    if (coverage := parameters.get("coverage")) is None:
+        return None
+    keeps_rows = stream.settings.replay_size != 0
+    return partial(_calibrating, fitted, coverage, parameters["n_jobs"], keeps_rows)
 
 
 def _calibrating(
-    fitted: Fitted, coverage: float, n_jobs: int | None, model: Ensemble, block: Rows, delay: int
+    fitted: Fitted,
+    coverage: float,
+    n_jobs: int | None,
+    keeps_rows: bool,
+    model: Ensemble,
+    block: Rows,
+    delay: int,
 ) -> Sequence[Step]:
     intervals = fitted.intervals or Intervals(fitted.seed)
-    intervals = intervals.updated(model, block, delay, coverage, n_jobs)
+    intervals = intervals.updated(model, block, delay, coverage, n_jobs, keeps_rows)
     return [(setattr, fitted, "intervals", intervals)]

@@ -28,7 +28,7 @@ def name(parameters):
 
 
 def raw(model, X):
-    return model._evaluate(X, lambda ensemble, table, n: ensemble.raw(table, n))
+    return model._raw(X)
 
 
 def assert_brute_force(kind, y, X=X, weight=WEIGHT, atol=1e-6, **parameters):

@@ -25,7 +25,7 @@ def held_out_loss(model, target):
     table = model._schema.read(X[4000:])
     rows = Rows(table, model._task.encode(target[4000:]), np.ones(table.n_rows))
     return (
-        loss_for(model._task, model._settings(model))
+        loss_for(model._task, model._family.own_settings(model, model._tasks[0]))
         .values(rows, model._model.raw(table, 1))
         .mean()
     )

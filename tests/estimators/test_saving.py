@@ -167,7 +167,7 @@ def test_a_damaged_state_is_refused_or_safe_to_use(subject, form):
             twin.predict_contributions(rows[:5])
             update(twin, rows, y).apply(rows)
         except ValueError as error:  # the damage made it a model of other columns or classes
-            assert re.search("olumn|feature|class|output|damaged", str(error))
+            assert re.search("olumn|feature|class|output|offset|damaged", str(error))
     assert refusals > 50
 
 

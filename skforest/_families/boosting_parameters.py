@@ -1,9 +1,6 @@
 """Check the boosted estimators' parameters, one by one."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,7 +9,8 @@ from sklearn.metrics import get_scorer_names
 from skforest import _parameters as check
 from skforest._boosting.settings import Settings
 from skforest._data.schema import Schema
-from skforest._limits import MAX_BINS, MAX_DEPTH, MAX_INTERACTION_SETS
+from skforest._families import constraints
+from skforest._limits import MAX_BINS, MAX_DEPTH
 
 AUTO = ("auto",)
 SHAPES = ("auto", "regular", "oblivious", "mixed")
@@ -54,8 +52,8 @@ def checked_settings(given: Any, losses: list[str]) -> Settings:
         multiclass_strategy=check.choice(
             "multiclass_strategy", getattr(given, "multiclass_strategy", "auto"), STRATEGIES
         ),
-        monotonic_cst=_constraints(given.monotonic_cst),
-        interaction_cst=_interactions(given.interaction_cst),
+        monotonic_cst=constraints.checked_directions(given.monotonic_cst),
+        interaction_cst=constraints.checked_interactions(given.interaction_cst),
         early_stopping=check.boolean("early_stopping", given.early_stopping, also=AUTO),
         scoring=_scoring(getattr(given, "scoring", "loss")),
         tol=check.real("tol", given.tol),
@@ -67,13 +65,9 @@ def checked_settings(given: Any, losses: list[str]) -> Settings:
     )
 
 
-def _is_list(value: Any) -> bool:
-    return np.iterable(value) and not isinstance(value, str | Mapping)
-
-
 def _quantile(value: Any, loss: Any) -> Any:
     """Other losses let a quantile pass, so that one grid can search over both."""
-    if not _is_list(value):
+    if not check.is_list(value):
         also = () if loss == "quantile" else (None,)
         return check.real("quantile", value, 0, 1, "neither", also=also)
     shares = tuple(check.real("quantile", share, 0, 1, "neither") for share in value)
@@ -83,7 +77,7 @@ def _quantile(value: Any, loss: Any) -> Any:
 
 
 def _huber_delta(value: Any) -> Any:
-    if _is_list(value):
+    if check.is_list(value):
         return tuple(check.real("huber_delta", delta, closed="neither") for delta in value)
     return check.real("huber_delta", value, closed="neither", also=AUTO)
 
@@ -101,66 +95,11 @@ def _validation_fraction(value: Any) -> float | None:
     return check.real("validation_fraction", value, 0, 1, "neither", also=(None,))
 
 
-def _constraints(value: Any) -> Any:
-    if value is None:
-        return None
-    directions = np.array([*value.values()] if isinstance(value, Mapping) else value, object)
-    if directions.ndim != 1 or not all(check.is_real(d) and d in (-1, 0, 1) for d in directions):
-        check.refuse("monotonic_cst", value, "None, or a list or a dict by column of -1, 0 and 1")
-    return dict(value) if isinstance(value, Mapping) else tuple(map(int, directions))
-
-
-def _interactions(value: Any) -> Any:
-    if value is None or (isinstance(value, str) and value in ("pairwise", "no_interactions")):
-        return value
-    if not (_is_list(value) and all(map(_is_list, value))):
-        expected = "None, 'pairwise', 'no_interactions', or a list of lists of columns"
-        check.refuse("interaction_cst", value, expected)
-    return tuple(map(tuple, value))
-
-
 def with_columns(settings: Settings, schema: Schema) -> Settings:
     """The settings with their constraints and datetimes as places of the schema's columns."""
-    directions = column_directions(settings.monotonic_cst, schema)
-    for column in schema.categorical:
-        if directions and directions[column]:
-            raise ValueError(
-                f"monotonic_cst constrains column {schema.name(column)!r}, which is categorical "
-                "and has no order. Give it an ordered dtype, or convert it to numbers."
-            )
     return replace(
         settings,
-        monotonic_cst=directions,
-        interaction_cst=_column_sets(settings.interaction_cst, schema),
+        monotonic_cst=constraints.ordered_directions(settings.monotonic_cst, schema),
+        interaction_cst=constraints.column_sets(settings.interaction_cst, schema),
         datetimes=schema.datetimes,
     )
-
-
-def _column_sets(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | None:
-    """As in scikit-learn, the columns that no set names make a set of their own."""
-    if given is None:
-        return None
-    columns = range(schema.n_columns)
-    if isinstance(given, str):
-        size = min(2 if given == "pairwise" else 1, len(columns))
-        if math.comb(len(columns), size) > MAX_INTERACTION_SETS:
-            raise ValueError(
-                f"interaction_cst={given!r} makes more sets of these {len(columns):,} columns "
-                f"than the limit, {MAX_INTERACTION_SETS:,}."
-            )
-        return tuple(combinations(columns, size))
-    sets = [set(schema.positions(listed, "interaction_cst")) for listed in given]
-    sets.append(set(columns).difference(*sets))
-    return tuple(tuple(sorted(found)) for found in sets if found)
-
-
-def column_directions(given: Any, schema: Schema) -> tuple[int, ...] | None:
-    """`monotonic_cst` as one direction for each of the schema's columns."""
-    if isinstance(given, dict):
-        by_place = dict(zip(schema.positions(given, "monotonic_cst"), given.values(), strict=True))
-        return tuple(int(by_place.get(column, 0)) for column in range(schema.n_columns))
-    if given is not None and len(given) != schema.n_columns:
-        raise ValueError(
-            f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
-        )
-    return given
