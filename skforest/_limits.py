@@ -9,6 +9,7 @@ MAX_CANDIDATES = 2**20  # of one leaf, in a forest
 MAX_OUTPUTS = 4096
 MAX_MAGNITUDE = 1e100  # of a target or a weight, so that weighted squares stay finite
 MAX_SPARSE_CATEGORICAL_CELLS = 2**28  # in one call; each gets a stored entry
+MAX_ABSENT_KEYS = 2**27  # in the dicts of one call; each becomes a cell
 MAX_BINS = 2**16 - 1  # of one column, in boosting
 MAX_FULL_HESSIAN_CLASSES = 32
 MAX_HISTOGRAM_BYTES = 2**31  # that boosting must hold at once

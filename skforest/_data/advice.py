@@ -1,8 +1,9 @@
-"""The signs that a column's text was meant as something else, and what to tell the user."""
+"""The signs that a file or a column's text was misread, and what to tell the user."""
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 # The share of levels that must show a sign. Lower also flags grades like 1, 2, "3+".
@@ -117,3 +118,17 @@ def other_spellings(level: Any) -> list[str]:
         return []
     bare = level.strip()
     return [bare, bare.lower(), bare.upper(), bare.title(), bare.capitalize()]
+
+
+@contextmanager
+def reading(what: str, errors: Any) -> Iterator[None]:
+    """Report a library's `errors` as one about the caller's data."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, MemoryError):
+        raise
+    except errors as error:
+        raise ValueError(
+            f"{what} cannot be read: {error}\nIf a file is not damaged but a column changes its "
+            "type on the way, give the dataset a schema= with the type to read."
+        ) from error

@@ -20,7 +20,7 @@ def _float_type(*arrays: np.ndarray) -> type[np.floating]:
     return np.float32 if all(map(fits_float32, arrays)) else np.float64
 
 
-def _blocks(n_rows: int, n_columns: int) -> list[slice]:
+def blocks(n_rows: int, n_columns: int) -> list[slice]:
     step = max(MIN_BLOCK_ROWS, BLOCK_CELLS // n_columns)
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
@@ -50,7 +50,7 @@ def _of_columns(columns: Sequence[np.ndarray], n_levels: np.ndarray) -> Table:
     if n_rows <= MIN_BLOCK_ROWS:
         return Table(np.ascontiguousarray(np.array(columns, dtype).T), n_levels)
     values = np.empty((n_rows, len(columns)), dtype)
-    for rows in _blocks(*values.shape):
+    for rows in blocks(*values.shape):
         values[rows] = np.array([column[rows] for column in columns], dtype).T
     return Table(values, n_levels)
 
@@ -60,7 +60,7 @@ def _of_dense(matrix: np.ndarray, codes: dict[int, np.ndarray], n_levels: np.nda
     if matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned and not codes:
         return Table(matrix, n_levels)
     values = np.empty(matrix.shape, dtype)
-    for rows in _blocks(*values.shape):
+    for rows in blocks(*values.shape):
         values[rows] = matrix[rows]
         for column, column_codes in codes.items():
             values[rows, column] = column_codes[rows]
@@ -69,7 +69,7 @@ def _of_dense(matrix: np.ndarray, codes: dict[int, np.ndarray], n_levels: np.nda
 
 def _overwritten(matrix: np.ndarray, columns: dict[int, np.ndarray]) -> np.ndarray:
     """In one pass, and only where it differs, since the matrix may be a file."""
-    for rows in _blocks(*matrix.shape):
+    for rows in blocks(*matrix.shape):
         for column, values in columns.items():
             if not np.array_equal(matrix[rows, column], values[rows], equal_nan=True):
                 matrix[rows, column] = values[rows]

@@ -48,8 +48,12 @@ class Cells:
     values: np.ndarray
     levels: list[Any] | None = None
 
-    def take(self, rows: np.ndarray) -> "Cells":
-        return Cells(self.kind, self.values[rows], self.levels)
+    def take(self, rows: np.ndarray, in_place: bool = False) -> "Cells":
+        values = self.values[rows]
+        if in_place:
+            self.values[: len(values)] = values
+            values = self.values[: len(values)]
+        return Cells(self.kind, values, self.levels)
 
     def is_empty(self) -> bool:
         if self.levels is not None:
@@ -123,6 +127,12 @@ def typed(column: Column | Cells, name: object) -> Cells:
     return _of_objects(column, name) if isinstance(column, list) else of_array(column, name)
 
 
+def of_cell(cell: Any) -> tuple[Kind | None, Level | None]:
+    """Its kind, or None if it is no value, and its one spelling, or None if it is missing."""
+    kind = _kind_of(type(cell))
+    return kind, None if kind is None else _LEVEL_OF[kind](cell)
+
+
 def of_array(values: np.ndarray, name: object) -> Cells:
     kind = values.dtype.kind
     if kind in "fiub":
@@ -157,10 +167,9 @@ def _of_levels(indices: np.ndarray, objects: list[Any], name: object) -> Cells:
         return Cells(Kind.TEXT, indices, objects)
     levels, examples = [], {}
     for cell in objects:
-        kind = _kind_of(type(cell))
+        kind, level = of_cell(cell)
         if kind is None:
             _refuse_cell(cell, name)
-        level = _LEVEL_OF[kind](cell)
         if level is not None:
             examples[kind] = cell
         levels.append(level)

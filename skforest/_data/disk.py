@@ -41,7 +41,7 @@ class Loader:
         features = dataset.features(schema, named)
         schema = schema or Schema.blank(Source(0, len(features), features), categorical)
         budget = int(LOADED_SHARE * self.max_memory)
-        source, arrays = load(dataset, features, named, schema.vocabularies, budget, self.verbose)
+        source, arrays = load(dataset, features, named, schema, budget, self.verbose)
         return source, {**arguments, **arrays}
 
 
@@ -79,7 +79,7 @@ def in_batches(
                 own: Any = column_values(batch, named["offset"])
             else:
                 own = None if offset is None else offset[n_rows : n_rows + len(batch)]
-            outputs.append(predict(batch.select(features), own))
+            outputs.append(predict(dataset.select(batch, features), own))
             for key, parts in columns.items():
                 parts.append(column_values(batch, named[key]).copy())  # which frees the batch
             n_rows += len(batch)

@@ -4,8 +4,10 @@ Nothing here looks at what the values mean. That is the next step, in `cells`.
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,12 @@ EXACT_IN_FLOAT64 = 2**53
 # A frame becomes a sparse matrix if its sparse columns leave out this share of its cells.
 # Below it, the indices of the other cells would take about as much room as is saved.
 MIN_ABSENT_SHARE = 0.5
+# pandas takes as long to make a Series of a column as to give this many of its cells one by one...
+CELLS_PER_SERIES = 5
+# ...and to pick some columns as a matrix, as to give this many.
+CELLS_PER_MATRIX = 30
+# In longer frames the time for a Series hardly counts, and the matrix would be a large copy.
+MOST_MATRIX_ROWS = 4096
 
 
 @dataclass(slots=True)
@@ -38,24 +46,32 @@ def pandas_labels(frame: Any) -> list[Any]:
 
 def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
     """The columns and, if most cells are absent, a sparse matrix of those that are None."""
-    pd, is_short = sys.modules["pandas"], len(frame) <= FEW_ROWS
-    columns: list[Any] = []
+    pd, dtypes, n_rows = sys.modules["pandas"], frame.dtypes.tolist(), len(frame)
+    columns: list[Any] = _pandas_numbers(frame, dtypes)
     categories: Categories = {}
-    sparse_columns = {}
-    for at, array in enumerate(_pandas_arrays(frame)):
-        if type(array) is np.ndarray:
-            # As Python objects, times would lose their unit.
-            columns.append(array.tolist() if is_short and array.dtype.kind not in "Mm" else array)
-        elif isinstance(dtype := array.dtype, pd.CategoricalDtype):
+    sparse_columns, cell = {}, frame.iat
+    for at, dtype in enumerate(dtypes):
+        if columns[at] is not None:
+            continue
+        is_numpy, cls = isinstance(dtype, np.dtype), type(dtype)
+        if cls is pd.CategoricalDtype:
             categories[at] = dtype.categories if dtype.ordered else None
-            columns.append(_pandas_categorical(array.codes, dtype.categories))
-        elif isinstance(dtype, pd.SparseDtype) and _absent_is_zero(array):
+        if n_rows < CELLS_PER_SERIES and cls not in (pd.SparseDtype, pd.ArrowDtype):
+            cells = [cell[row, at] for row in range(n_rows)]
+            columns[at] = [c.item() for c in cells] if is_numpy and dtype.kind in "fiub" else cells
+            continue
+        array = frame.iloc[:, at].array
+        if is_numpy:
+            is_short = n_rows <= FEW_ROWS and dtype.kind not in "Mm"  # times would lose their unit
+            columns[at] = np.asarray(array).tolist() if is_short else np.asarray(array)
+        elif cls is pd.CategoricalDtype:
+            columns[at] = _pandas_categorical(array.codes, dtype.categories)
+        elif cls is pd.SparseDtype and _absent_is_zero(array):
             sparse_columns[at] = array
-            columns.append(None)
-        elif isinstance(dtype, pd.ArrowDtype):
-            columns.append(_arrow_column(array.__arrow_array__(), at, categories))
+        elif cls is pd.ArrowDtype:
+            columns[at] = _arrow_column(array.__arrow_array__(), at, categories)
         else:
-            columns.append(_pandas_extension(array, pd))
+            columns[at] = _pandas_extension(array, pd)
     if not sparse_columns:
         return columns, categories, None
     n_absent = sum(len(array) - array.npoints for array in sparse_columns.values())
@@ -66,11 +82,21 @@ def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
     return columns, categories, None
 
 
-def _pandas_arrays(frame: Any) -> Iterable[Any]:
-    """Each column's array. The public way builds a Series for each, at ten times the cost."""
-    if hasattr(frame, "_iter_column_arrays"):
-        return frame._iter_column_arrays()
-    return [column.array for _, column in frame.items()]
+def _pandas_numbers(frame: Any, dtypes: list[Any]) -> list[Column | None]:
+    """The columns of numbers that are quicker to read together, as a matrix for each dtype."""
+    columns: list[Column | None] = [None] * len(dtypes)
+    by_dtype = defaultdict(list)
+    for at, dtype in enumerate(dtypes if len(frame) <= MOST_MATRIX_ROWS else ()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            by_dtype[dtype].append(at)
+    for places in by_dtype.values():
+        is_all = len(places) == len(dtypes)
+        if is_all or len(places) * min(len(frame), CELLS_PER_SERIES) >= CELLS_PER_MATRIX:
+            matrix = (frame if is_all else frame.take(places, axis=1)).to_numpy().T
+            found = matrix.tolist() if len(frame) <= FEW_ROWS else matrix
+            for at, values in zip(places, found, strict=True):
+                columns[at] = values
+    return columns
 
 
 def _pandas_categorical(codes: np.ndarray, categories: Any) -> Column:
@@ -126,13 +152,16 @@ def read_polars(frame: Any) -> tuple[list[Any], Categories]:
         for at, dtype in enumerate(dtypes)
         if type(dtype) in (pl.Categorical, pl.Enum)
     }
-    if len(frame) <= FEW_ROWS and {pl.Datetime, pl.Duration}.isdisjoint(map(type, dtypes)):
+    lose_as_objects = {"Datetime", "Duration", "Extension"}  # their unit, or their meaning
+    if len(frame) <= FEW_ROWS and lose_as_objects.isdisjoint([type(t).__name__ for t in dtypes]):
         return list(map(list, zip(*frame.rows(), strict=True))), categories
     return [_polars_column(column, pl) for column in frame.get_columns()], categories
 
 
 def _polars_column(column: Any, pl: Any) -> Column:
-    dtype = column.dtype
+    column, dtype = column.alias(""), column.dtype  # its methods may take a name for a pattern
+    if _is_polars_extension(dtype):
+        return as_array(column)
     if dtype in (pl.Datetime, pl.Date, pl.Duration):
         return column.to_numpy()  # in UTC, if it has a time zone
     if len(column) <= FEW_ROWS:
@@ -148,6 +177,10 @@ def _polars_column(column: Any, pl: Any) -> Column:
         if dtype.is_float() or not column.null_count() or _is_exact(numbers):
             return numbers
     return column.to_list()
+
+
+def _is_polars_extension(dtype: Any) -> bool:
+    return type(dtype).__name__ == "Extension" and dtype.ext_name().startswith("pandas.")
 
 
 def _polars_dictionary(column: Any, pl: Any) -> Dictionary:
@@ -176,7 +209,10 @@ def _arrow_column(column: Any, at: int, categories: Categories) -> Column:
     dtype, types = column.type, pa.types
     if types.is_dictionary(dtype):
         categories[at] = _arrow_dictionary(column).values if dtype.ordered else None
-        return column.to_pylist() if len(column) <= FEW_ROWS else _arrow_dictionary(column)
+        is_short = len(column) <= FEW_ROWS and not _is_pandas_type(dtype.value_type)
+        return column.to_pylist() if is_short else _arrow_dictionary(column)
+    if _is_pandas_type(dtype):
+        return as_array(column)
     if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
         return column.to_numpy(zero_copy_only=False)  # in UTC, if it has a time zone
     if len(column) <= FEW_ROWS:
@@ -201,7 +237,36 @@ def _arrow_dictionary(column: Any) -> Dictionary:
     for chunk in getattr(column, "chunks", [column]):
         if last is None or not chunk.dictionary.equals(last):
             last, first_index = chunk.dictionary, len(values)
-            values += last.to_pylist()
+            values += list(as_array(last)) if _is_pandas_type(last.type) else last.to_pylist()
         own = chunk.indices.cast("int64").fill_null(-1).to_numpy()
         indices.append(np.where(own < 0, -1, own + first_index))
     return Dictionary(np.concatenate(indices), values)
+
+
+def _is_pandas_type(dtype: Any) -> bool:
+    """Whether this Arrow type is one of pandas' own: periods or intervals."""
+    return getattr(dtype, "extension_name", "").startswith("pandas.")
+
+
+def register_pandas_types() -> None:
+    """Teach Arrow pandas' types, which pandas does when it first converts one."""
+    pandas = import_module("pandas")
+    import_module("pyarrow").array(pandas.array([], "period[D]"))
+
+
+def as_array(values: Any) -> np.ndarray:
+    """`np.asarray`, which by itself gives a null in an Arrow dictionary some other row's value."""
+    if type(values) is np.ndarray:
+        return values
+    if _is_polars_extension(getattr(values, "dtype", None)):
+        register_pandas_types()
+        values = values.to_arrow()
+    if pa := sys.modules.get("pyarrow"):
+        if isinstance(values, pa.Table | pa.RecordBatch) and values.num_columns:
+            return np.column_stack([as_array(column) for column in values.columns])
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            if pa.types.is_dictionary(values.type):
+                values = values.cast(values.type.value_type)
+            if _is_pandas_type(values.type):
+                return values.to_pandas().to_numpy(object)
+    return np.asarray(values)

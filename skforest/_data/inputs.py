@@ -1,6 +1,5 @@
 """X, y and the columns beside them, read together into the `Rows` that learners get."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import Source
 from skforest._data.tasks import Task, balanced_weights
+from skforest._warnings import warn
 
 # The caller's `sample_weight`, `offset`, `groups` and `timestamps`. Any may be None or left out.
 Metadata = Mapping[str, Any]
@@ -42,7 +42,7 @@ class Inputs:
                 others[name] = read(given, n_rows)
         if task.whole_groups and "group" not in others:
             message = "All the rows are ranked as one query. Give each row's query as groups=."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn(message)
             others["group"] = np.zeros(n_rows, np.int64)
         weight = metadata.get("sample_weight")
         return cls(source, task, encoded, read_weights(weight, n_rows), others, weight is not None)

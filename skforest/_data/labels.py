@@ -1,7 +1,6 @@
 """The labels of a frame's columns: keeping them, checking them, and finding columns by them."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NoReturn
@@ -9,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from skforest import _parameters
+from skforest._warnings import warn
 
 Label = str | int | float | tuple[Any, ...]
 MAX_LISTED = 5  # labels in an error message
@@ -72,10 +72,9 @@ def positions(
         return [index[plain(item)] for item in wanted]
     if all(_parameters.is_integer(item) and 0 <= item < n_columns for item in wanted):
         if has_integer_labels:
-            warnings.warn(
+            warn(
                 f"X has no column labelled {unknown[0]}, so the integers in {parameter} are taken "
-                "for positions. On a frame with integer labels, give the labels.",
-                stacklevel=2,
+                "for positions. On a frame with integer labels, give the labels."
             )
         return list(map(int, wanted))
     indices = f"indices in [0, {n_columns})"

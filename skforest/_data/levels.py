@@ -1,6 +1,5 @@
 """The levels of a categorical column, and their codes."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -11,6 +10,7 @@ import numpy as np
 from skforest import _limits
 from skforest._data import advice
 from skforest._data.cells import Cells, Kind, Level
+from skforest._warnings import warn
 
 # Text is judged while a column has fewer levels than this, and on about as many of them.
 JUDGED_LEVELS = 200
@@ -68,10 +68,9 @@ class Vocabulary:
         room = _limits.MAX_LEVELS - self.size
         overflowed = self.overflowed or len(new) > room
         if overflowed and not self.overflowed:
-            warnings.warn(
+            warn(
                 f"Column {name!r} has more than {_limits.MAX_LEVELS:,} levels, which is the limit. "
-                "Further new levels count as missing.",
-                stacklevel=2,
+                "Further new levels count as missing."
             )
         doubted = self.doubted or self._warn_if_misread(new, name, n_rows)
         new, codes = new[:room], self.codes
@@ -96,12 +95,15 @@ class Vocabulary:
             new = known + new
         doubt = doubt or advice.padded(new, self)
         if doubt:
-            warnings.warn(
+            warn(
                 f"Column {name!r} is text, so it is learnt as categories, but {doubt} If they are "
-                "categories, give the column a category dtype or list it in categorical_features.",
-                stacklevel=2,
+                "categories, give the column a category dtype or list it in categorical_features."
             )
         return doubt is not None
+
+    def other_spelling(self, level: Any) -> str | None:
+        """A level that differs from this unknown one only by case or spaces."""
+        return next((other for other in advice.other_spellings(level) if other in self), None)
 
     def warn_if_unseen(self, cells: Cells, codes: np.ndarray, name: object) -> None:
         """Warn if most of the cells that have a level got no code from `encode`."""
@@ -116,17 +118,15 @@ class Vocabulary:
         if len(unseen) <= n_known:
             return
         level = levels[unseen[0]]
-        learnt = next((other for other in advice.other_spellings(level) if other in self), None)
-        if learnt is not None:
+        if (learnt := self.other_spelling(level)) is not None:
             remedy = f"It has {level!r} where {learnt!r} was learnt: spell the levels as they were."
         elif len(unseen) + n_known >= MIN_JUDGED_ROWS:
             remedy = "Spell the levels as they were learnt, or drop a column of identifiers."
         else:
             return
-        warnings.warn(
+        warn(
             f"Most of column {name!r} is levels that the model has not learnt, which count as "
-            f"missing. {remedy}",
-            stacklevel=2,
+            f"missing. {remedy}"
         )
 
     def state(self) -> dict[str, Any]:

@@ -9,13 +9,14 @@ from scipy import sparse
 from skforest import _limits
 from skforest._data.advice import READ_AS_NUMBERS, odd_one_out
 from skforest._data.cells import Kind, of_array
+from skforest._data.frames import as_array
 
 
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     """A new array of weights: finite, none negative and not all zero."""
     if sample_weight is None:
         return np.ones(n_rows)
-    values = np.asarray(sample_weight)
+    values = as_array(sample_weight)
     if values.ndim == 0:
         values = np.full(n_rows, values)
     if values.shape != (n_rows,):
@@ -30,7 +31,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
 
 def read_offset(offset: Any, n_rows: int) -> np.ndarray:
     """(n_rows, 1), or a column for each raw score."""
-    values = np.asarray(offset)
+    values = as_array(offset)
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise ValueError(f"offset.shape == {values.shape}, expected {(n_rows,)}!")
     return real_numbers(values, "offset").reshape(n_rows, -1)
@@ -76,7 +77,7 @@ OPTIONAL_COLUMNS = {
 
 
 def _vector(column: Any, n_rows: int, name: str) -> np.ndarray:
-    values = np.asarray(column)
+    values = as_array(column)
     if values.shape != (n_rows,):
         raise ValueError(f"{name}.shape == {values.shape}, expected {(n_rows,)}!")
     return values
@@ -101,7 +102,7 @@ def target_array(y: Any) -> np.ndarray:
         raise TypeError("A sparse y is not supported. Convert it with y.toarray().")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError("Input y contains NaN: some of its values are masked.")
-    values = np.asarray(y)
+    values = as_array(y)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         objects = np.array(y, object)  # NumPy has made text of any NaN or number among the text
         values = values if all(isinstance(cell, str) for cell in objects.flat) else objects

@@ -4,9 +4,11 @@ X is read (`sources`, `frames`), then typed (`cells`), and then encoded: the sch
 column into numbers, which `assembly` lays out. No step calls back into an earlier one.
 """
 
+import copy
 import enum
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import compress
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -16,16 +18,16 @@ from sklearn.utils.validation import validate_data
 from skforest import _limits
 from skforest._data import advice, assembly
 from skforest._data import labels as labelling
-from skforest._data.cells import Cells, Kind, Level, typed
+from skforest._data.cells import Cells, Kind, Level, of_cell, typed
 from skforest._data.frames import FEW_ROWS
 from skforest._data.labels import Label
-from skforest._data.levels import Vocabulary
-from skforest._data.sources import Source, open_source
+from skforest._data.levels import MIN_JUDGED_ROWS, Vocabulary
+from skforest._data.records import Keys, Record, as_records
+from skforest._data.sources import Source, of_records, open_source
 from skforest._data.table import Table
 from skforest._kernels.common.arrays import is_float_matrix
-
-_PLAIN_NUMBERS = {float, int, bool}
-_PLAIN_LEVELS = {str, *_PLAIN_NUMBERS, np.int64}
+from skforest._kernels.data.rows import beyond_float32, encode_columns, encode_records
+from skforest._saved import checked_array
 
 
 class Sparsity(enum.IntEnum):
@@ -42,7 +44,7 @@ class Schema:
     A column with a vocabulary holds the codes of its levels. Trees split it by sets of codes,
     unless it is `ranked`: then its `n_levels` is 0, and they split the codes as numbers.
     A column of kind EMPTY is all missing so far, and its first real value settles what it is, so
-    `n_levels` may rise from 0 in a stream.
+    `n_levels` may rise from 0 in a stream. Dicts with new keys add columns, after the others.
     """
 
     def __init__(
@@ -52,20 +54,22 @@ class Schema:
         vocabularies: dict[int, Vocabulary],
         from_dtype: bool,
         sparsity: Sparsity = Sparsity.DENSE,
+        needs_float64: np.ndarray | None = None,
     ) -> None:
-        self.labels = labels  # None unless the first rows were a frame
+        self.labels = labels  # None unless the first rows were a frame or dicts
         self.names = labelling.as_names(labels)
         self.kinds = kinds  # uint8, of Kind
         self.vocabularies = vocabularies
         self.from_dtype = from_dtype  # whether a category dtype makes a column categorical
         self.sparsity = sparsity
+        # For each column, whether float32 would have changed a value that was learnt.
+        self.needs_float64 = np.zeros(len(kinds), bool) if needs_float64 is None else needs_float64
         self.n_columns = len(kinds)
         self.ranked = sorted(column for column, v in vocabularies.items() if v.is_ranked)
         self.categorical = sorted(vocabularies.keys() - self.ranked)
         self.n_levels = np.zeros(len(kinds), np.int32)
         self.n_levels[self.categorical] = [vocabularies[c].size for c in self.categorical]
         self._empty = np.flatnonzero(kinds == Kind.EMPTY)
-        self._has_times = bool((kinds > Kind.TEXT).any())
         # The columns that a matrix of numbers cannot supply as they stand.
         self._special = sorted({*np.flatnonzero(kinds > Kind.NUMBER).tolist(), *vocabularies})
         self._takes_arrays = self.names is None and not self._special
@@ -88,12 +92,16 @@ class Schema:
             if (order := source.categories.get(column)) is None:
                 continue
             cells = typed(list(order), self.name(column)).coded()
-            if cells.kind == Kind.TEXT or self.from_dtype or column in vocabularies:
+            if self.has_levels(column, cells.kind, is_category=True):
                 known = [*(cells.levels or ()), None]
                 levels = [known[at] for at in cells.values.tolist() if known[at] is not None]
                 vocabularies[column] = Vocabulary.of(levels, doubted=True, is_ranked=True)
                 kinds[column] = cells.kind
-        return Schema(self.labels, kinds, vocabularies, self.from_dtype)
+        return self._with(kinds=kinds, vocabularies=vocabularies)
+
+    def _with(self, **changes: Any) -> "Schema":
+        fields = "labels", "kinds", "vocabularies", "from_dtype", "sparsity", "needs_float64"
+        return Schema(**{name: getattr(self, name) for name in fields} | changes)
 
     @property
     def levels(self) -> dict[int, list[Level]]:
@@ -108,6 +116,12 @@ class Schema:
     def name(self, column: int) -> Label:
         """The column's label, or its index if the columns have none."""
         return column if self.labels is None else self.labels[column]
+
+    def has_levels(self, column: int, kind: int, is_category: bool) -> bool:
+        """Whether the column is learnt as levels, if its cells are of this `Kind` and dtype."""
+        is_settled = self.kinds.item(column) != Kind.EMPTY
+        by_dtype = is_category and self.from_dtype and not is_settled
+        return kind == Kind.TEXT or by_dtype or column in self.vocabularies
 
     def positions(self, columns: Iterable[Any], parameter: str) -> list[int]:
         """The index of each of the columns that `parameter` gives, all by label or all by index.
@@ -125,12 +139,21 @@ class Schema:
 
     def as_it_stands(self, X: Any) -> Table | None:
         """X, if there is nothing in it to convert or to learn."""
-        return Table(X, self.n_levels) if self._is_table(X) and not len(self._empty) else None
+        if not self._is_table(X) or len(self._empty) or beyond_float32(X, self.needs_float64):
+            return None
+        return Table(X, self.n_levels)
 
     def open(self, X: Any, estimator: Any = None) -> Source:
         """X, once it is known to have these columns."""
         if self._is_table(X):
             return Source(len(X), self.n_columns, matrix=X)
+        if (records := as_records(X)) is not None:
+            if self.labels is None:
+                raise ValueError(
+                    "X holds dicts, but the model learnt an array, whose columns have no names. "
+                    "Pass an array, or fit on dicts or a DataFrame."
+                )
+            return Source(len(records), self.n_columns, self.labels, records=records)
         source = open_source(X)
         if source.n_columns != self.n_columns or source.labels != self.labels:
             labels = labelling.kept(source.labels)
@@ -143,39 +166,69 @@ class Schema:
 
     def encode(self, source: Source) -> Table:
         """The rows, with unknown levels as missing."""
-        if (values := self._encode_familiar(source)) is not None:
+        convert = self._number_or_gap if source.n_rows < MIN_JUDGED_ROWS else self._number
+        if (values := self._encode_familiar(source, convert, learns=False)) is not None:
             return Table(values, self.n_levels)
-        columns = self._typed(source)
-        numbers = self._numbers(columns)
-        for column, known in self.vocabularies.items():
-            if known.size:
-                known.warn_if_unseen(columns[column], numbers[column], self.name(column))
-        return assembly.table(source.matrix, numbers, self.n_levels, source.owns_matrix)
+        if source.records is not None:
+            self._keys.check_all(source.records)
+            source = of_records(source.records, self.labels or [])
+        numbers = self._numbers(self._typed(source), source.is_scratch, warns=True)
+        return assembly.table(source.matrix, numbers, self.n_levels, source.is_scratch)
 
     def learn(self, source: Source, kept: np.ndarray | None = None) -> tuple["Schema", Table]:
         """The schema that also knows the rows in the mask `kept`, and those rows."""
-        if kept is None and not len(self._empty):
-            if self._is_table(source.matrix):
+        schema, table = self._learn_columns(source, kept)
+        return schema._with_storage(table), table
+
+    def _learn_columns(self, source: Source, kept: np.ndarray | None) -> tuple["Schema", Table]:
+        if kept is None:
+            if self._is_table(source.matrix) and not len(self._empty):
                 return self, Table(source.matrix, self.n_levels)
-            if (values := self._encode_familiar(source)) is not None:
+            if (values := self._encode_familiar(source, self._number, learns=True)) is not None:
                 return self, Table(assembly.narrowed(values), self.n_levels)
+        if (records := source.records) is not None:
+            wider = self._with_keys(records if kept is None else list(compress(records, kept)))
+            return wider._learn_columns(of_records(records, wider.labels or []), kept)
         matrix, columns = source.matrix, self._typed(source)
         if kept is not None:
             matrix = None if matrix is None else matrix[kept]
-            columns = {column: cells.take(kept) for column, cells in columns.items()}
+            columns = {at: cells.take(kept, source.is_scratch) for at, cells in columns.items()}
         schema = self._extended(matrix, columns, source.categories)
-        table = assembly.table(
-            matrix, schema._numbers(columns), schema.n_levels, source.owns_matrix
-        )
+        numbers = schema._numbers(columns, source.is_scratch)
+        table = assembly.table(matrix, numbers, schema.n_levels, source.is_scratch)
         if matrix is None and source.n_rows <= FEW_ROWS:  # Python's floats have no dtype
             table.values = assembly.narrowed(table.values)
-        if table.is_sparse:
-            found = Sparsity.SPARSE_WITH_GAPS if np.isnan(table.values).any() else Sparsity.SPARSE
-            if found > schema.sparsity:
-                schema = Schema(
-                    self.labels, schema.kinds, schema.vocabularies, self.from_dtype, found
-                )
         return schema, table
+
+    def _with_keys(self, records: list[Record]) -> "Schema":
+        """With an empty column for each new key."""
+        labels = self._keys.extended(records)
+        if not (n_new := len(labels) - self.n_columns):
+            return self
+        kinds, needs_float64 = (np.pad(a, (0, n_new)) for a in (self.kinds, self.needs_float64))
+        return self._with(labels=labels, kinds=kinds, needs_float64=needs_float64)
+
+    def _with_storage(self, table: Table) -> "Schema":
+        """With the `sparsity` and `needs_float64` of these rows too, which exports depend on."""
+        values, sparsity, wide = table.values, self.sparsity, []
+        if table.indices is None:
+            wide = beyond_float32(values, self.needs_float64)
+        else:
+            found = Sparsity.SPARSE_WITH_GAPS if np.isnan(values).any() else Sparsity.SPARSE
+            sparsity = max(sparsity, found)
+            if values.dtype == np.float64:
+                with np.errstate(over="ignore"):
+                    columns = table.indices[
+                        (values.astype(np.float32) != values) & ~np.isnan(values)
+                    ]
+                wide = columns[~self.needs_float64[columns]]
+        if sparsity == self.sparsity and not len(wide):
+            return self
+        # A copy shares all that is derived from the columns, of which there may be millions.
+        schema = copy.copy(self)
+        schema.sparsity, schema.needs_float64 = sparsity, self.needs_float64.copy()
+        schema.needs_float64[wide] = True
+        return schema
 
     @classmethod
     def merge(cls, schemas: Sequence["Schema"]) -> Self:
@@ -204,7 +257,8 @@ class Schema:
             start = next((part for part in parts if part.is_ranked), blank)
             vocabularies[column] = start.extended(set().union(*(p.levels for p in parts)), name)
         sparsity = max(schema.sparsity for schema in schemas)
-        return cls(first.labels, kinds, vocabularies, first.from_dtype, sparsity)
+        needs_float64 = np.any([schema.needs_float64 for schema in schemas], axis=0)
+        return cls(first.labels, kinds, vocabularies, first.from_dtype, sparsity, needs_float64)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -216,6 +270,7 @@ class Schema:
             ],
             "from_dtype": self.from_dtype,
             "sparsity": int(self.sparsity),
+            "needs_float64": self.needs_float64.copy(),
         }
 
     @classmethod
@@ -234,9 +289,12 @@ class Schema:
         if not set(np.flatnonzero(kinds == Kind.TEXT)) <= set(vocabularies):
             raise ValueError("A column of text has no levels.")
         sparsity = Sparsity(state.get("sparsity", 0))  # which format 1 does not have
-        return cls(
-            labels and list(labels), kinds, vocabularies, bool(state["from_dtype"]), sparsity
-        )
+        needs_float64 = np.ones(len(kinds), bool)  # formats 1 and 2 do not say
+        needs_float64[list(vocabularies)] = False
+        if "needs_float64" in state:
+            needs_float64 = checked_array(state, "needs_float64", bool, kinds.shape)
+        labels, from_dtype = labels and list(labels), bool(state["from_dtype"])
+        return cls(labels, kinds, vocabularies, from_dtype, sparsity, needs_float64)
 
     def _check_labels(self, labels: list[Label] | None) -> None:
         """Text on one side alone is let through, as scikit-learn lets it, with its warning."""
@@ -253,28 +311,54 @@ class Schema:
         """Whether the kernels can read X as it stands."""
         return self._takes_arrays and is_float_matrix(X, self.n_columns, _limits.MAX_ROWS)
 
-    def _encode_familiar(self, source: Source) -> np.ndarray | None:
-        """A few rows, at a fraction of the cost, if all are plain numbers and known levels."""
-        if source.n_rows > FEW_ROWS or source.matrix is not None or self._has_times:
+    def _encode_familiar(
+        self, source: Source, convert: Callable[[int, Any], float | None], learns: bool
+    ) -> np.ndarray | None:
+        """Dicts or a few rows, at a fraction of the cost, if they hold nothing to learn or say."""
+        if source.records is not None:
+            keys = self._keys
+            accepts = (lambda record, unknown: False) if learns else keys.check
+            return encode_records(source.records, keys.positions, self._codes, convert, accepts)
+        if source.n_rows > FEW_ROWS or source.matrix is not None:
             return None
-        numbers = []
-        for column, cells in enumerate(source.columns):
-            if type(cells) is not list:
-                return None
-            known = self.vocabularies.get(column)
-            for cell in cells:
-                if cell is None or (type(cell) is float and cell != cell):
-                    cell = np.nan
-                elif known is None:
-                    if type(cell) not in _PLAIN_NUMBERS or abs(cell) > sys.float_info.max:
-                        return None
-                else:
-                    cell = known.codes.get(cell) if type(cell) in _PLAIN_LEVELS else None
-                    if cell is None or cell >= known.size:
-                        return None
-                numbers.append(cell)
-        by_column = np.array(numbers, np.float64).reshape(self.n_columns, source.n_rows)
-        return np.ascontiguousarray(by_column.T)
+        return encode_columns(source.columns, source.n_rows, self._codes, convert)
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return Keys(self.labels or ())
+
+    @cached_property
+    def _codes(self) -> list[tuple[dict[Any, int], int] | None]:
+        """For the kernels. An empty dict has them pass on every cell of times or of no kind."""
+        found: list[Any] = [
+            None if kind == Kind.NUMBER else ({}, 0) for kind in self.kinds.tolist()
+        ]
+        for column, known in self.vocabularies.items():
+            if self.kinds[column] <= Kind.TEXT:
+                found[column] = known.codes, known.size
+        return found
+
+    def _number(self, column: int, cell: Any) -> float | None:
+        """One cell's value or code. None unless it is of the column's kind, and a known level."""
+        kind, level = of_cell(cell)
+        if kind is not None and level is None:
+            return np.nan
+        if level is None or kind != self.kinds.item(column):
+            return None
+        if (known := self.vocabularies.get(column)) is None:
+            return float(level)
+        return known.codes[level] if level in known else None
+
+    def _number_or_gap(self, column: int, cell: Any) -> float | None:
+        """The same, with NaN for an unknown level that is no reason for a warning."""
+        if (number := self._number(column, cell)) is not None:
+            return number
+        (kind, level), known = of_cell(cell), self.vocabularies.get(column)
+        if kind is not None and self.kinds.item(column) == Kind.EMPTY:
+            return np.nan
+        if known is None or kind != self.kinds.item(column):
+            return None
+        return np.nan if known.other_spelling(level) is None else None
 
     def _typed(self, source: Source) -> dict[int, Cells]:
         """The source's columns, and those of its matrix that are not plain numbers."""
@@ -304,7 +388,7 @@ class Schema:
             if kind == Kind.EMPTY:
                 kinds[column] = kind = Kind.EMPTY if cells.is_empty() else cells.kind
                 is_category = column in categories
-                if kind == Kind.TEXT or (kind and is_category and self.from_dtype):
+                if kind and self.has_levels(column, kind, is_category):
                     vocabularies.setdefault(column, Vocabulary(doubted=is_category))
             if column in vocabularies and cells.kind == kind:
                 columns[column] = cells = cells.coded()
@@ -315,19 +399,26 @@ class Schema:
             known is self.vocabularies.get(column) for column, known in vocabularies.items()
         ):
             return self
-        return Schema(self.labels, kinds, vocabularies, self.from_dtype, self.sparsity)
+        return self._with(kinds=kinds, vocabularies=vocabularies)
 
-    def _numbers(self, columns: dict[int, Cells]) -> dict[int, np.ndarray]:
-        """Each column's values or codes."""
+    def _numbers(
+        self, columns: dict[int, Cells], in_place: bool, warns: bool = False
+    ) -> dict[int, np.ndarray]:
+        """Each column's values or codes. `in_place` writes the codes over int32 indices."""
         numbers = {}
         for column, cells in columns.items():
             kind = self.kinds.item(column)
             if cells.kind != kind:
                 if kind != Kind.EMPTY and not cells.is_empty():
                     self._refuse_kind(column, cells)
-                numbers[column] = np.full(len(cells.values), np.nan, np.float32)
-            elif column in self.vocabularies:
-                numbers[column] = self.vocabularies[column].encode(cells)
+                numbers[column] = np.broadcast_to(np.float32(np.nan), len(cells.values))
+            elif (known := self.vocabularies.get(column)) is not None:
+                numbers[column] = codes = known.encode(cells)
+                if warns and known.size:
+                    known.warn_if_unseen(cells, codes, self.name(column))
+                if in_place and cells.values.dtype == np.int32:
+                    numbers[column] = cells.values.view(np.float32)
+                    numbers[column][:] = codes
             else:
                 numbers[column] = cells.numbers()
         return numbers

@@ -13,8 +13,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from skforest import _limits
-from skforest._data import frames
+from skforest._data import frames, records
 from skforest._data.frames import FEW_ROWS, Categories, Column
+from skforest._data.records import Keys, Record, as_records
 
 
 @dataclass(slots=True)
@@ -23,16 +24,19 @@ class Source:
 
     An array of numbers has only `matrix`, and a frame only `columns`. A frame of mostly sparse
     columns has both: those that are None in `columns` are in `matrix`. So has a dataset that was
-    loaded from disk, whose `columns` are typed already.
+    loaded from disk, whose `columns` are typed already. Dicts that a schema has opened are only
+    `records`, since their unknown keys are ignored in predicting and are new columns in learning.
     """
 
     n_rows: int
     n_columns: int
-    labels: list[Any] | None = None  # of a frame's columns
+    labels: list[Any] | None = None  # of a frame's columns, or the keys of dicts
     matrix: Any = None  # an array of reals, or a canonical CSR array
     columns: Sequence[Column | None] = ()
     categories: Categories = field(default_factory=dict)
-    owns_matrix: bool = False  # it is a copy in a Table's layout, so codes may be written into it
+    # The arrays are copies that may be written to, and the matrix has a Table's layout.
+    is_scratch: bool = False
+    records: list[Record] | None = None
 
 
 def open_source(X: Any) -> Source:
@@ -49,10 +53,19 @@ def open_source(X: Any) -> Source:
     elif pa and isinstance(X, pa.Table | pa.RecordBatch):
         source = _blank_frame((X.num_rows, X.num_columns), X.schema.names)
         source.columns, source.categories = frames.read_arrow(X)
+    elif (rows := as_records(X)) is not None:
+        return of_records(rows, Keys(()).extended(rows))
     elif isinstance(X, list | tuple):
-        return _of_rows(X)
+        # A Series has labels, by which it must be matched.
+        return open_source(pd.DataFrame(X)) if pd and X and type(X[0]) is pd.Series else _of_rows(X)
     else:
         return _of_sparse(X) if sparse.issparse(X) else _of_other(X)
+    return source
+
+
+def of_records(rows: list[Record], labels: list[Any]) -> Source:
+    source = _blank_frame((len(rows), len(labels)), labels)
+    source.columns = records.columns(rows, labels)
     return source
 
 
@@ -108,7 +121,9 @@ def _refuse_flat(X: np.ndarray) -> NoReturn:
         check_array(X, ensure_all_finite=False, input_name="X")  # its error shows the values
     first = X.flat[0]
     if X.dtype.names or isinstance(first, Mapping):
-        raise ValueError("X is a list of records. Make a DataFrame of it: pd.DataFrame(X).")
+        raise ValueError(
+            "X is an array of records. Make a DataFrame of it, or pass a list of dicts."
+        )
     if X.ndim == 0:
         raise ValueError(
             f"Expected 2D array, got a {type(first).__name__}. X must be a table. If this yields "
@@ -142,11 +157,6 @@ def _of_rows(rows: Sequence[Any]) -> Source:
 
 
 def _of_other(X: Any) -> Source:
-    if isinstance(X, Mapping):
-        raise TypeError(
-            "X is a dict. Make a DataFrame of it: pd.DataFrame(X) if it holds columns, or "
-            "pd.DataFrame([X]) if it is one row."
-        )
     if isinstance(X, str | PathLike):
         raise TypeError(
             f"X is the text or path {X!r:.80}, and must be a table. Read the file with pandas or "

@@ -260,3 +260,23 @@ def test_schemas_that_disagree_on_a_column_are_not_merged():
     parts = [learnt(pd.DataFrame({"zip": [cell]}))[0] for cell in (2139, "x")]
     with pytest.raises(ValueError, match=r"'zip'.*dtype=str"):
         Schema.merge(parts)
+
+
+@pytest.mark.parametrize("n_rows", [1, 4, 5, 17, 5000])
+def test_a_frame_of_many_dtypes_is_read_alike_at_any_length(n_rows):
+    values = np.random.default_rng(0).integers(2, size=(n_rows, 45))
+    dtypes = [float] * 15 + ["int32"] * 7 + [bool, "Int64", object] + [float] * 20
+    X = pd.DataFrame(values).astype(dict(enumerate(dtypes)))
+    assert_array_equal(learnt(X)[1].values, values)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+def test_a_column_needs_float64_once_float32_would_change_a_value(form):
+    schema, _ = learnt(form([[0.5, NAN, np.inf, 0.1]]))
+    assert schema.needs_float64.tolist() == [False, False, False, True]
+    schema, _ = extended(schema, form([[1, 1, 1, 1.0]]))
+    later = np.array([[2**24 + 1, 1, 1e300, 1]])
+    assert schema.as_it_stands(later) is None
+    later, _ = extended(schema, form(later))
+    assert Schema.restore(later.state()).needs_float64.tolist() == [True, False, True, True]
+    assert schema.needs_float64.sum() == 1

@@ -128,8 +128,8 @@ def test_a_near_miss_is_told_what_to_pass(rows, targets, message):
 @pytest.mark.parametrize(
     ("X", "advice"),
     [
-        ([{"a": 1}, {"a": 2}], "list of records"),
-        (np.rec.fromarrays([[1, 2]], names="a"), "list of records"),
+        (np.array([{"a": 1}, {"a": 2}]), "list of dicts"),
+        (np.rec.fromarrays([[1, 2]], names="a"), "array of records"),
         (["Oslo", "Rome"], "begins with 'Oslo'"),
         (iter([[1], [2]]), "got a list_iterator"),
     ],
