@@ -9,13 +9,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from skforest._peers import advice_on_value
+
+DEFAULT_MEMORY = 10**9
+
 
 class ParameterError(ValueError, TypeError):
     """A parameter of the wrong type or value. Like scikit-learn's, it is both kinds of error."""
 
 
 def refuse(name: str, value: object, expected: str) -> NoReturn:
-    raise ParameterError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
+    message = f"The {name!r} parameter must be {expected}. Got {value!r} instead."
+    raise ParameterError(message + advice_on_value(name, value))
 
 
 def is_integer(value: object) -> bool:
@@ -113,12 +118,14 @@ def cv(value: Any) -> Any:
 
 def max_memory(value: Any) -> int:
     """In bytes. As text, "1.5GB" counts in powers of 1000 and "512 MiB" in powers of 1024."""
+    if _is_among(value, ["auto"]):
+        return DEFAULT_MEMORY
     n_bytes = value if is_real(value) else 0
     pattern = r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b\s*"
     if isinstance(value, str) and (found := re.fullmatch(pattern, value.lower())):
         n_bytes = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
     if not 1 <= n_bytes < 2**63:
-        refuse("max_memory", value, "a positive number of bytes, or text such as '500MB' or '2GiB'")
+        refuse("max_memory", value, "'auto', a number of bytes, or text such as '500MB' or '2GiB'")
     return round(n_bytes)
 
 

@@ -27,6 +27,7 @@ from skforest._estimators import saving
 from skforest._estimators.callbacks import HAS_CALLBACKS, CallbackSupportMixin, is_of_callbacks
 from skforest._estimators.fitted import Fitted
 from skforest._estimators.parameters import Parameters, defaults
+from skforest._estimators.public import refuse_foreign
 from skforest._explain import contributions
 from skforest._families.base import Family
 from skforest._families.settings import Settings, checked_coverage
@@ -65,6 +66,13 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
             if callbacks:
                 self._has_callbacks = True
             return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name. A fitted model heeds them from its next fit or update on."""
+        known = self.get_params(deep=False)
+        if unknown := {k: v for k, v in params.items() if k.partition("__")[0] not in known}:
+            refuse_foreign(self, unknown, ValueError)
+        return super().set_params(**params)
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()

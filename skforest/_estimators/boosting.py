@@ -17,10 +17,12 @@ from skforest._estimators import boosting_docs as docs
 from skforest._estimators import streaming
 from skforest._estimators.base import given_offset
 from skforest._estimators.boosting_base import BoostedTrees, metadata
+from skforest._estimators.public import public
 from skforest._families.training import Given
 from skforest._links import SORTED
 
 
+@public
 class BoostedTreesClassifier(ClassifierMixin, BoostedTrees):
     __doc__ = docs.CLASSIFIER
     _tasks = (Classes, Labels)
@@ -60,7 +62,7 @@ class BoostedTreesClassifier(ClassifierMixin, BoostedTrees):
         n_iter_no_change: int | str = "auto",
         warm_start: bool = False,
         cv: Any = "auto",
-        max_memory: int | str = "1GB",
+        max_memory: int | str = "auto",
         replay_size: int | str = "auto",
         half_life: float | timedelta | str | None = None,
         label_delay: int | timedelta = 0,
@@ -211,6 +213,7 @@ class BoostedTreesClassifier(ClassifierMixin, BoostedTrees):
         return tags
 
 
+@public
 class BoostedTreesRegressor(RegressorMixin, BoostedTrees):
     __doc__ = docs.REGRESSOR
     _tasks = (Regression,)
@@ -252,7 +255,7 @@ class BoostedTreesRegressor(RegressorMixin, BoostedTrees):
         n_iter_no_change: int | str = "auto",
         warm_start: bool = False,
         cv: Any = "auto",
-        max_memory: int | str = "1GB",
+        max_memory: int | str = "auto",
         replay_size: int | str = "auto",
         half_life: float | timedelta | str | None = None,
         label_delay: int | timedelta = 0,

@@ -22,6 +22,7 @@ from skforest._data.table import Table
 from skforest._data.tasks import Classes, Regression, Task
 from skforest._derived import recipes
 from skforest._derived.search import cross_fitting_folds, search
+from skforest._estimators.public import public
 from skforest._saved import checked, checked_int, require
 
 FORMAT_VERSION = 1
@@ -40,6 +41,7 @@ class _Derivation:
     recipes: list[recipes.Recipe]
 
 
+@public
 class FeatureDeriver(TransformerMixin, BaseEstimator):
     """Add the columns that trees cannot work out for themselves, and keep the old ones.
 

@@ -14,9 +14,11 @@ from skforest._data.tasks import Classes, Labels, Regression
 from skforest._estimators import forest_docs as docs
 from skforest._estimators import streaming
 from skforest._estimators.forest_base import RandomForest
+from skforest._estimators.public import public
 from skforest._families.training import Given
 
 
+@public
 class RandomForestClassifier(ClassifierMixin, RandomForest):
     __doc__ = docs.CLASSIFIER
     _tasks = (Classes, Labels)
@@ -44,7 +46,7 @@ class RandomForestClassifier(ClassifierMixin, RandomForest):
         class_weight: Any = None,
         warm_start: bool = False,
         cv: Any = "auto",
-        max_memory: int | str = "1GB",
+        max_memory: int | str = "auto",
         replay_size: int | str = "auto",
         half_life: float | timedelta | str | None = None,
         label_delay: int | timedelta = 0,
@@ -172,6 +174,7 @@ class RandomForestClassifier(ClassifierMixin, RandomForest):
         return tags
 
 
+@public
 class RandomForestRegressor(RegressorMixin, RandomForest):
     __doc__ = docs.REGRESSOR
     _tasks = (Regression,)
@@ -198,7 +201,7 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         cv: Any = "auto",
-        max_memory: int | str = "1GB",
+        max_memory: int | str = "auto",
         replay_size: int | str = "auto",
         half_life: float | timedelta | str | None = None,
         label_delay: int | timedelta = 0,

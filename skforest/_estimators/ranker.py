@@ -11,10 +11,12 @@ from skforest._data.tasks import Ranks
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators import streaming
 from skforest._estimators.boosting_base import BoostedTrees, metadata
+from skforest._estimators.public import public
 from skforest._families.training import Given
 from skforest._losses.ranking import mean_ndcg
 
 
+@public
 class BoostedTreesRanker(BoostedTrees):
     __doc__ = docs.RANKER
     __metadata_request__score: ClassVar = {"groups": True}
@@ -50,7 +52,7 @@ class BoostedTreesRanker(BoostedTrees):
         n_iter_no_change: int | str = "auto",
         warm_start: bool = False,
         cv: Any = "auto",
-        max_memory: int | str = "1GB",
+        max_memory: int | str = "auto",
         replay_size: int | str = "auto",
         half_life: float | timedelta | str | None = None,
         label_delay: int | timedelta = 0,

@@ -23,8 +23,9 @@ LAST_PARAMETERS = """\
     cv : "auto", int, splitter or list of splits, default="auto"
         How rows are held out for the automatic choices. "auto" takes the latest rows if there are
         `timestamps`, whole `groups` if there are those, and otherwise runs of neighbouring rows.
-    max_memory : int or str, default="1GB"
+    max_memory : int or str, default="auto"
         The ceiling, in bytes or as text with a unit, on what a stream or a fit from disk holds.
+        "auto" is 1 GB, or more if numbers in `replay_size` and `n_estimators` need that.
     replay_size : int or "auto", default="auto"
         The most rows that `partial_fit` stores to regrow trees from. "auto" is as many as
         `max_memory` allows. With 0 it stores none.

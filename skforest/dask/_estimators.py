@@ -26,6 +26,7 @@ LAZY_METHODS = (
 def _on_cluster(cls: Estimator) -> Estimator:
     """Let a plain estimator's subclass predict and score Dask collections."""
     cls._local_type = plain = cls.__base__
+    cls.__module__ = "skforest.dask"
     for name in LAZY_METHODS:
         if hasattr(plain, name):
             setattr(cls, name, _lazy(getattr(plain, name)))
