@@ -1,4 +1,12 @@
-"""Grow one boosted tree, from its gradients to its values, without returning to Python."""
+"""Grow one boosted tree, from its gradients to its values, without returning to Python.
+
+Derive, quantise, then count, search and split a layer at a time, and last set the values. Threads
+share each step of a layer. Rows are reached only through `TreeRows`, so they may be on a cluster.
+
+Narrow sums (narrow.h) take a third less time to count, but their rows are rounded at random.
+So they only choose the splits: values and gains come from exact sums by leaf, and a split whose
+exact gain is nothing is pruned.
+"""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, frexp, isfinite, ldexp
@@ -25,6 +33,8 @@ cdef double AFRESH_SHARE = 0.6
 # On crowded cores each of a tree's many barriers can cost a turn of the scheduler. So a tree is
 # finished by one thread if it has so few cells that this is quick, has taken so many seconds, and
 # the calling thread has had its core for less than this share of them.
+# `Team` in _threads.py acts only between trees, which is too late for a short fit: 30 rounds on
+# 20,000 x 20, with two threads on two shared cores, take 0.58 s with it alone and 0.19 s with both.
 cdef double FEW_CELLS = 1e7, STALLED_SECONDS = 0.008, STALLED_SHARE = 0.6
 
 

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from .feature_draws cimport Path
 from .newton cimport Leaf, Newton
 from .small_leaves cimport SmallLeaves
-from .split_finder cimport Job, SplitFinder
+from .split_finder cimport LeafSearch, SplitFinder
 from .splitting cimport Cut
 
 
@@ -46,7 +46,7 @@ cdef class GrowingTree:
     cdef int64_t* exact_sums  # [node][output][g, h]
     cdef double* values  # [node]: its value, and then what is applied
     cdef int32_t* ripe
-    cdef Job* jobs  # the waiting leaves; the batch is from `n_done` to `n_begun`
+    cdef LeafSearch* jobs  # the waiting leaves; the batch is from `n_done` to `n_begun`
     cdef Leaf* leaves
     cdef Py_ssize_t n_nodes, capacity, n_ripe, n_jobs, n_begun, n_done
     cdef Py_ssize_t first_new  # the first node that the last `split` made

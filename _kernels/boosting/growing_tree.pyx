@@ -52,7 +52,7 @@ cdef class GrowingTree:
         grow_buffer(&self.exact_sums, 2 * n * self.n_outputs * sizeof(int64_t))
         grow_buffer(&self.values, 2 * n * self.n_outputs * sizeof(double))
         grow_buffer(&self.ripe, n * sizeof(int32_t))
-        grow_buffer(&self.jobs, n * sizeof(Job))
+        grow_buffer(&self.jobs, n * sizeof(LeafSearch))
         grow_buffer(&self.leaves, n * sizeof(Leaf))
         self.listed_nodes, self.listed_slots = np.empty((2, n), np.int32)
         self.splits, self.steps = np.empty((n // 2, 4), np.int32), np.empty((n, self.n_outputs))
@@ -74,8 +74,8 @@ cdef class GrowingTree:
         self.wait(0, False, True)
 
     cdef void wait(self, Py_ssize_t node, bint derived, bint wanted) noexcept:
-        """Add a waiting leaf; `Job` explains the flags."""
-        cdef Job* job = self.jobs + self.n_jobs
+        """Add a waiting leaf; `LeafSearch` explains the flags."""
+        cdef LeafSearch* job = self.jobs + self.n_jobs
         job.node, job.derived, job.wanted = node, derived, wanted
         job.is_small = not derived and self.nodes[node].count <= self.small_rows
         if derived:  # the sibling that is taken away needs a histogram
@@ -91,7 +91,7 @@ cdef class GrowingTree:
     cdef Py_ssize_t next_batch(self) noexcept:
         """Begin as many waiting leaves as there is room for; list and count those to be counted."""
         cdef Py_ssize_t n = 0, end = min(self.n_jobs, self.n_done + self.finder.max_batch)
-        cdef const Job* job
+        cdef const LeafSearch* job
         while self.n_begun < self.n_jobs:
             job = self.jobs + self.n_begun
             if job.derived:
@@ -148,7 +148,7 @@ cdef class GrowingTree:
 
     cdef int search(self, SmallLeaves small, int n_threads) except -1:
         """Find the splits of the batch, now that its histograms are in their slots."""
-        cdef Job* jobs = self.jobs + self.n_done
+        cdef LeafSearch* jobs = self.jobs + self.n_done
         cdef Py_ssize_t i, n = self.n_begun - self.n_done
         cdef Node* node
         cdef const Node* previous = NULL

@@ -8,7 +8,7 @@ from .small_leaves cimport SmallLeaves
 from .splitting cimport Cut, Scratch, Search, Span
 
 
-cdef struct Job:  # beside each Leaf of a batch
+cdef struct LeafSearch:  # beside each Leaf of a batch
     int32_t node
     bint is_small  # it has no histogram, and is counted as it is searched
     bint derived  # its histogram is still its parent's: take away that of the leaf before it
@@ -41,23 +41,23 @@ cdef class SplitFinder:
     cdef Scratch scratch(self, Py_ssize_t thread) noexcept nogil
     cdef const uint8_t* drawn_by(self, const Path* paths, Py_ssize_t node, uint64_t key) noexcept
     cdef Py_ssize_t feature_at(self, Py_ssize_t part) noexcept nogil
-    cdef void score(self, Leaf* leaf, Job* job, Scratch* scratch) noexcept nogil
+    cdef void score(self, Leaf* leaf, LeafSearch* job, Scratch* scratch) noexcept nogil
     cdef void search_part(
-        self, const Leaf* leaves, const Job* jobs, Py_ssize_t n, Py_ssize_t part, Cut* cuts,
+        self, const Leaf* leaves, const LeafSearch* jobs, Py_ssize_t n, Py_ssize_t part, Cut* cuts,
         Py_ssize_t thread,
     ) noexcept nogil
     cdef void search_small(
-        self, SmallLeaves small, Leaf* leaf, Job* job, const Path* paths, uint8_t* mask,
+        self, SmallLeaves small, Leaf* leaf, LeafSearch* job, const Path* paths, uint8_t* mask,
         Py_ssize_t thread,
     ) noexcept nogil
     cdef void describe(
-        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, const Span* span, uint8_t* mask,
+        self, const Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, const Span* span, uint8_t* mask,
         Scratch* scratch,
     ) noexcept nogil
     cdef void conclude(
-        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, Py_ssize_t i, Py_ssize_t thread
+        self, const Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, Py_ssize_t i, Py_ssize_t thread
     ) noexcept nogil
     cdef int find_cuts(
-        self, Leaf* leaves, Job* jobs, Py_ssize_t n, const Path* paths, SmallLeaves small,
+        self, Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, const Path* paths, SmallLeaves small,
         int n_threads,
     ) except -1

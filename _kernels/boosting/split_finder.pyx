@@ -86,7 +86,7 @@ cdef class SplitFinder:
                 high = middle
         return low
 
-    cdef void score(self, Leaf* leaf, Job* job, Scratch* scratch) noexcept nogil:
+    cdef void score(self, Leaf* leaf, LeafSearch* job, Scratch* scratch) noexcept nogil:
         """Take note of a leaf's total, and of its score without a split."""
         cdef Py_ssize_t width = self.search.newton.layout.width
         memcpy(job.sums, leaf.histogram, width * sizeof(int64_t))
@@ -95,7 +95,7 @@ cdef class SplitFinder:
             job.wanted = False
 
     cdef void search_part(
-        self, const Leaf* leaves, const Job* jobs, Py_ssize_t n, Py_ssize_t part, Cut* cuts,
+        self, const Leaf* leaves, const LeafSearch* jobs, Py_ssize_t n, Py_ssize_t part, Cut* cuts,
         Py_ssize_t thread,
     ) noexcept nogil:
         """One part of the features, in siblings or an oblivious layer; `cuts` is [leaf][part]."""
@@ -121,7 +121,7 @@ cdef class SplitFinder:
             cuts[i * self.n_parts + part] = best
 
     cdef void search_small(
-        self, SmallLeaves small, Leaf* leaf, Job* job, const Path* paths, uint8_t* mask,
+        self, SmallLeaves small, Leaf* leaf, LeafSearch* job, const Path* paths, uint8_t* mask,
         Py_ssize_t thread,
     ) noexcept nogil:
         """All of the job of a small leaf. The bins of its best feature are kept as it goes on."""
@@ -154,7 +154,7 @@ cdef class SplitFinder:
                 job.cut.last = best_span.numbers[job.cut.last]
 
     cdef void describe(
-        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, const Span* span, uint8_t* mask,
+        self, const Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, const Span* span, uint8_t* mask,
         Scratch* scratch,
     ) noexcept nogil:
         """Give the cut of the first job, with its `mask` (OUT) and sums, to `n` leaves."""
@@ -168,7 +168,7 @@ cdef class SplitFinder:
             )
 
     cdef void conclude(
-        self, const Leaf* leaves, Job* jobs, Py_ssize_t n, Py_ssize_t i, Py_ssize_t thread
+        self, const Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, Py_ssize_t i, Py_ssize_t thread
     ) noexcept nogil:
         """Choose the best of the parts' cuts for job `i`, which stands for `n` leaves."""
         cdef const Cut* cuts = self.cuts + i * self.n_parts
@@ -185,7 +185,7 @@ cdef class SplitFinder:
         )
 
     cdef int find_cuts(
-        self, Leaf* leaves, Job* jobs, Py_ssize_t n, const Path* paths, SmallLeaves small,
+        self, Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, const Path* paths, SmallLeaves small,
         int n_threads,
     ) except -1:
         """Finish the histograms, and fill in the leaves' scores and the jobs' results."""

@@ -8,7 +8,8 @@ from libc.stdint cimport int64_t, uint32_t
 
 from .types cimport (
     OPEN, SAW_MISSING, SUMS, Split,
-    candidate, read_batch, read_slot, same_target, sample_of, sends_left, set_candidate,
+    candidate, read_batch, read_rules, read_slot, same_target, sample_of, sends_left,
+    set_candidate,
 )
 from ..common.rng cimport below, draw, stepped
 from ..common.table cimport TableView, cell
@@ -320,8 +321,9 @@ cdef void close_candidates(
                 break
 
 
-def draw_candidates(record, rows, Rules rules, uint64_t seed):
+def draw_candidates(record, rows, given_rules, uint64_t seed):
     """From Python: draw candidates for a leaf with these `Rows` into a slot's record (OUT)."""
+    cdef Rules rules = read_rules(given_rules)
     cdef Slot slot
     cdef Batch batch
     read_slot(record, &rules, &slot)

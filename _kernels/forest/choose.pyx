@@ -2,7 +2,7 @@
 
 from libc.math cimport log2, sqrt
 
-from .types cimport COUNT, SUMS, WEIGHT, read_slot
+from .types cimport COUNT, SUMS, WEIGHT, read_rules, read_slot
 from ..common.cpu cimport vectorised
 from ..common.views cimport first
 
@@ -127,9 +127,12 @@ cdef bint has_clear_lead(
     return gain[best] - second > gain[best] * LEAD_MARGIN / sqrt(slot.total[COUNT])
 
 
-def choose_split(record, Rules rules, double[::1] gain, const double[::1] scales=None):
+def choose_split(record, given_rules, double[::1] gain, long long clock=0):
     """The best lane of a slot's record and whether it is finished; `gain` is OUT, by lane."""
+    cdef Rules rules = read_rules(given_rules)
+    cdef const double[::1] scales = given_rules.scales
     cdef Slot slot
+    rules.clock = clock
     read_slot(record, &rules, &slot)
     cdef Py_ssize_t best = choose(&slot, &rules, first(scales), rules.min_samples_leaf, &gain[0])
     return best, best >= 0 and (

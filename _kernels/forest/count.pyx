@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from ..common.cpu cimport vectorised
 from .types cimport (
     BLOCK, COUNT, LANES, SAW_MISSING, STRIDE, SUMS, WEIGHT, Split,
-    candidate, read_batch, read_slot, sample_of, sends_left,
+    candidate, read_batch, read_rules, read_slot, sample_of, sends_left,
 )
 from ..common.table cimport TableView, stored
 
@@ -272,8 +272,9 @@ cdef void count(
         memcpy(slot.left + slot.n_lanes, slot.left, slot.n_lanes * sizeof(double))
 
 
-def count_rows(record, rows, const int32_t[::1] chosen, Rules rules):
+def count_rows(record, rows, const int32_t[::1] chosen, given_rules):
     """`count` from Python: add the chosen `Rows` to a slot's record (IN and OUT)."""
+    cdef Rules rules = read_rules(given_rules)
     cdef Slot slot
     cdef Batch batch
     cdef CountBuffers buffers

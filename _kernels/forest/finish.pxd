@@ -17,6 +17,7 @@ cdef struct InHand:  # one tree's rows, and what else the choice of its splits d
     const int32_t* columns  # that the tree may use, in rising order, or NULL for all
     Py_ssize_t n_columns
     int64_t clock  # the tree's, before these rows
+    double min_weight, min_gain  # of a leaf and of a split: the rules', times the tree's weight
 
 
 cdef struct Worker:  # one thread's working memory, which may serve any tree
@@ -28,6 +29,8 @@ cdef struct Worker:  # one thread's working memory, which may serve any tree
     WindowBuffers windows
     LevelBuffers levels
     bint uses_windows
+    bint is_constrained
+    double leaf_weight  # under constraints: that of the rows which the candidates' counts stand for
     char* record  # the slot of a leaf that is scored on the rows in hand
     double* gain  # by lane
 

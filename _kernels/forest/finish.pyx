@@ -2,6 +2,15 @@
 
 Nothing here touches the tree, and a leaf without a slot touches only its own stretch of the rows.
 So threads can finish several leaves of one tree at once.
+
+Random candidates are searched in one of two ways. A *slot* takes any rows and any rules, and a
+stream's leaf can keep it. *Windows* take only packed rows that are all in hand, and are kept for
+their speed: with slots alone, `fit` takes 1.9 to 2.2 times as long on dense tables.
+
+Two more candidates come from levels.pyx, for columns that random ones serve badly. One is a set of
+levels, and the other a single dummy, since no split can name a set of columns. Each pays: without
+the first the loss on amazon_access is 6% higher, and without the second the R² on 300 dummies
+beside three numeric columns falls from 0.76 to 0.48.
 """
 
 from libc.stdint cimport uint32_t
@@ -9,15 +18,17 @@ from libc.string cimport memcpy
 
 from .candidates cimport Pair, sample_candidates, start_sampler
 from .choose cimport choose, has_clear_lead, has_waited
+from .constraints cimport best_allowed, is_constrained
 from .count cimport clear_statistics, count
 from .levels cimport (
-    count_by_dummy, count_by_level, count_split, lay_out_levels, list_columns, partition_by_level
+    count_by_dummy, count_by_level, count_partition, count_split, lay_out_levels, list_columns,
+    partition_by_level,
 )
 from .route cimport merge_by_class, partition, partition_by_sides
-from .sample cimport is_pure, sample_rows, spread_sample
+from .sample cimport is_pure, sample_rows, spread_sample, total_weight
 from .slots cimport release, slot_of
 from .types cimport (
-    BLOCK, COUNT, LANES, LEFT_ROWS, SAW_MISSING, STRIDE, Sample, Slot, Split,
+    BLOCK, COUNT, LANES, LEFT_ROWS, SAW_MISSING, STRIDE, WEIGHT, Sample, Slot, Split,
     candidate, lanes_for, part, record_size, sample_of, set_candidate, slot_in,
 )
 from .windows cimport lay_out_windows, search_windows
@@ -29,15 +40,10 @@ cdef enum:
     LARGE_FACTOR = 4  # times `split_after_samples`, in one that gets `n_candidates_large`
     LEVEL_ROWS = 16  # a smaller leaf cannot tell whether levels differ
     # Ordering levels takes passes over all a leaf's rows. One with more rows than this for each
-    # level tries it only by chance, which bounds the mean cost, unless it is in the top layers.
+    # level tries it only by chance, unless it is in the top layers: always trying triples the time.
     ROWS_PER_LEVEL = 4
     TOP_LAYERS = 2
     ROWS_PER_DUMMY = 16  # in the sample that a code's best dummy is found on
-
-
-cdef inline bint is_at_once(const Rules* rules) noexcept nogil:
-    """Whether these are all the rows, as in `fit`, rather than a block of a stream."""
-    return rules.wait == 0
 
 
 cdef void lay_out_worker(
@@ -51,7 +57,7 @@ cdef void lay_out_worker(
     w.row_sampler.weight = <double*>part(arena, n * sizeof(double))
     w.sampler.shuffled = <int32_t*>part(arena, batch.table.n_columns * sizeof(int32_t))
     w.sampler.pairs = w.rest_sampler.pairs = <Pair*>part(arena, n_lanes * sizeof(Pair))
-    if is_at_once(rules) or batch.dummy_levels.n_columns:
+    if not rules.is_block or batch.dummy_levels.n_columns:
         lay_out_levels(&w.levels, arena, batch)
     if batch.packed != NULL:
         lay_out_windows(&w.windows, arena, batch, rules)
@@ -64,14 +70,18 @@ cdef void start_worker(Worker* w, InHand* hand, uint64_t seed) noexcept nogil:
     cdef const Batch* batch = &hand.batch
     if w.hand != hand or hand.columns != w.sampler.allowed:
         w.levels.n_columns = 0
-        if is_at_once(&hand.rules):
+        if not hand.rules.is_block:
             list_columns(&w.levels, batch, hand.columns, hand.n_columns)
     w.hand = hand
     w.sampler.allowed, w.sampler.n_allowed = hand.columns, hand.n_columns
     start_sampler(&w.sampler, seed, batch)
-    # Windows cannot keep to a tree's own columns, nor share a leaf's few columns with the rest.
-    w.uses_windows = batch.packed != NULL and is_at_once(&hand.rules) and hand.columns == NULL and (
-        batch.packed.n_rest == 0 or hand.rules.max_features == hand.n_columns
+    w.is_constrained = is_constrained(&hand.rules)
+    # Windows cannot keep to constraints or to a tree's own columns, nor share a leaf's few columns
+    # with those that are not packed.
+    w.uses_windows = (
+        batch.packed != NULL and not (hand.rules.is_block or w.is_constrained)
+        and hand.columns == NULL
+        and (batch.packed.n_rest == 0 or hand.rules.max_features == hand.n_columns)
     )
     if w.uses_windows:
         start_sampler(&w.rest_sampler, keyed(seed, 0), batch)
@@ -97,7 +107,12 @@ cdef inline Py_ssize_t candidates_for(const Rules* rules, Py_ssize_t n_rows) noe
 
 
 cdef inline Py_ssize_t best_lane(Worker* w, const Slot* slot, double least) noexcept nogil:
-    return choose(slot, &w.hand.rules, w.hand.batch.scales, least, w.gain)
+    """The best allowed lane of a slot that has counted some or all of a leaf's rows, or -1."""
+    cdef Py_ssize_t best = choose(slot, &w.hand.rules, w.hand.batch.scales, least, w.gain)
+    if not w.is_constrained:
+        return best
+    cdef double min_weight = w.hand.min_weight * (slot.total[WEIGHT] / w.leaf_weight)
+    return best_allowed(slot, &w.hand.rules, min_weight, w.gain)
 
 
 cdef inline void take_candidate(
@@ -167,7 +182,7 @@ cdef bint beats(Worker* w, double gain, Sample sample, Finished* leaf) noexcept 
     if gain <= leaf.gain and sample.n > rules.split_after_samples:
         clear_statistics(&slot, rules)
         count_split(&slot, &w.hand.batch, sample, rules, &leaf.split)
-        best_lane(w, &slot, 1)
+        choose(&slot, rules, w.hand.batch.scales, 1, w.gain)
         leaf.gain = max(w.gain[0], 0.0) * (leaf.end - leaf.start) / sample.n
     return gain > leaf.gain
 
@@ -214,18 +229,29 @@ cdef Py_ssize_t split_by_level(Worker* w, Finished* leaf) noexcept nogil:
     spread_sample(&w.sampler.state, rows.rows, rows.n, half.n, w.row_sampler.rows)
     if not count_by_level(&w.levels, &slot, &hand.batch, rows, half, &hand.rules, &w.sampler.state):
         return 0
+    split.feature = w.levels.feature
+    set_candidate(&slot, 0, split)
     if best_lane(w, &slot, least) < 0:
         return 0
     cdef double gain = w.gain[0]
     if not beats(w, gain, rows, leaf):
         return 0
-    split.feature = w.levels.feature
     n_left = partition_by_level(
         &w.levels, &hand.order, leaf.start, leaf.end, least, &split.flags
     )
     if n_left:
         leaf.split, leaf.gain = split, gain
     return n_left
+
+
+cdef bint meets_constraints(Worker* w, const Finished* leaf) noexcept nogil:
+    """Whether a split does on all the rows, which it has partitioned, and not just on a sample."""
+    cdef const Rules* rules = &w.hand.rules
+    cdef Slot slot = scratch(w, 1)
+    clear_statistics(&slot, rules)
+    set_candidate(&slot, 0, leaf.split)
+    count_partition(&slot, &w.hand.batch, rows_of(w, leaf), rules, leaf.middle - leaf.start)
+    return best_lane(w, &slot, 1) == 0 and w.gain[0] >= w.hand.min_gain
 
 
 cdef bint finish_on_sample(
@@ -278,7 +304,8 @@ cdef bint finish_on_sample(
             n_left = partition(&hand.order, leaf.start, leaf.end, &hand.batch, &leaf.split)
     leaf.middle = leaf.start + n_left
     if min(n_left, n - n_left) >= rules.min_samples_leaf:
-        return True
+        if not w.is_constrained or meets_constraints(w, leaf):
+            return True
     merge_by_class(&hand.order, leaf.start, leaf.middle, leaf.end, &hand.batch)
     return False
 
@@ -290,6 +317,10 @@ cdef bint finish_in_hand(Worker* w, Finished* leaf) noexcept nogil:
     cdef Sample sample, rows = rows_of(w, leaf)
     if rows.n < rules.min_samples_split or is_pure(batch, rows):
         return False
+    if w.is_constrained:
+        w.leaf_weight = total_weight(batch, rows)
+        if w.leaf_weight < 2 * w.hand.min_weight:
+            return False
     if rows.n > rules.split_after_samples:
         sample = sample_rows(&w.row_sampler, batch, rows, rules.split_after_samples)
         if finish_on_sample(w, sample, w.uses_windows, leaf):
@@ -312,12 +343,16 @@ cdef bint finish_fertile(Worker* w, Pool* pool, Py_ssize_t node, Finished* leaf)
     # On a copy: the rows in hand go on down, and the children inherit the others.
     memcpy(w.record, kept.opened, pool.record_size)
     count(&slot, &hand.batch, rows, rules, &w.counts)
-    best = best_lane(w, &slot, rules.min_samples_leaf)
+    best = choose(&slot, rules, hand.batch.scales, rules.min_samples_leaf, w.gain)
     if best < 0 or w.gain[best] <= 1e-12 * pool.leaves[node].impurity:
         if n < max(rules.split_after_samples, 4 * rules.min_samples_leaf):
             return False
         release(pool, node)  # its candidates are of no use
         return finish_in_hand(w, leaf)
+    if w.is_constrained:  # the counted rows must meet them by themselves; until then, count on
+        best = best_allowed(&slot, rules, hand.min_weight, w.gain)
+        if best < 0 or w.gain[best] < hand.min_gain:
+            return False
     if not (has_waited(rules, n, kept.opened[0]) or has_clear_lead(&slot, rules, w.gain, best)):
         return False
     take_candidate(leaf, &slot, best, w.gain[best])

@@ -1,7 +1,9 @@
 """The one grower of forests, for `fit` and for streams alike: it shares the work among threads.
 
 `rounds.pyx` has the steps. Threads take whole trees, or the tasks of a tree if trees are few, and
-it never matters which thread runs what.
+it never matters which thread runs what. Threads that take whole trees never wait for each other.
+Within a shared tree, listing its rows, the root's partition and turning sums into values stay
+serial: a tenth of the work on 800,000 x 28, so that one tree can use about eight threads.
 """
 
 from cython.parallel cimport prange, threadid
@@ -13,11 +15,11 @@ from .finish cimport Worker, lay_out_worker
 from .leaves cimport count_at_leaves
 from .packed cimport read_copy
 from .rounds cimport (
-    Grower, Job, Task,
+    Grower, TreeView, Task,
     begin_tree, end_tree, lay_out_grower, list_tasks, place_tasks, plan_task, write_plan,
 )
 from .slots cimport Growth, cover_nodes
-from .types cimport Arena, Batch, Rules, lanes_for, read_batch, read_scales
+from .types cimport Arena, Batch, Rules, lanes_for, read_batch, read_rules, read_scales
 from ..common.tree cimport Tree
 
 import numpy as np
@@ -50,11 +52,11 @@ cdef void plan_unless_interrupted(Thread* thread, Grower* g, Task* task) noexcep
         plan_task(&thread.worker, g, task)
 
 
-cdef void grow_alone(Thread* thread, const Job* job, const Batch* batch) noexcept nogil:
+cdef void grow_alone(Thread* thread, const TreeView* tree, const Batch* batch) noexcept nogil:
     cdef Worker* w = &thread.worker
     cdef Grower* g = &thread.grower
     cdef Py_ssize_t i
-    begin_tree(w, g, job, batch)
+    begin_tree(w, g, tree, batch)
     while not thread.interrupted[0] and list_tasks(g):
         for i in range(g.n_tasks):
             plan_unless_interrupted(thread, g, g.tasks + i)
@@ -66,7 +68,7 @@ cdef void grow_alone(Thread* thread, const Job* job, const Batch* batch) noexcep
 
 
 cdef void grow_together(
-    Thread* threads, int n_threads, const Job* jobs, Py_ssize_t n_trees, const Batch* batch
+    Thread* threads, int n_threads, const TreeView* views, Py_ssize_t n_trees, const Batch* batch
 ) noexcept nogil:
     """The steps of `grow_alone` for fewer trees than there are threads, which share all the tasks.
 
@@ -75,7 +77,7 @@ cdef void grow_together(
     cdef Py_ssize_t i, share, most_tasks
     cdef Grower* g
     for i in prange(n_trees, num_threads=n_threads, schedule="dynamic"):
-        begin_tree(&threads[threadid()].worker, &threads[i].grower, jobs + i, batch)
+        begin_tree(&threads[threadid()].worker, &threads[i].grower, views + i, batch)
     while not threads.interrupted[0]:
         for i in prange(n_trees, num_threads=n_threads, use_threads_if=n_trees > 1):
             list_tasks(&threads[i].grower)
@@ -105,19 +107,19 @@ cdef void grow_together(
 
 
 cdef void grow_all(
-    Thread* threads, int n_threads, const Job* jobs, Py_ssize_t n_trees, const Batch* batch
+    Thread* threads, int n_threads, const TreeView* views, Py_ssize_t n_trees, const Batch* batch
 ) noexcept nogil:
     cdef Py_ssize_t i, n_shared = n_trees % n_threads
     if 2 * n_shared > n_threads or batch.table.n_rows < SHARED_ROWS:
         n_shared = 0
     if n_threads == 1:  # starting a parallel region takes longer than a row does
         for i in range(n_trees):
-            grow_alone(threads, jobs + i, batch)
+            grow_alone(threads, views + i, batch)
     elif n_shared < n_trees:
         for i in prange(n_trees - n_shared, num_threads=n_threads, schedule="dynamic"):
-            grow_alone(threads + threadid(), jobs + i, batch)
+            grow_alone(threads + threadid(), views + i, batch)
     if n_shared:
-        grow_together(threads, n_threads, jobs + n_trees - n_shared, n_shared, batch)
+        grow_together(threads, n_threads, views + n_trees - n_shared, n_shared, batch)
 
 
 cdef void lay_out(
@@ -137,13 +139,13 @@ def grow(
 ):
     """Teach `Rows` to each tree and its growth state (IN and OUT).
 
-    `copy` is the rows' `WorkingCopy`, or None. `given_rules` has the fields of `Rules`, and the
-    `scales` of the outputs or None.
+    `copy` is the rows' `WorkingCopy`, or None. `given_rules` is a `ForestRules`.
+
     After a MemoryError or Ctrl-C the trees are valid: either nothing has changed, or they have
-    counted all the rows and may have grown less. A stream's block, for which leaves wait, is
-    part of a commit: it does not look for Ctrl-C, and it raises only if nothing has changed.
+    counted all the rows and may have grown less. A stream's block is part of a commit:
+    it does not look for Ctrl-C, and it raises only if nothing has changed.
     """
-    cdef Rules rules = given_rules
+    cdef Rules rules = read_rules(given_rules)
     cdef Py_ssize_t i, n_trees = len(trees), n_leaves = rules.max_leaves
     cdef Py_ssize_t n_lanes = lanes_for(rules.n_candidates_large)
     cdef Batch batch
@@ -151,18 +153,20 @@ def grow(
     cdef Growth growth
     cdef Arena arena = Arena(NULL, 0)
     cdef uint8_t[::1] memory
-    cdef bint interrupted = False, is_commit = rules.wait > 0
+    cdef bint interrupted = False
     read_batch(rows, &batch)
     read_copy(copy, &batch)
     read_scales(given_rules, &batch)
-    cdef Job* jobs = <Job*>malloc(n_trees * sizeof(Job))
+    if rules.directions != NULL and len(given_rules.directions) != batch.table.n_columns:
+        raise ValueError("The rules need a direction for each of the table's columns.")
+    cdef TreeView* views = <TreeView*>malloc(n_trees * sizeof(TreeView))
     cdef Thread* threads = <Thread*>calloc(n_threads, sizeof(Thread))
     try:
-        if jobs == NULL or threads == NULL:
+        if views == NULL or threads == NULL:
             raise MemoryError
         for i in range(n_trees):
             tree, growth = trees[i], growths[i]
-            jobs[i] = Job(
+            views[i] = TreeView(
                 &tree.nodes, &growth.pool, &tree.impurity, growth.allowed,
                 batch.table.n_columns if growth.allowed == NULL else len(growth.columns),
                 tree.smoothing, seeds[i],
@@ -172,7 +176,8 @@ def grow(
                 raise MemoryError
         for i in range(n_threads):
             threads[i].grower.hand.rules = rules
-            threads[i].interrupted, threads[i].is_caller = &interrupted, i == 0 and not is_commit
+            threads[i].interrupted = &interrupted
+            threads[i].is_caller = i == 0 and not rules.is_block
             lay_out(threads + i, &arena, &batch, n_leaves)
             if allocate_buffers(&threads[i].worker.counts, rules.n_values, n_lanes) < 0:
                 raise MemoryError
@@ -181,13 +186,13 @@ def grow(
         for i in range(n_threads):
             lay_out(threads + i, &arena, &batch, n_leaves)
         with nogil:
-            grow_all(threads, n_threads, jobs, n_trees, &batch)
+            grow_all(threads, n_threads, views, n_trees, &batch)
         raise_if(interrupted)
         for i in range(n_threads):
-            if threads[i].grower.out_of_memory and not is_commit:
+            if threads[i].grower.out_of_memory and not rules.is_block:
                 raise MemoryError("There is no memory left for the trees to grow.")
     finally:
         for i in range(n_threads if threads != NULL else 0):
             free_buffers(&threads[i].worker.counts)
         free(threads)
-        free(jobs)
+        free(views)

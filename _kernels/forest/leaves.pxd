@@ -15,6 +15,7 @@ cdef struct TreeStatistics:  # one tree's statistics, while it learns
     double impurity  # of all the leaves, times their weights
 
 
+cdef double earlier_weight(const TreeStatistics* stats) noexcept nogil
 cdef void value_to_sums(TreeStatistics* stats, const Visit* visit) noexcept nogil
 cdef void inherit_statistics(
     TreeStatistics* stats, const Visit* visit, Py_ssize_t middle, Py_ssize_t lane

@@ -21,6 +21,20 @@ cdef inline double* sums_of(const Nodes* nodes, Py_ssize_t node) noexcept nogil:
     return nodes.value + node * nodes.n_values
 
 
+cdef inline double decay_of(const Leaf* leaf, const Rules* rules) noexcept nogil:
+    return 1 if leaf.age == rules.age else exp2(max(leaf.age - rules.age, -60.0))
+
+
+cdef double earlier_weight(const TreeStatistics* stats) noexcept nogil:
+    """What is left now of the weight of all the rows that the tree has counted."""
+    cdef double total = 0
+    cdef Py_ssize_t node
+    for node in range(stats.nodes.n_nodes):
+        if not stats.nodes.left[node]:
+            total += stats.nodes.weight[node] * decay_of(stats.pool.leaves + node, stats.rules)
+    return total
+
+
 cdef void value_to_sums(TreeStatistics* stats, const Visit* visit) noexcept nogil:
     """Turn a leaf's value back into its sums, decayed to the present."""
     cdef Nodes* nodes = stats.nodes
@@ -28,11 +42,10 @@ cdef void value_to_sums(TreeStatistics* stats, const Visit* visit) noexcept nogi
     cdef double* sums = sums_of(nodes, visit.node)
     cdef double smoothing = stats.smoothing if visit.parent >= 0 else 0
     cdef const double* parent = sums_of(nodes, max(visit.parent, 0))
-    cdef double weight = nodes.weight[visit.node], decay = 1
+    cdef double weight = nodes.weight[visit.node], decay = decay_of(leaf, stats.rules)
     cdef Py_ssize_t k
     cdef Slot slot
-    if leaf.age != stats.rules.age:
-        decay, leaf.age = exp2(max(leaf.age - stats.rules.age, -60.0)), stats.rules.age
+    leaf.age = stats.rules.age
     for k in range(nodes.n_values):
         sums[k] = sums[k] * (weight + smoothing) - smoothing * parent[k]
         if stats.rules.classifying:
@@ -205,6 +218,7 @@ cdef void update_values(
     cdef Py_ssize_t i, k
     cdef double* sums
     cdef const double* parent
+    cdef const double* bounds = stats.rules.bounds
     cdef double smoothing, weight
     for i in range(n_visits - 1, -1, -1):
         if nodes.left[visits[i].node]:
@@ -218,4 +232,6 @@ cdef void update_values(
         weight = nodes.weight[visits[i].node] + smoothing
         for k in range(nodes.n_values):
             sums[k] = (sums[k] + smoothing * parent[k]) / weight if weight > 0 else parent[k]
+        for k in range(nodes.n_values if bounds != NULL and not stats.rules.classifying else 0):
+            sums[k] = min(max(sums[k], bounds[k]), bounds[nodes.n_values + k])
     nodes.stamp += 1

@@ -31,6 +31,9 @@ cdef void list_columns(
 cdef void count_split(
     Slot* slot, const Batch* batch, Sample rows, const Rules* rules, const Split* split
 ) noexcept nogil
+cdef void count_partition(
+    Slot* slot, const Batch* batch, Sample rows, const Rules* rules, Py_ssize_t n_left
+) noexcept nogil
 cdef bint count_by_level(
     LevelBuffers* buffers, Slot* slot, const Batch* batch, Sample rows, Sample half,
     const Rules* rules, uint64_t* state,

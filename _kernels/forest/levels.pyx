@@ -171,6 +171,15 @@ cdef void count_split(
         count_row(slot, batch, rules, rows.rows[i], weight_at(batch, rows, i), is_left)
 
 
+cdef void count_partition(
+    Slot* slot, const Batch* batch, Sample rows, const Rules* rules, Py_ssize_t n_left
+) noexcept nogil:
+    """As `count_split`, for rows of which the first `n_left` go left."""
+    cdef Py_ssize_t i
+    for i in range(rows.n):
+        count_row(slot, batch, rules, rows.rows[i], weight_at(batch, rows, i), i < n_left)
+
+
 cdef bint count_by_level(
     LevelBuffers* buffers, Slot* slot, const Batch* batch, Sample rows, Sample half,
     const Rules* rules, uint64_t* state,

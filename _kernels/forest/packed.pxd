@@ -1,10 +1,10 @@
 from libc.stdint cimport int32_t, uint16_t
 
-from .types cimport Batch, Packed
+from .types cimport Batch, PackedView
 
 
 cdef class PackedRows:
-    cdef Packed view
+    cdef PackedView view
     cdef readonly object cells, columns, low, high
     cdef list arrays  # the others that `view` points into
 
@@ -21,5 +21,5 @@ cdef inline uint16_t scaled_key(float x, float origin, float scale) noexcept nog
     return <uint16_t><int32_t>(key if key > least else least)
 
 
-cdef inline uint16_t key_of(const Packed* packed, Py_ssize_t place, float x) noexcept nogil:
+cdef inline uint16_t key_of(const PackedView* packed, Py_ssize_t place, float x) noexcept nogil:
     return scaled_key(x, packed.key_origin[place], packed.key_scale[place])

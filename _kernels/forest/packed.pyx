@@ -41,8 +41,8 @@ cdef inline float rounded_up(real x) noexcept nogil:
 
 
 cdef void pack_rows(
-    const real* values, Py_ssize_t n_columns, Py_ssize_t start, Py_ssize_t end, const Packed* view,
-    real* ranges,
+    const real* values, Py_ssize_t n_columns, Py_ssize_t start, Py_ssize_t end,
+    const PackedView* view, real* ranges,
 ) noexcept nogil:
     """Pack some rows. `ranges` (OUT) gets each column's least and greatest value, and its gaps."""
     cdef Py_ssize_t row, j, stride = view.stride
@@ -64,7 +64,7 @@ cdef void pack_rows(
             cells[j] = rounded_up(x[column[j]])
 
 
-cdef void fill_keys(const Packed* view, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef void fill_keys(const PackedView* view, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
     cdef Py_ssize_t row, place, stop, stride = view.stride
     cdef const float* column
     cdef uint16_t* keys
@@ -83,7 +83,7 @@ cdef class PackedRows:
     """The `columns` (int32, at least one) of a dense table, in that order.
 
     A categorical one must have at most 32 levels. `identifiers` are other columns, which leaves
-    pass over. `by_class` and `unit` are as in `Packed`.
+    pass over. `by_class` and `unit` are as in `PackedView`.
     `low` and `high` are the range of each of the table's columns, NaN for an empty one.
     """
 
@@ -101,7 +101,7 @@ cdef class PackedRows:
         cdef int32_t[::1] place = places, rest = np.flatnonzero(places == -1).astype(np.int32)
         cdef uint32_t[::1] is_level = (table.n_levels[column] > 0) * np.uint32(2**32 - 1)
         cdef float[:, ::1] cells = np.empty((rows.n_rows, stride), np.float32)
-        self.view = Packed(
+        self.view = PackedView(
             first_2d(cells), rows.n_rows, stride, n_places, NULL, NULL, NULL, first(column),
             first(place), first(rest), len(rest), first(is_level), NULL, False,
             first(by_class), first(unit),
@@ -133,7 +133,7 @@ cdef class PackedRows:
             self.add_keys(n_threads)
 
     cdef int add_keys(self, int n_threads) except -1:
-        cdef Packed* view = &self.view
+        cdef PackedView* view = &self.view
         ends = np.array([self.low, self.high], float)[:, self.columns]
         low, high = np.nan_to_num(ends).clip(-1e30, 1e30)
         cdef float[::1] origin = low.astype(np.float32)

@@ -3,7 +3,7 @@
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
-from .types cimport Batch, Rules, read_batch, read_scales
+from .types cimport Batch, Rules, read_batch, read_rules, read_scales
 from ..common.tree cimport Nodes, Tree, child_of
 
 import numpy as np
@@ -78,7 +78,7 @@ def regularized_losses(
     Returns the squared error of the trees' mean, and the variance among the trees, each summed
     over the scaled outputs, as (row, pair).
     """
-    cdef Rules rules = given_rules
+    cdef Rules rules = read_rules(given_rules)
     cdef Py_ssize_t row, i, n = len(ladder), n_trees = len(trees)
     cdef Py_ssize_t n_cells = (n + 1) * rules.n_values + PADDING
     cdef Py_ssize_t n_steps = rules.max_depth + 1 + 2 * PADDING

@@ -8,7 +8,7 @@ from .types cimport Arena, Batch, Finished, Visit
 from ..common.tree cimport Nodes
 
 
-cdef struct Job:  # one tree
+cdef struct TreeView:  # a Tree with its Growth and its seed, as kernels see them
     Nodes* nodes
     Pool* pool
     double* impurity  # the weighted mean of its leaves'
@@ -27,16 +27,17 @@ cdef struct Task:
 
 
 cdef struct Grower:  # the state of a tree while it grows
-    const Job* job
+    const TreeView* tree
     InHand hand
     TreeStatistics stats
     uint64_t seed
     double* bag_weight  # [row], under `bootstrap`
+    double* class_factors  # working memory, under `balances_classes`
     Visit* visits  # the leaves that the rows reached, and then every new node
     Heap finished
     Task* tasks  # of this round
     Finished* plans  # theirs, run together
-    Py_ssize_t n_visits, n_tasks
+    Py_ssize_t n_visits, n_reached, n_tasks  # the first `n_reached` visits are the old leaves
     bint from_nothing  # the tree is new and has no slots, as in `fit`
     bint out_of_memory
 
@@ -44,7 +45,7 @@ cdef struct Grower:  # the state of a tree while it grows
 cdef void lay_out_grower(
     Grower* g, Arena* arena, const Batch* batch, Py_ssize_t n_leaves
 ) noexcept nogil
-cdef void begin_tree(Worker* w, Grower* g, const Job* job, const Batch* batch) noexcept nogil
+cdef void begin_tree(Worker* w, Grower* g, const TreeView* tree, const Batch* batch) noexcept nogil
 cdef Py_ssize_t list_tasks(Grower* g) noexcept nogil
 cdef void plan_task(Worker* w, Grower* g, Task* task) noexcept nogil
 cdef void place_tasks(Worker* w, Grower* g) noexcept nogil

@@ -17,13 +17,14 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from .candidates cimport close_candidates, open_candidates, sample_candidates
+from .constraints cimport clip_branch, clip_tree
 from .count cimport count
 from .finish cimport finish_fertile, finish_in_hand, start_worker
 from .heap cimport pop, push
-from .leaves cimport inherit_statistics, update_values, value_to_sums
+from .leaves cimport earlier_weight, inherit_statistics, update_values, value_to_sums
 from .levels cimport add_levels_of
 from .route cimport note_places, route
-from .sample cimport bag, fetch_rows
+from .sample cimport bag, balance_classes, fetch_rows, total_weight
 from .slots cimport SlotRequest, allocate, cover_nodes, release, release_beyond, slot_of
 from .types cimport LEFT_ROWS, Rules, Sample, Slot, part, sample_of
 from ..common.rng cimport keyed
@@ -48,6 +49,7 @@ cdef void lay_out_grower(
     """Give a grower its buffers, for trees that will have at most `n_leaves`."""
     cdef Py_ssize_t n = batch.table.n_rows, n_reached = min(n, n_leaves)
     g.bag_weight = <double*>part(arena, g.hand.rules.bootstrap * n * sizeof(double))
+    g.class_factors = <double*>part(arena, 2 * g.hand.rules.n_values * sizeof(double))
     # A leaf with rows in hand splits once on its slot, and after that only between those rows.
     g.visits = <Visit*>part(arena, (n_reached + 2 * min(2 * n, n_leaves)) * sizeof(Visit))
     g.finished.leaves = <Finished*>part(arena, (n_reached + 1) * sizeof(Finished))
@@ -68,18 +70,18 @@ cdef inline Py_ssize_t room(const Grower* g) noexcept nogil:
     return g.hand.rules.max_leaves - (g.stats.nodes.n_nodes + 1) // 2
 
 
-cdef Py_ssize_t take_rows(Grower* g, const Job* job, const Batch* batch) noexcept nogil:
+cdef Py_ssize_t take_rows(Grower* g, const TreeView* tree, const Batch* batch) noexcept nogil:
     """Point the grower at a tree, and list the tree's share of the rows."""
     cdef InHand* hand = &g.hand
     cdef Py_ssize_t n = batch.table.n_rows
-    cdef uint64_t seed = job.seed + job.pool.clock
+    cdef uint64_t seed = tree.seed + tree.pool.clock
     cdef const int32_t* by_class = NULL
-    hand.batch, hand.columns, hand.n_columns = batch[0], job.columns, job.n_columns
-    hand.clock, hand.rules.clock = job.pool.clock, job.pool.clock + n
-    g.job, g.seed = job, keyed(~seed, 0)
+    hand.batch, hand.columns, hand.n_columns = batch[0], tree.columns, tree.n_columns
+    hand.clock, hand.rules.clock = tree.pool.clock, tree.pool.clock + n
+    g.tree, g.seed = tree, keyed(~seed, 0)
     g.stats = TreeStatistics(
-        job.nodes, job.pool, &hand.batch, &hand.rules, hand.order.rows, job.smoothing,
-        job.impurity[0] * job.pool.weight,
+        tree.nodes, tree.pool, &hand.batch, &hand.rules, hand.order.rows, tree.smoothing,
+        tree.impurity[0] * tree.pool.weight,
     )
     g.n_visits = g.n_tasks = g.finished.n_leaves = g.finished.n_rows = 0
     if batch.packed != NULL:
@@ -87,39 +89,50 @@ cdef Py_ssize_t take_rows(Grower* g, const Job* job, const Batch* batch) noexcep
     n = bag(seed, &hand.rules, batch.weight, by_class, n, hand.order.rows, g.bag_weight)
     if hand.rules.bootstrap:
         hand.batch.weight, hand.batch.unweighted = g.bag_weight, False
+        if hand.rules.balances_classes:
+            balance_classes(batch, &hand.rules, g.bag_weight, g.class_factors)
     if n:
-        g.n_visits = route(job.nodes, job.pool.leaves, &batch.table, &hand.order, n, g.visits)
+        g.n_visits = route(tree.nodes, tree.pool.leaves, &batch.table, &hand.order, n, g.visits)
     if hand.order.place != NULL:
         memset(hand.order.place, -1, batch.table.n_rows * sizeof(int32_t))
     note_places(&hand.order, 0, n)
+    g.n_reached = g.n_visits
     return n
 
 
-cdef void begin_tree(Worker* w, Grower* g, const Job* job, const Batch* batch) noexcept nogil:
+cdef void begin_tree(Worker* w, Grower* g, const TreeView* tree, const Batch* batch) noexcept nogil:
     """Send the rows to their leaves, and find those that are finished."""
     cdef const Rules* rules = &g.hand.rules
-    cdef Py_ssize_t i, n = take_rows(g, job, batch)
+    cdef Py_ssize_t i, n = take_rows(g, tree, batch)
     cdef const Visit* visit
     cdef Finished leaf
     cdef Slot slot
-    cdef bint has_slot
-    g.from_nothing = job.nodes.n_nodes == 1 and rules.max_slots == 0
+    cdef bint has_slot, is_finished
+    cdef double weight = 0
+    if rules.min_weight_share > 0 or rules.min_gain > 0:
+        weight = earlier_weight(&g.stats) + total_weight(&g.hand.batch, in_hand(g, 0, n))
+    g.hand.min_weight, g.hand.min_gain = rules.min_weight_share * weight, rules.min_gain * weight
+    g.from_nothing = tree.nodes.n_nodes == 1 and rules.max_slots == 0
     if g.from_nothing:  # pages cost nothing until they are used, and this saves moving them
-        reserve(job.nodes, 2 * min(n, rules.max_leaves) + 1)
+        reserve(tree.nodes, 2 * min(n, rules.max_leaves) + 1)
     start_worker(w, &g.hand, keyed(g.seed, 0))
     for i in range(g.n_visits):
         visit = g.visits + i
         value_to_sums(&g.stats, visit)
-        has_slot = job.pool.leaves[visit.node].slot
+        has_slot = tree.pool.leaves[visit.node].slot
         if has_slot:
-            slot = slot_of(job.pool, visit.node)
+            slot = slot_of(tree.pool, visit.node)
             close_candidates(
                 &w.sampler, &slot, &g.hand.batch, in_hand(g, visit.start, visit.end), rules
             )
         leaf.visit, leaf.depth, leaf.start, leaf.end = i, visit.depth, visit.start, visit.end
         if visit.depth >= rules.max_depth or room(g) <= 0:
             continue
-        if finish_fertile(w, job.pool, visit.node, &leaf) if has_slot else finish_in_hand(w, &leaf):
+        if has_slot:
+            is_finished = finish_fertile(w, tree.pool, visit.node, &leaf)
+        else:
+            is_finished = finish_in_hand(w, &leaf)
+        if is_finished:
             push(&g.finished, &leaf)
 
 
@@ -289,7 +302,7 @@ cdef int count_fertile(Worker* w, Grower* g) noexcept nogil:
             requests[n_requests] = SlotRequest(pool.leaves[visit.node].impurity, visit)
             n_requests += 1
     start_worker(w, &g.hand, keyed(~g.seed, 0))
-    n_requests = allocate(pool, requests, n_requests, rules)
+    n_requests = allocate(pool, requests, n_requests, (g.stats.nodes.n_nodes + 1) // 2, rules)
     for i in range(n_requests):
         visit = requests[i].visit
         slot, rows = slot_of(pool, visit.node), in_hand(g, visit.start, visit.end)
@@ -299,21 +312,35 @@ cdef int count_fertile(Worker* w, Grower* g) noexcept nogil:
     return min(n_requests, 0)
 
 
+cdef void keep_monotone(Grower* g) noexcept nogil:
+    """A block has changed only the branches that its rows reached."""
+    cdef const InHand* hand = &g.hand
+    cdef Py_ssize_t i, row
+    if not hand.rules.is_block:
+        clip_tree(g.stats.nodes, &hand.rules)
+        return
+    for i in range(g.n_reached):
+        row = hand.order.rows[g.visits[i].start]
+        clip_branch(g.stats.nodes, &hand.rules, g.visits[i].node, &hand.batch.table, row)
+
+
 cdef void end_tree(Worker* w, Grower* g) noexcept nogil:
     """Once the leaves have counted their rows, set the values, and prepare for later rows."""
-    cdef const Job* job = g.job
+    cdef const TreeView* tree = g.tree
     update_values(&g.stats, g.visits, g.n_visits)
+    if g.hand.rules.directions != NULL:
+        keep_monotone(g)
     if room(g) <= 0:  # a tree that has spent its leaves has no use for slots
-        release_beyond(job.pool, 0)
-    elif g.hand.rules.max_slots or job.pool.n_slots:
+        release_beyond(tree.pool, 0)
+    elif g.hand.rules.max_slots or tree.pool.n_slots:
         g.out_of_memory |= count_fertile(w, g) < 0
     if g.from_nothing:
-        reserve(job.nodes, job.nodes.n_nodes)
-    if job.pool.weight > 0:
-        job.impurity[0] = min(g.stats.impurity / job.pool.weight, 1e308) if (
+        reserve(tree.nodes, tree.nodes.n_nodes)
+    if tree.pool.weight > 0:
+        tree.impurity[0] = min(g.stats.impurity / tree.pool.weight, 1e308) if (
             g.stats.impurity > 0
         ) else 0
-    job.pool.clock = g.hand.rules.clock
-    if g.hand.rules.is_last and job.pool.n_slots == 0:  # the next tree can have the memory
-        free(job.pool.leaves)
-        job.pool.leaves, job.pool.n_leaves = NULL, 0
+    tree.pool.clock = g.hand.rules.clock
+    if g.hand.rules.is_last and tree.pool.n_slots == 0:  # the next tree can have the memory
+        free(tree.pool.leaves)
+        tree.pool.leaves, tree.pool.n_leaves = NULL, 0

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from ..common.cpu cimport vectorised
 from .packed cimport key_of
-from .types cimport Packed, is_by_class, sends_left
+from .types cimport PackedView, is_by_class, sends_left
 from ..common.table cimport cell, stored
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
 
@@ -94,7 +94,7 @@ cdef Py_ssize_t partition_by_sides(
 
 
 cdef inline void packed_sides(
-    const Packed* packed, Split split, const int32_t* rows, Py_ssize_t n, bint is_large,
+    const PackedView* packed, Split split, const int32_t* rows, Py_ssize_t n, bint is_large,
     uint8_t* sides,
 ) noexcept nogil:
     cdef Py_ssize_t i, place = packed.place[split.feature], stride = packed.stride

@@ -13,6 +13,10 @@ cdef Py_ssize_t bag(
     uint64_t seed, const Rules* rules, const double* weight, const int32_t* order, Py_ssize_t n,
     int32_t* rows, double* bag_weight,
 ) noexcept nogil
+cdef void balance_classes(
+    const Batch* batch, const Rules* rules, double* bag_weight, double* factors
+) noexcept nogil
+cdef double total_weight(const Batch* batch, Sample rows) noexcept nogil
 cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil
 cdef void fetch_rows(const Batch* batch, Sample rows) noexcept nogil
 cdef void spread_sample(

@@ -4,7 +4,7 @@ from libc.math cimport exp
 from libc.stdint cimport uint32_t
 
 from .packed cimport read_copy
-from .types cimport is_by_class, read_batch, same_target, sample_of
+from .types cimport is_by_class, read_batch, read_rules, same_target, sample_of, weight_at
 from ..common.cpu cimport prefetch
 from ..common.rng cimport below, draw, keyed, stepped, unit
 
@@ -46,6 +46,35 @@ cdef Py_ssize_t bag(
         if rules.bootstrap:
             bag_weight[rows[0]] = weight[rows[0]]
     return n_kept
+
+
+cdef void balance_classes(
+    const Batch* batch, const Rules* rules, double* bag_weight, double* factors
+) noexcept nogil:
+    """Scale a bootstrap's weights (IN and OUT), so that the classes weigh as they do in the batch.
+
+    `factors` is room for two numbers for each class.
+    """
+    cdef double* drawn = factors + rules.n_values
+    cdef Py_ssize_t row, k
+    for k in range(rules.n_values):
+        factors[k] = drawn[k] = 0
+    for row in range(batch.table.n_rows):
+        k = <Py_ssize_t>batch.y[row]
+        factors[k] += rules.keep_rate * batch.weight[row]
+        drawn[k] += bag_weight[row]
+    for k in range(rules.n_values):
+        factors[k] = factors[k] / drawn[k] if drawn[k] > 0 else 0
+    for row in range(batch.table.n_rows):
+        bag_weight[row] *= factors[<Py_ssize_t>batch.y[row]]
+
+
+cdef double total_weight(const Batch* batch, Sample rows) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(rows.n):
+        total += weight_at(batch, rows, i)
+    return total
 
 
 cdef bint is_pure(const Batch* batch, Sample rows) noexcept nogil:
@@ -203,8 +232,10 @@ cdef Sample sample_rows(
     return sample
 
 
-def bagged_rows(uint64_t seed, Rules rules, const double[::1] weight):
-    """The rows (int32) that the tree with this seed learns, and their weights."""
+def bagged_rows(uint64_t seed, given_rules, const double[::1] weight):
+    """The rows (int32) that a new tree with this seed learns, and their weights."""
+    cdef Rules rules = read_rules(given_rules)
+    rules.clock = len(weight)
     cdef int32_t[::1] rows = np.empty(weight.shape[0], np.int32)
     cdef double[::1] bag_weight = np.array(weight)
     n_kept = bag(seed, &rules, &weight[0], NULL, len(weight), &rows[0], &bag_weight[0])

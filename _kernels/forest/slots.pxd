@@ -35,7 +35,7 @@ cdef int cover_nodes(Pool* pool, Py_ssize_t n_nodes) noexcept nogil
 cdef void release(Pool* pool, Py_ssize_t leaf) noexcept nogil
 cdef void release_beyond(Pool* pool, Py_ssize_t n_kept) noexcept nogil
 cdef Py_ssize_t allocate(
-    Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules
+    Pool* pool, SlotRequest* requests, Py_ssize_t n, Py_ssize_t n_leaves, const Rules* rules
 ) noexcept nogil
 
 

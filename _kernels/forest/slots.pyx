@@ -87,27 +87,31 @@ cdef int most_impure_first(const void* first, const void* second) noexcept nogil
 
 
 cdef Py_ssize_t allocate(
-    Pool* pool, SlotRequest* requests, Py_ssize_t n, const Rules* rules
+    Pool* pool, SlotRequest* requests, Py_ssize_t n, Py_ssize_t n_leaves, const Rules* rules
 ) noexcept nogil:
     """Give empty slots to the most impure requests, and move those to the front.
 
+    The slots keep to the memory that the tree's `n_leaves` leave free.
     Returns how many there are, or -1 if memory runs out.
     """
-    cdef Py_ssize_t i, leaf, needed
+    cdef Py_ssize_t i, leaf, needed, max_slots = rules.max_slots
+    cdef double n_fitting = (rules.max_bytes - n_leaves * rules.leaf_bytes) / pool.record_size
     cdef Slot slot
+    if n_fitting < max_slots:
+        max_slots = min(max_slots, <Py_ssize_t>max(n_fitting, 1.0))
     # A sweep reads every slot, so it is made only when it can find some.
-    if pool.n_slots + n > rules.max_slots and 8 * (rules.clock - pool.swept) > rules.stale_after:
+    if pool.n_slots + n > max_slots and 8 * (rules.clock - pool.swept) > rules.stale_after:
         release_stale(pool, rules)
-    release_beyond(pool, rules.max_slots)
-    if pool.capacity > rules.max_slots:
-        reserve_slots(pool, rules.max_slots)
-    if pool.n_slots == rules.max_slots:
+    release_beyond(pool, max_slots)
+    if pool.capacity > max_slots:
+        reserve_slots(pool, max_slots)
+    if pool.n_slots == max_slots:
         return 0
-    if pool.n_slots + n > rules.max_slots:
+    if pool.n_slots + n > max_slots:
         qsort(requests, n, sizeof(SlotRequest), most_impure_first)
-        n = rules.max_slots - pool.n_slots
+        n = max_slots - pool.n_slots
     needed = pool.n_slots + n
-    if needed > pool.capacity and reserve_slots(pool, min(rules.max_slots, 2 * needed)) < 0:
+    if needed > pool.capacity and reserve_slots(pool, min(max_slots, 2 * needed)) < 0:
         return -1
     memset(pool.records + pool.n_slots * pool.record_size, 0, n * pool.record_size)
     for i in range(n):

@@ -4,7 +4,7 @@
 # in each *lane*, and the statistics of the rows on the left of each. The *rows in hand* are the
 # rows of the current call; earlier rows are known only by their statistics.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from ..common.table cimport TableView
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
@@ -23,7 +23,7 @@ cdef enum:  # and one more, that only a chosen split has
     LEFT_ROWS = 16  # the levels that go left are not in `bits`, but those of the rows on its left
 
 cdef enum:
-    IDENTIFIER = -2  # in `Packed.place`: a column that serves only where no other parts the rows
+    IDENTIFIER = -2  # in `PackedView.place`: a column that is used only if no other parts the rows
 
 cdef enum:
     LANES = 8  # candidates are tested this many at a time
@@ -31,11 +31,11 @@ cdef enum:
     STRIDE = 256  # bytes in `CountBuffers.sides` for each group of LANES
 
 
-cdef struct Rules:  # from Python, a dict with these keys; numbers of rows are not weighted
-    Py_ssize_t n_values  # classes or outputs
+cdef struct Rules:  # a `ForestRules`, as kernels see it; _forest/settings.py explains the fields
+    Py_ssize_t n_values
     Py_ssize_t n_candidates
-    Py_ssize_t n_candidates_tiny  # for a leaf of a few rows, all in hand; at most `n_candidates`
-    Py_ssize_t n_candidates_large  # for one that is scored on a sample; at least `n_candidates`
+    Py_ssize_t n_candidates_tiny
+    Py_ssize_t n_candidates_large
     Py_ssize_t max_features
     Py_ssize_t max_depth
     Py_ssize_t max_leaves
@@ -44,18 +44,26 @@ cdef struct Rules:  # from Python, a dict with these keys; numbers of rows are n
     Py_ssize_t min_samples_leaf
     Py_ssize_t split_after_samples
     int64_t clock  # rows that the tree has seen, those in hand included; the grower sets it
-    int64_t wait  # rows of the tree after which a leaf is finished, if it has `min_samples_split`
-    int64_t stale_after  # and after which it gives up its slot, if it has not
-    double age  # half-lives since the stream began
-    double keep_rate  # a row's chance of being in a tree, or its mean count under `bootstrap`
+    int64_t wait
+    int64_t stale_after
+    double max_bytes
+    double leaf_bytes
+    double age
+    double keep_rate
+    double min_weight_share
+    double min_gain
+    const int8_t* directions
+    const double* bounds
     bint bootstrap
-    bint classifying  # the target is a code that stands for a one-hot vector
-    bint entropy  # in place of the Gini impurity
-    bint is_last  # no rows will follow, so the tree's growth state need not be kept
-    bint exact_candidates  # or else a leaf may have a few more or fewer, where that is quicker
+    bint balances_classes
+    bint classifying
+    bint entropy
+    bint is_block
+    bint is_last
+    bint exact_candidates
 
 
-cdef struct Packed:  # a PackedRows, as kernels see it; packed.pyx explains it
+cdef struct PackedView:  # a PackedRows, as kernels see it; packed.pyx explains it
     const float* cells  # [row][stride]
     Py_ssize_t n_rows, stride, n_places
     const uint16_t* keys  # [place][row], or NULL
@@ -75,7 +83,7 @@ cdef struct Packed:  # a PackedRows, as kernels see it; packed.pyx explains it
 cdef struct Batch:  # a `Rows`, as kernels see it
     TableView table
     TableView columns  # a sparse table, transposed; `values` is NULL if there is none
-    const Packed* packed  # or NULL
+    const PackedView* packed  # or NULL
     TableView dummy_levels  # these three as in `Dummies`; without any, it has no columns
     const int32_t* first_dummy
     const double* unset
@@ -138,7 +146,8 @@ cdef struct Arena:
 
 
 cdef int read_batch(object rows, Batch* batch) except -1
-cdef int read_scales(dict rules, Batch* batch) except -1
+cdef Rules read_rules(object given) except *
+cdef int read_scales(object rules, Batch* batch) except -1
 cdef int read_slot(object record, const Rules* rules, Slot* slot) except -1
 
 

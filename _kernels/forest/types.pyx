@@ -23,10 +23,47 @@ cdef int read_batch(object rows, Batch* batch) except -1:
     return 0
 
 
-cdef int read_scales(dict rules, Batch* batch) except -1:
-    """Add to `batch` (IN and OUT) the "scales" of the rules, which must outlive it."""
-    if rules["scales"] is not None:
-        batch.scales = read_doubles(rules["scales"], "scales", batch.n_targets)
+cdef Rules read_rules(object given) except *:
+    """From a `ForestRules`, which must outlive the result. The clock starts at 0."""
+    cdef Rules rules
+    rules.clock, rules.directions, rules.bounds = 0, NULL, NULL
+    if given.bounds is not None:
+        rules.bounds = read_doubles(given.bounds, "bounds", 2 * given.n_values)
+    if given.directions is not None:
+        rules.directions = <int8_t*>read_array(given.directions, "directions", b"i", 1).first
+    rules.n_values = given.n_values
+    rules.n_candidates = given.n_candidates
+    rules.n_candidates_tiny = given.n_candidates_tiny
+    rules.n_candidates_large = given.n_candidates_large
+    rules.max_features = given.max_features
+    rules.max_depth = given.max_depth
+    rules.max_leaves = given.max_leaves
+    rules.max_slots = given.max_slots
+    rules.min_samples_split = given.min_samples_split
+    rules.min_samples_leaf = given.min_samples_leaf
+    rules.split_after_samples = given.split_after_samples
+    rules.wait = given.wait
+    rules.stale_after = given.stale_after
+    rules.max_bytes = given.max_bytes
+    rules.leaf_bytes = given.leaf_bytes
+    rules.age = given.age
+    rules.keep_rate = given.keep_rate
+    rules.min_weight_share = given.min_weight_share
+    rules.min_gain = given.min_gain
+    rules.bootstrap = given.bootstrap
+    rules.balances_classes = given.balances_classes
+    rules.classifying = given.classifying
+    rules.entropy = given.entropy
+    rules.is_block = given.is_block
+    rules.is_last = given.is_last
+    rules.exact_candidates = given.exact_candidates
+    return rules
+
+
+cdef int read_scales(object rules, Batch* batch) except -1:
+    """Add to `batch` (IN and OUT) the scales of a `ForestRules`, which must outlive it."""
+    if rules.scales is not None:
+        batch.scales = read_doubles(rules.scales, "scales", batch.n_targets)
     return 0
 
 

@@ -3,13 +3,16 @@
 The candidates are those of candidates.pyx, each between two rows with unlike targets, and the
 gains are those of choose.pyx. But they come in windows of eight neighbouring places, so that a row
 is tested against eight with one comparison. Sums are float32: they only choose among candidates,
-and the values of the nodes come from exact sums.
+and the values of the nodes come from exact sums. Rows are kept in order of class, so one running
+sum counts every class. The search itself is C, as Cython cannot mark a function for AVX2.
 """
 
 from libc.stdint cimport INT32_MAX
 
 from .packed cimport read_copy
-from .types cimport LANES, Packed, is_by_class, part, read_batch, sample_of, weight_at
+from .types cimport (
+    LANES, PackedView, is_by_class, part, read_batch, read_rules, sample_of, weight_at
+)
 from ..common.cpu cimport vectorised
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
 
@@ -36,7 +39,7 @@ cdef void lay_out_windows(
     WindowBuffers* buffers, Arena* arena, const Batch* batch, const Rules* rules
 ) noexcept nogil:
     cdef Search* s = &buffers.search
-    cdef const Packed* packed = batch.packed
+    cdef const PackedView* packed = batch.packed
     cdef Py_ssize_t i, n = min(batch.table.n_rows, SAMPLES * rules.split_after_samples)
     cdef Py_ssize_t n_lines = 2 + rules.n_values, n_amounts = 1 if rules.classifying else n_lines
     cdef float* amounts = <float*>part(arena, n_amounts * n * sizeof(float))
@@ -126,7 +129,7 @@ cdef double search_windows(
 ) noexcept nogil:
     """The gain of the best `split` (OUT) that has `least` rows on each side, or -1."""
     cdef Search* s = &buffers.search
-    cdef const Packed* packed = batch.packed
+    cdef const PackedView* packed = batch.packed
     cdef bint avx2 = vectorised(), missing_left
     cdef Window* window
     cdef Py_ssize_t best, lane, place
@@ -165,8 +168,9 @@ cdef double search_windows(
     return window.gain[lane] * buffers.gain_unit
 
 
-def best_split(rows, copy, Rules rules, uint64_t seed):
+def best_split(rows, copy, given_rules, uint64_t seed):
     """`search_windows` from Python, on all the `Rows`: the gain, and the split as a dict."""
+    cdef Rules rules = read_rules(given_rules)
     cdef Batch batch
     cdef WindowBuffers buffers
     cdef Split split = Split(0, 0, 0, 0)

@@ -13,7 +13,7 @@ import numpy as np
 from skforest._data.extent import Edge, Extent
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
-from skforest._forest.settings import Rules
+from skforest._forest.settings import ForestRules
 from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.passes import shrink_downwards, sum_upwards
 from skforest._kernels.predict.scores import find_leaves
@@ -38,9 +38,9 @@ class LaterRows:
             is_inside[beyond] = False
         self.inside = rows if is_inside.all() else rows.take(np.flatnonzero(is_inside))
 
-    def prepared(self, tree: Tree, rules: Rules, columns: np.ndarray | None) -> Tree:
+    def prepared(self, tree: Tree, rules: ForestRules, columns: np.ndarray | None) -> Tree:
         """A copy of a tree that splits on `columns`. Fences take at most half its spare leaves."""
-        most_leaves = (tree.n_leaves + rules["max_leaves"]) // 2
+        most_leaves = (tree.n_leaves + rules.max_leaves) // 2
         tree = self._corrected(tree) if len(self.inside) else tree.copy()
         for edge, rows in self.novel:
             if columns is None or edge.column in columns:
@@ -73,7 +73,7 @@ class LaterRows:
         shrink_downwards(left, weight[:, 0], smoothing, sums)
         return rebuilt(tree, value=sums)
 
-    def _contradicted(self, tree: Tree, rows: Rows, rules: Rules) -> np.ndarray:
+    def _contradicted(self, tree: Tree, rows: Rows, rules: ForestRules) -> np.ndarray:
         """The old leaves that may be split and that these rows disagree with, the worst first."""
         leaves, places, counts = np.unique(
             find_leaves([tree], rows.table, 1)[:, 0], return_inverse=True, return_counts=True
@@ -89,8 +89,8 @@ class LaterRows:
         chosen = np.flatnonzero(
             (evidence > DEVIATIONS**2 * tree.impurity)
             & (tree.array("weight")[leaves] > 0)
-            & (counts >= max(rules["min_samples_leaf"], rules["min_samples_split"] // 2))
-            & (depths < rules["max_depth"])
+            & (counts >= max(rules.min_samples_leaf, rules.min_samples_split // 2))
+            & (depths < rules.max_depth)
         )
         return leaves[chosen[np.argsort(-evidence[chosen], kind="stable")]]
 

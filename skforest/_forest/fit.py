@@ -1,6 +1,7 @@
 """A forest from all the rows at once, and its out-of-bag predictions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def fit_forest(
     """
     settings = pilot.resolve(settings, pilot.choose(batch, settings, task, seed))
     shape = settings.shape(batch, task)
-    rules = settings.rules(shape, len(batch)) | {"is_last": True}
+    rules = replace(settings.rules(shape, len(batch)), is_last=True)
     copy = working_copy(batch, shape, seed, settings.n_jobs)
     smoothing = settings.smoothing * usual_weight(batch)
     seeds, trees = tree_seeds(seed, settings.n_estimators), list(warm.trees if warm else [])
@@ -76,7 +77,6 @@ def out_of_bag(
     """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
     shape = settings.shape(batch, task)
     rules = pilot.resolve(settings, pilot.DEFAULT).rules(shape, len(batch))
-    rules["clock"] = len(batch)
     sums, shares = np.zeros((len(batch), model.n_outputs)), np.zeros((len(batch), 1))
     for index, tree_seed in enumerate(tree_seeds(seed, len(model.trees))):
         left_out = np.ones(len(batch), bool)

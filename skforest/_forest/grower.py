@@ -8,7 +8,7 @@ import numpy as np
 
 from skforest._data.rows import Rows
 from skforest._forest.packing import WorkingCopy
-from skforest._forest.settings import ForestSettings, Rules, Shape
+from skforest._forest.settings import ForestRules, ForestSettings, Shape
 from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.grow import grow
 from skforest._kernels.forest.slots import Growth
@@ -40,7 +40,7 @@ class ForestGrower:
         return cls(trees, growths, seeds)
 
     def learn(
-        self, batch: Rows, rules: Rules, n_jobs: int | None, copy: WorkingCopy | None = None
+        self, batch: Rows, rules: ForestRules, n_jobs: int | None, copy: WorkingCopy | None = None
     ) -> None:
         """`copy` is what `working_copy` gives for the batch."""
         if not (n_trees := len(self.trees)):

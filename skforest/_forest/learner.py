@@ -29,7 +29,7 @@ from skforest._forest.grower import (
 from skforest._forest.packing import working_copy
 from skforest._forest.pruning import pruned
 from skforest._forest.refinement import Refinement
-from skforest._forest.settings import ForestSettings, Rules, Shape, output_scales
+from skforest._forest.settings import ForestRules, ForestSettings, Shape, output_scales
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.common.few_rows import squared_errors
 from skforest._kernels.forest.grow import grow
@@ -97,7 +97,7 @@ class ForestLearner:
         self.shape: Shape | None = None  # until the first rows give it
         self.grower: ForestGrower | None = None
         self.settings = self._accepted(settings)
-        self._block_rules: tuple[StreamView | None, Rules] = None, {}
+        self._block_rules: tuple[StreamView, ForestRules] | None = None
 
     def _accepted(self, settings: ForestSettings) -> ForestSettings:
         if isinstance(settings.max_samples, int):
@@ -114,7 +114,7 @@ class ForestLearner:
 
     def _with(self, **changes: Any) -> Self:
         twin = copy.copy(self)
-        vars(twin).update(changes, _block_rules=(None, {}))
+        vars(twin).update(changes, _block_rules=None)
         return twin
 
     def with_settings(self, settings: ForestSettings) -> Self:
@@ -170,7 +170,7 @@ class ForestLearner:
             # The stream's rows are not tracked, so the model's extent no longer holds.
             steps = [(setattr, model, "extent", None), (setattr, self, "shape", shape)]
             steps.append((setattr, self, "grower", grower))
-        if self._block_rules[0] is not stream:
+        if self._block_rules is None or self._block_rules[0] is not stream:
             self._block_rules = stream, self._rules_for_blocks(stream, shape)
         if not stream.can_regrow:
             refinement, refiner = self.refinement.prepare(
@@ -284,21 +284,18 @@ class ForestLearner:
         n_leaves = int((n_bytes - n_slots * slot_bytes) / self._leaf_bytes)
         return min(self.settings.leaves, max(FEWEST_LEAVES, n_leaves)), n_slots
 
-    def _rules(self, stream: StreamView, shape: Shape, n_rows: int) -> Rules:
+    def _rules(self, stream: StreamView, shape: Shape, n_rows: int) -> ForestRules:
         rules = pilot.resolve(self.settings, self.regularization).rules(shape, n_rows)
         max_leaves = self.n_fit_leaves + self._limits(stream, shape)[0]
-        return rules | {"max_leaves": max_leaves, "age": stream.age}
+        return replace(rules, max_leaves=max_leaves, age=stream.age)
 
-    def _rules_for_blocks(self, stream: StreamView, shape: Shape) -> Rules:
+    def _rules_for_blocks(self, stream: StreamView, shape: Shape) -> ForestRules:
         rules = self._rules(stream, shape, stream.n_fit_rows + stream.n_rows)
         if not stream.can_regrow:
-            n_rows = min(SPLIT_SHARE * stream.mass / rules["max_leaves"], MOST_SPLIT_ROWS)
-            rules["min_samples_split"] = max(rules["min_samples_split"], int(n_rows))
-        return rules | {
-            "max_slots": self._limits(stream, shape)[1],
-            "wait": WAIT,
-            "stale_after": WAIT + int(STALE_SHARE * stream.n_rows),
-        }
+            n_rows = min(SPLIT_SHARE * stream.mass / rules.max_leaves, MOST_SPLIT_ROWS)
+            rules = replace(rules, min_samples_split=max(rules.min_samples_split, int(n_rows)))
+        stale_after = WAIT + int(STALE_SHARE * stream.n_rows)
+        return rules.for_blocks(self._limits(stream, shape)[1], WAIT, stale_after)
 
     def state(self) -> dict[str, Any]:
         scales = self.shape.scales if self.shape else None

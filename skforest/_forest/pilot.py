@@ -162,7 +162,7 @@ def _losses(
 ) -> np.ndarray:
     """(held-out row, regularization): the squared error that a forest of the usual size makes."""
     rules = resolve(settings, LADDER[0]).rules(shape, len(learnt))
-    rules.update({"keep_rate": 1.0, "bootstrap": False, "is_last": True})
+    rules = replace(rules, keep_rate=1.0, bootstrap=False, is_last=True)
     trees = empty_trees(len(seeds), shape.n_values, 0)
     copy = working_copy(learnt, shape, int(seeds[0]), settings.n_jobs)
     ForestGrower.of(trees, seeds, settings, shape).learn(learnt, rules, settings.n_jobs, copy)

@@ -24,8 +24,46 @@ MOST_LEAVES = 2**30
 # Rows that the outputs' scales are read from.
 SCALE_ROWS = 20_000
 
-# What the kernels are told: the fields of the struct in _kernels/forest/types.pxd, and `scales`.
-Rules = dict[str, Any]
+
+@dataclass(frozen=True)
+class ForestRules:
+    """How the kernels grow a tree. Numbers of rows are not weighted."""
+
+    n_values: int  # classes or outputs
+    classifying: bool  # the target is a code that stands for a one-hot vector
+    entropy: bool  # in place of the Gini impurity
+    scales: np.ndarray | None  # as `output_scales` gives
+    n_candidates: int
+    n_candidates_tiny: int  # for a leaf of a few rows, all in hand; at most `n_candidates`
+    n_candidates_large: int  # for one that is scored on a sample; at least `n_candidates`
+    exact_candidates: bool  # or else a leaf may have a few more or fewer, where that is quicker
+    max_features: int
+    max_depth: int
+    max_leaves: int
+    min_samples_split: int
+    min_samples_leaf: int
+    split_after_samples: int
+    keep_rate: float  # a row's chance of being in a tree, or its mean count under `bootstrap`
+    bootstrap: bool
+    balances_classes: bool = False  # in each bootstrap, so that they weigh as in all the rows
+    min_weight_share: float = 0.0  # of a leaf, in its tree's weight
+    min_gain: float = 0.0  # of a split, over its tree's weight
+    directions: np.ndarray | None = None  # int8, by column: 1 or -1 where trees must rise or fall
+    bounds: np.ndarray | None = None  # (2, n_values): the range that outputs, not classes, keep to
+    is_last: bool = False  # no rows will follow, so a tree's growth state need not be kept
+    age: float = 0.0  # half-lives since the stream began
+
+    # The rows are one block of a stream, which trees in service learn within a commit. Otherwise
+    # they are all the rows that there are, as in `fit` and in a regrowth.
+    is_block: bool = False
+    max_slots: int = 0  # of a tree
+    max_bytes: float = math.inf  # of a tree's slots and leaves together; the slots give way
+    leaf_bytes: int = 0
+    wait: int = 0  # rows of the tree after which a leaf with `min_samples_split` is finished
+    stale_after: int = 0  # and after which a leaf with fewer gives up its slot
+
+    def for_blocks(self, max_slots: int, wait: int, stale_after: int) -> Self:
+        return replace(self, is_block=True, max_slots=max_slots, wait=wait, stale_after=stale_after)
 
 
 @dataclass(frozen=True)
@@ -101,21 +139,20 @@ class ForestSettings:
             return max(1, SLOT_BYTES // slot_bytes)
         return self.max_fertile_nodes
 
-    def rules(self, shape: Shape, n_rows: int) -> Rules:
-        """For `n_rows` at once: every wait has expired, and no leaf is kept fertile."""
+    def rules(self, shape: Shape, n_rows: int) -> ForestRules:
+        """For `n_rows` at once: no leaf waits for more, and none is kept fertile."""
         n_candidates, is_auto = shape.n_candidates, self.n_candidates == "auto"
         is_free = is_auto and self.max_features is None
         min_samples_leaf = _how_many_rows(self.min_samples_leaf, n_rows)
         min_samples_split = _how_many_rows(self.min_samples_split, n_rows)
         share = self.max_samples or 1.0
-        return Rules(
+        return ForestRules(
             n_values=shape.n_values,
             classifying=shape.is_one_hot,
             entropy=self.criterion in ("entropy", "log_loss"),
             n_candidates=n_candidates,
             n_candidates_tiny=min(TINY_LEAF_CANDIDATES, n_candidates) if is_free else n_candidates,
             n_candidates_large=LARGE_LEAF_FACTOR * n_candidates if is_free else n_candidates,
-            is_last=False,
             exact_candidates=not is_free,
             scales=shape.scales,
             max_features=_how_many_columns(
@@ -123,16 +160,11 @@ class ForestSettings:
             ),
             max_depth=self.max_depth or MAX_DEPTH,
             max_leaves=self.leaves,
-            max_slots=0,
             min_samples_split=max(min_samples_split, 2 * min_samples_leaf),
             min_samples_leaf=min_samples_leaf,
             split_after_samples=self.split_after_samples,
             keep_rate=share / n_rows if isinstance(share, int) else share,
             bootstrap=self.bootstrap,
-            clock=0,
-            wait=0,
-            stale_after=0,
-            age=0.0,
         )
 
 

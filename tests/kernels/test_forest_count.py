@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import forests
@@ -39,7 +41,7 @@ def test_the_best_gain_with_enough_rows_is_chosen(n_classes, criterion, vectoris
     best, _ = choose_split(slot, rules, gains)
     y, lefts = forests.targets(batch, n_classes), forests.sides(slot, batch.table.values).T
     expected = [
-        forests.gain(y, batch.weight, left, rules["entropy"]) if 200 <= left.sum() <= 800 else -1
+        forests.gain(y, batch.weight, left, rules.entropy) if 200 <= left.sum() <= 800 else -1
         for left in lefts
     ]
     assert -1 in expected
@@ -55,19 +57,19 @@ def test_a_leaf_is_finished_by_its_rows_its_wait_or_a_clear_lead(
     n_rows, clock, second_gain_is_near, is_finished
 ):
     batch = forests.mixed_batch(10, 2)
-    rules = forests.rules_for(batch, 2, n_candidates=2) | {"wait": 500, "clock": clock}
+    rules = forests.rules_for(batch, 2, n_candidates=2).for_blocks(1, 500, 500)
     slot, half = forests.empty_slot(rules), n_rows / 2
     wrong = 1 if second_gain_is_near else half / 2
     slot["total"] = n_rows, n_rows, half, half
     slot["left"][0, :, :2] = [half, half], [half, half], [half, half - wrong], [0, wrong]
-    assert choose_split(slot, rules, np.empty(8)) == (0, is_finished)
+    assert choose_split(slot, rules, np.empty(8), clock) == (0, is_finished)
 
 
 def test_outputs_are_scaled_before_their_gains_are_summed():
     batch, scales = forests.mixed_batch(300, 0), np.array([1, 50.0])
     rules = forests.rules_for(batch, 0)
     slot, gains = counted(batch, rules, (0, 3)), np.empty(16)
-    choose_split(slot, rules, gains, scales)
+    choose_split(slot, replace(rules, scales=scales), gains)
     lefts = forests.sides(slot, batch.table.values).T
     np.testing.assert_allclose(
         gains, [forests.gain(batch.y * scales, batch.weight, x) for x in lefts]

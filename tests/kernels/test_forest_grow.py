@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -17,15 +19,14 @@ def grown(batch, n_classes, chunk=None, smoothing=0.0, changes=None, **given):
     shape = forests.shape_for(batch, n_classes, settings)
     rules = settings.rules(shape, len(batch))
     if chunk:
-        rules |= {"max_slots": 10_000, "wait": 20, "stale_after": 500}
+        rules = rules.for_blocks(max_slots=10_000, wait=20, stale_after=500)
+    rules = replace(rules, **(changes or {}))
     grower = ForestGrower.of(
         empty_trees(1, shape.n_values, smoothing), tree_seeds(0, 1), settings, shape
     )
     for start in range(0, len(batch), chunk or len(batch)):
         rows = batch.take(slice(start, start + (chunk or len(batch))))
-        grower.learn(
-            rows, rules | (changes or {}), 1, None if chunk else forests.packed(rows, n_classes)
-        )
+        grower.learn(rows, rules, 1, None if chunk else forests.packed(rows, n_classes))
     return grower.trees[0], grower.growths[0]
 
 
@@ -118,7 +119,7 @@ def test_a_leafs_earlier_rows_decay_with_age():
     shape = forests.shape_for(batch, 0, settings)
     grower = ForestGrower.of(empty_trees(1, 2, 0), tree_seeds(0, 1), settings, shape)
     for age, rows in [(0.0, slice(10)), (2.0, slice(10, None))]:
-        grower.learn(batch.take(rows), settings.rules(shape, 20) | {"age": age}, 1)
+        grower.learn(batch.take(rows), replace(settings.rules(shape, 20), age=age), 1)
     expected = np.average(batch.y, 0, np.repeat([0.25, 1], 10))
     np.testing.assert_allclose(grower.trees[0].array("value")[0], expected)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import forests
@@ -52,12 +54,12 @@ def test_the_gain_is_that_of_the_split(n_classes, criterion, weighted, least, ve
     copy, y = forests.packed(batch, n_classes), forests.targets(batch, n_classes)
     for n_candidates in (1, 5, 40):
         for seed in range(8):
-            given = rules | dict.fromkeys(["n_candidates", "n_candidates_large"], n_candidates)
-            gain, split = best_split(batch, copy, given | {"exact_candidates": True}, seed)
+            given = replace(rules, n_candidates=n_candidates, n_candidates_large=n_candidates)
+            gain, split = best_split(batch, copy, replace(given, exact_candidates=True), seed)
             if gain >= 0 or least == 1:
                 left = goes_left(split, batch.table.values)
                 assert least <= left.sum() <= 150 - least
-                expected = forests.gain(y, batch.weight, left, rules["entropy"])
+                expected = forests.gain(y, batch.weight, left, rules.entropy)
                 assert gain == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 

@@ -55,7 +55,7 @@ def rules_for(batch, n_classes, **settings):
 
 
 def empty_slot(rules):
-    return np.zeros(1, slot_dtype(rules["n_values"], rules["n_candidates"]))
+    return np.zeros(1, slot_dtype(rules.n_values, rules.n_candidates))
 
 
 def sides(slot, X):

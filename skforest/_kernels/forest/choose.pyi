@@ -1,10 +1,8 @@
-from collections.abc import Mapping
-
 import numpy as np
 
 def choose_split(
     record: np.ndarray,
-    rules: Mapping[str, object],
+    rules: object,
     gain: np.ndarray,
-    scales: np.ndarray | None = None,
+    clock: int = 0,
 ) -> tuple[int, bool]: ...

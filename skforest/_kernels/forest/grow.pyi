@@ -1,5 +1,3 @@
-from collections.abc import Mapping
-
 import numpy as np
 
 from skforest._data.rows import Rows
@@ -12,6 +10,6 @@ def grow(
     seeds: np.ndarray,
     rows: Rows,
     copy: tuple[object, ...] | None,
-    rules: Mapping[str, object],
+    rules: object,
     n_threads: int,
 ) -> None: ...

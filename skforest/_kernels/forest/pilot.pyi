@@ -1,5 +1,3 @@
-from collections.abc import Mapping
-
 import numpy as np
 
 from skforest._data.rows import Rows
@@ -8,7 +6,7 @@ from skforest._kernels.common.tree import Tree
 def regularized_losses(
     trees: list[Tree],
     rows: Rows,
-    rules: Mapping[str, object],
+    rules: object,
     ladder: np.ndarray,
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,8 +1,7 @@
-from collections.abc import Mapping
 from typing import Any
 
 from skforest._data.rows import Rows
 
 def best_split(
-    rows: Rows, copy: tuple[object, ...], rules: Mapping[str, object], seed: int
+    rows: Rows, copy: tuple[object, ...], rules: object, seed: int
 ) -> tuple[float, dict[str, Any]]: ...

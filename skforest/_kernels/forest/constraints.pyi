@@ -1,0 +1,3 @@
+from skforest._kernels.common.tree import Tree
+
+def make_monotone(tree: Tree, rules: object) -> None: ...
