@@ -5,14 +5,15 @@ on the newest rows from as far back as the user's predictions are made.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from skforest._data.rows import Rows
-from skforest._kernels.common.commit import commit
-from skforest._learner import Learner, finished
+from skforest._learner import Learner, Step, finished
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked, checked_array, checked_float, require, saved_array
@@ -82,33 +83,35 @@ class HalfLifeSearch:
             return min(half_life, stream.schedule.half_life, max(HALF_LIVES[0], stream.n_rows / 4))
         return half_life
 
-    def following(self, stream: Snapshot) -> Self:
-        """With the stored rows that are `label_delay` old. The probes' trees change in place."""
-        start, end = self.schedules[0].n_rows, stream.n_rows - stream.delay_rows
+    def following(self, stream: Snapshot) -> Iterator[tuple[Self, list[Step]]]:
+        """Teach the probes the stored rows that are `label_delay` old.
+
+        For each probe in turn, it yields the search as it is to be and the steps to commit with it.
+        """
+        given, end = stream.settings, stream.n_rows - stream.delay_rows
         store = stream.store if end == stream.n_rows else stream.store.between(0, end)
-        if end <= start or not store.blocks:
-            return self
-        given = stream.settings
         settings = replace(
             given,
             max_memory=int(PROBE_MEMORY * given.max_memory),
             replay_size=int(min(given.store_limits[0], stream.working_rows, PROBE_ROWS)),
         )
         behind = replace(stream, settings=settings, n_fit_rows=0, store=store)
-        new = store.between(start, end)
-        rows = new.rows() if start and new.blocks else None
-        probes, schedules = [], []
-        for probe, schedule in zip(self.probes, self.schedules, strict=True):
-            view = replace(behind, schedule=schedule.after(end - start, None))
+        since = cache(lambda start: store.between(start, end))
+        probes, schedules = list(self.probes), list(self.schedules)
+        for i, (probe, schedule) in enumerate(zip(self.probes, self.schedules, strict=True)):
+            if end <= (start := schedule.n_rows) or not store.blocks:
+                continue
+            view, steps = replace(behind, schedule=schedule.after(end - start, None)), []
             plan = probe.plan(view)
-            if rows is not None and not (plan and plan.is_challenger):
-                commit(probe.model.lock, probe.learn(view.weighted(rows), view))
+            if start and since(start).blocks and not (plan and plan.is_challenger):
+                steps = probe.learn(view.weighted(since(start).rows()), view)
+                schedules[i] = view.schedule
+                yield replace(self, probes=tuple(probes), schedules=tuple(schedules)), steps
             while plan:
                 probe, view = finished(probe.regrow(plan.share, view, None)), view.paid(plan.share)
                 plan = probe.plan(view)
-            probes.append(probe)
-            schedules.append(view.schedule)
-        return replace(self, probes=tuple(probes), schedules=tuple(schedules))
+            probes[i], schedules[i] = probe, view.schedule
+            yield replace(self, probes=tuple(probes), schedules=tuple(schedules)), []
 
     def state(self) -> dict[str, Any]:
         probes = [

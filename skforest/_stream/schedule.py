@@ -8,6 +8,7 @@ import numpy as np
 
 from skforest._saved import checked, checked_float, checked_int
 from skforest._stream.blocks import ALL, Block
+from skforest._stream.present import Present
 
 # The whole model is owed each time the stream's weight grows by this factor. Without forgetting,
 # the regrowths cost GROWTH / (GROWTH - 1) fits in all. A smaller factor keeps trees fresher.
@@ -27,13 +28,14 @@ class Schedule:
     half_life: float = math.inf  # in seconds if `is_timed`, and otherwise in rows
     is_timed: bool = False
     n_rows: int = 0
-    now: float = -math.inf  # the latest time stamp so far
+    now: float = -math.inf  # this and `pause` are a `Present`
     mass: float = 0.0  # the rows, each counted by what is left of it
     age: float = 0.0  # the half-lives that have passed
     owed: float = 0.0  # the share of the model that is due to be regrown
     n_regrowths: int = 0
     is_sorted: bool = False
     has_clock: bool = False
+    pause: float = 0.0
 
     @property
     def clock(self) -> float:
@@ -61,12 +63,19 @@ class Schedule:
             2.0**-MOST_HALF_LIVES
         )
 
-    def after(self, n_rows: int, times: np.ndarray | None, head_start: float = 0) -> "Schedule":
-        """Once so many more rows have come. A row that is late does not turn the clock back.
+    def after(
+        self,
+        n_rows: int,
+        times: np.ndarray | None,
+        span: float | None = None,
+        head_start: float = 0,
+    ) -> "Schedule":
+        """Once so many more rows have come. `span` is for `Present.after`.
 
         Regrowth falls due as if the stream had begun with `head_start` rows.
         """
-        now = self.now if times is None else max(self.now, float(times.max()))
+        present = Present(self.now, self.pause)
+        now, pause = present if times is None else present.after(times, span)
         if self.is_timed and times is not None:
             passed = (now - self.now) / self.half_life if self.now > -math.inf else 0.0
             new = float(replace(self, now=now).left(times).sum())
@@ -78,7 +87,9 @@ class Schedule:
         growth = self.growth(follows_fit=head_start > 0)
         owed = min(1.0, self.owed + math.log1p(new / known) / math.log(growth)) if known else 1.0
         n_rows, age = self.n_rows + n_rows, self.age + passed
-        return replace(self, n_rows=n_rows, now=now, mass=old + new, age=age, owed=owed)
+        return replace(
+            self, n_rows=n_rows, now=now, pause=pause, mass=old + new, age=age, owed=owed
+        )
 
     def paid(self, share: float) -> "Schedule":
         n_regrowths = self.n_regrowths + (share == 1)
@@ -115,6 +126,7 @@ class Schedule:
             checked_int(state, "n_regrowths"),
             checked(state, "is_sorted", bool),
             checked(state, "has_clock", bool),
+            checked_float({"pause": 0} | state, "pause", 0),
         )
 
 

@@ -49,6 +49,11 @@ class StreamSettings:
             return "half_life"
         return "label_delay" if isinstance(self.label_delay, timedelta) else None
 
+    @cached_property
+    def time_span(self) -> float | None:
+        """That parameter, in seconds."""
+        return self.timed_parameter and getattr(self, self.timed_parameter).total_seconds()
+
     def working_rows(self, row_bytes: float, learner_bytes: int) -> float:
         """The most rows that a regrowth works on, given what a row takes and what it adds."""
         allowed = self.working_share * self.max_memory / _working_bytes(row_bytes, learner_bytes)

@@ -137,12 +137,16 @@ class Snapshot:
         totals = self.class_totals
         if totals is not None:
             totals = totals + self.store.task.totals(rows.y, rows.weight)
-        schedule = self.schedule.after(len(rows), rows.time, HEAD_START * self.n_fit_rows)
+        schedule = self.schedule.after(
+            len(rows), rows.time, self.settings.time_span, HEAD_START * self.n_fit_rows
+        )
         return replace(self, schedule=schedule, class_totals=totals)
 
     def storing(self, rows: Rows) -> "Snapshot":
         """With the rows that were counted last in a store that may now be too large."""
         schedule, first = self.schedule, self.n_rows - len(rows)
+        if self.settings.timed_parameter and rows.time is not None:  # the future would never fade
+            rows = replace(rows, time=np.minimum(rows.time, schedule.now))
         store = self.store.with_rows(rows, first)
         if schedule.half_life < math.inf:
             schedule = replace(schedule, is_sorted=False, has_clock=False)

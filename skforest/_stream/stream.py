@@ -5,7 +5,6 @@ one short commit then changes the trees in service and swaps the state in.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import timedelta
@@ -24,11 +23,13 @@ from skforest._stream.blocks import Block, recoded, with_own_cells
 from skforest._stream.challenger import Challenger, Work
 from skforest._stream.half_lives import HalfLifeSearch
 from skforest._stream.history import LossHistory
+from skforest._stream.present import check_times
 from skforest._stream.schedule import Schedule
 from skforest._stream.settings import StreamSettings
 from skforest._stream.snapshot import Snapshot
 from skforest._stream.store import ReplayStore
 from skforest._stream.waiting import Waiting
+from skforest._warnings import warn
 
 # Calls of fewer rows than this are learnt at once, but wait to be counted and stored together:
 # until they are MOST_WAITING, or WAITING_SHARE of the stream's weight or of its store.
@@ -170,8 +171,11 @@ class Stream:
         """Learn the rows, a block at a time. `first_steps` are committed with the first block."""
         n_rows, (state, waiting) = len(rows.y), self._now
         settings = state.snapshot.settings
-        if rows.time is None and (name := settings.timed_parameter):
-            raise ValueError(f"{name} is a length of time, so partial_fit needs timestamps=.")
+        if name := settings.timed_parameter:
+            if rows.time is None:
+                raise ValueError(f"{name} is a length of time, so partial_fit needs timestamps=.")
+            if n_rows:
+                check_times(rows.time, settings.half_life)
         if 0 < n_rows < FEW_ROWS and waiting.n_rows + n_rows < state.most_waiting:
             self._learn_waiting(rows, self._steps(rows, first_steps, observer))
             if settings.verbose:
@@ -213,7 +217,7 @@ class Stream:
                 if rows.group[end] != rows.group[end - 1]:
                     break
                 end += 1
-            yield rows if end - start >= n_rows else rows.take(slice(start, end))
+            yield rows if end >= n_rows and not start else rows.take(slice(start, end))
             start = end
 
     def _skipped(self, rows: Rows, start: int) -> int:
@@ -274,11 +278,17 @@ class Stream:
             changes = learner.learn(counted.weighted(block), counted)
         if challenger and challenger.is_due:
             challenger = work = None
-        state = State(
-            learner, stored.thinned(), history, challenger, search and search.following(stored)
-        )
+        state = State(learner, stored.thinned(), history, challenger, search)
         now = (setattr, self, "_now", (state, Waiting())), (setattr, self, "_work", work)
         commit(self.model.lock, (*changes, *now, *steps))
+        for search, changes in search.following(stored) if search else ():
+            self._commit(changes, search=search)
+
+    def _commit(self, changes: Sequence[Step], **parts: Any) -> None:
+        """Make the changes, and replace these parts of the state."""
+        state, waiting = self._now
+        swap = setattr, self, "_now", (replace(state, **parts), waiting)
+        commit(self.model.lock, (*changes, swap))
 
     def _scored(self, block: Rows, history: LossHistory) -> LossHistory:
         """The history with the loss on a block that nothing has learnt."""
@@ -308,25 +318,22 @@ class Stream:
                 stored.weighted(rows)
             )
         if self.n_rows < STARVED_AFTER <= stored.n_rows:
-            warnings.warn(
+            warn(
                 "Boosting grows trees from the replay store or from one call's rows, and needs "
-                f"over {FEWEST_ROWS} in either. Raise replay_size, or pass larger chunks.",
-                UserWarning,
-                stacklevel=7,
+                f"over {FEWEST_ROWS} in either. Raise replay_size, or pass larger chunks."
             )
         return None
 
     def _regrow_parts(self) -> None:
         """A forest pays what it owes a few trees at a time, each time with a commit of its own."""
         while True:
-            state, waiting = self._now
+            state = self._now[0]
             plan = state.learner.plan(state.snapshot)
             if plan is None or plan.is_challenger:
                 return
             grown = finished(state.learner.regrow(plan.share, state.snapshot, None))
-            changes = self._taking_over(grown)
-            state = replace(state, learner=grown, snapshot=state.snapshot.paid(plan.share))
-            commit(self.model.lock, (*changes, (setattr, self, "_now", (state, waiting))))
+            paid = state.snapshot.paid(plan.share)
+            self._commit(self._taking_over(grown), learner=grown, snapshot=paid)
 
     def _taking_over(self, grown: Learner) -> list[Step]:
         """The steps that put its trees into service."""

@@ -241,3 +241,21 @@ def test_rows_and_trees_that_are_asked_for_overrule_the_default_ceiling():
     X, y = rule(100)
     model = BoostedTreesRegressor(n_estimators=10**6, early_stopping=True, replay_size=10**9)
     assert model.partial_fit(X, y).n_samples_seen_ == 100
+
+
+@pytest.mark.parametrize("n_wrong", [1, 100], ids=["one row", "one call"])
+def test_a_time_stamp_from_the_future_does_not_move_the_present(new, n_wrong):
+    X, y = rule(2000)
+    model = new(half_life=timedelta(days=10))
+    for day, rows in enumerate(np.split(np.arange(2000), 20)):
+        hours = np.full(100, 24 * day)
+        hours[: n_wrong * (day == 17)] += 24 * 365
+        update_at(model, X[rows], y[rows], hours)
+    assert loss(model) < 0.13
+
+
+@pytest.mark.parametrize("stamps", [1.7e18 + np.zeros(50), 1e6 * np.arange(50)], ids=["ns", "pace"])
+def test_time_stamps_in_another_unit_are_refused(stamps):
+    model = BoostedTreesRegressor(half_life=timedelta(days=1))
+    with pytest.raises(ValueError, match="timestamps"):
+        model.partial_fit(*rule(50), timestamps=stamps)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.metrics import log_loss
 from support.estimators import NAMES, Subject, outputs, update
 from support.streams import Y_NEW, loss, n_stored, rule, stream
 
@@ -111,11 +113,12 @@ def test_auto_forgets_nothing_of_a_steady_stream(new):
 def test_the_stream_loss_is_on_rows_not_yet_learnt(new):
     X, y = rule(2000)
     model = stream(new(), X[:1800], y[:1800], 200)
-    expected = outputs(model, X[1800:])
+    before, actual = outputs(model, X[1800:]), y[1800:]
+    expected = log_loss(actual, before) if is_classifier(model) else np.mean((before - actual) ** 2)
     n_rows, losses = update(model, X[1800:], y[1800:]).stream_loss_.T
     np.testing.assert_array_equal(n_rows, range(400, 2001, 200))
     assert losses[-1] < losses[0]
-    assert not np.array_equal(outputs(model, X[1800:]), expected)
+    assert losses[-1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", NAMES[::2])
