@@ -137,6 +137,9 @@ cdef class Balanced(Objective):
         super().__init__(inner.y, inner.raw)
         self.inner, self.factors = inner, factors
 
+    def renew(self, int n_threads):
+        self.inner.renew(n_threads)
+
     cdef void derive(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
     ) noexcept nogil:
@@ -181,26 +184,27 @@ cdef class SquaredError(Objective):
 cdef class Huber(Objective):
     """Squared error up to |r - y| = δ, and linear beyond, with g = r - y clipped to ±δ.
 
-    The true Hessian is 0 beyond δ, where Newton's step has no bound. So h = g / (r - y), as in
-    iteratively reweighted least squares, whose step never overshoots.
+    The true Hessian is 0 beyond δ, where Newton's step has no bound. So h = δ / |r - y|, as in
+    iteratively reweighted least squares. No error counts as less than its output's `floors`, which
+    are at least δ, and which their owner may change between rounds.
     """
 
-    cdef const double[::1] deltas  # [output]
+    cdef const double[::1] deltas, floors  # [output]
 
-    def __init__(self, y, raw, const double[::1] deltas):
+    def __init__(self, y, raw, const double[::1] deltas, const double[::1] floors):
         super().__init__(y, raw)
-        self.deltas = deltas
+        self.deltas, self.floors = deltas, floors
 
     cdef void derive(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
     ) noexcept nogil:
         cdef const double* r = &self.raw[k, first]
         cdef const double* y = self.targets(k) + first
-        cdef double delta = self.deltas[k]
+        cdef double delta = self.deltas[k], floor = self.floors[k]
         cdef Py_ssize_t i
         for i in range(n):
-            h[i] = w[i] * (delta / max(fabs(r[i] - y[i]), delta))
-            g[i] = h[i] * (r[i] - y[i])
+            g[i] = w[i] * min(max(r[i] - y[i], -delta), delta)
+            h[i] = w[i] * (delta / max(fabs(r[i] - y[i]), floor))
 
     cdef void add_losses(
         self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
@@ -407,3 +411,73 @@ cdef class Multinomial(Objective):
             skf_softmax_terms(vectorised(), r, own, n, terms, loss)
         for i in range(n):
             loss[i] = log(loss[i])
+
+
+cdef class Hazard(Objective):
+    """Half the Poisson deviance of an event at a hazard that is constant in each interval of time.
+
+    The lines of `y` are the start and the end of a row's time at risk, and the interval of its
+    event, or -1. Interval k runs from `edges` k to k + 1, and its log hazard is r[0] + r[k + 1].
+    With m the hazard times the row's time in the interval, and d its events there, g = m - d and
+    h = m. Those of output 0 are their sums. The others' h are multiplied by `stiffness`.
+    """
+
+    cdef const double[::1] edges
+    cdef double stiffness
+
+    def __init__(self, y, raw, const double[::1] edges, double stiffness):
+        super().__init__(y, raw)
+        self.edges, self.stiffness = edges, stiffness
+
+    cdef inline double exposure(self, Py_ssize_t k, Py_ssize_t row) noexcept nogil:
+        return max(min(self.y[1, row], self.edges[k + 1]) - max(self.y[0, row], self.edges[k]), 0)
+
+    cdef void expect(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, double* m) noexcept nogil:
+        """m (OUT) for interval `k` of `n` rows from `first` on."""
+        cdef const double* shared = &self.raw[0, first]
+        cdef const double* own = &self.raw[k + 1, first]
+        cdef const double* start = &self.y[0, first]
+        cdef const double* end = &self.y[1, first]
+        cdef double low = self.edges[k], high = self.edges[k + 1]
+        cdef Py_ssize_t i
+        for i in range(n):
+            m[i] = shared[i] + own[i]
+        skf_exp(vectorised(), m, n)
+        for i in range(n):
+            m[i] *= max(min(end[i], high) - max(start[i], low), 0)
+
+    cdef void derive(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, const double* w, double* g, double* h
+    ) noexcept nogil:
+        cdef const double* event = &self.y[2, first]
+        cdef double stiffness = self.stiffness, own = k - 1
+        cdef Py_ssize_t i, interval
+        if k:
+            self.expect(k - 1, first, n, h)
+            for i in range(n):
+                g[i] = w[i] * (h[i] - (1.0 if event[i] == own else 0.0))
+                h[i] *= w[i] * stiffness
+            return
+        self.expect(0, first, n, h)
+        for interval in range(1, self.n_outputs - 1):
+            self.expect(interval, first, n, g)
+            for i in range(n):
+                h[i] += g[i]
+        for i in range(n):
+            g[i], h[i] = w[i] * (h[i] - (1.0 if event[i] >= 0 else 0.0)), w[i] * h[i]
+
+    cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
+        cdef double[BLOCK] hazard
+        cdef double m
+        cdef Py_ssize_t i, k
+        for i in range(n):
+            loss[i] = 0
+        for k in range(self.n_outputs - 1):
+            for i in range(n):
+                hazard[i] = self.raw[0, rows[i]] + self.raw[k + 1, rows[i]]
+            skf_exp(vectorised(), hazard, n)
+            for i in range(n):
+                m = self.exposure(k, rows[i])
+                loss[i] += m * hazard[i]
+                if self.y[2, rows[i]] == k:  # an event with no time at risk has no deviance of 0
+                    loss[i] -= 1 + log(hazard[i] * (m if m > 0 else 1))

@@ -13,6 +13,8 @@ from skforest._links import IDENTITY, LOG, LOGIT, LOGIT_EACH, SOFTMAX, Link
 # The most that one tree moves a raw score. Newton's step has no bound where the Hessian vanishes,
 # and an overshoot through an exponential takes many rounds to undo.
 MAX_STEPS = {LOG: 2.0, LOGIT: 10.0, LOGIT_EACH: 10.0, SOFTMAX: 10.0}
+# Rows that the scale of the targets is read from, once, and that of the errors, in every round.
+SCALE_ROWS, ERROR_ROWS = 100_000, 500
 
 
 class Loss:
@@ -64,6 +66,10 @@ class Loss:
         """A row's Hessian in order of magnitude, which is the unit of the regularisation."""
         return 1.0
 
+    def least_ridge(self, rows: Rows) -> float:
+        """What damps a leaf's step where the Hessians vanish, as they do for a sure class."""
+        return float(self.task.classes is not None)
+
     def curvature(self, mean_loss: float) -> float:
         """What turns the Hessians into the curvature of the expected loss, if they are made up."""
         return 1.0
@@ -106,6 +112,19 @@ class Loss:
 def by_output(by_row: np.ndarray) -> np.ndarray:
     """Transposed, as the formulas read targets and raw scores."""
     return np.ascontiguousarray(by_row.T, np.float64)
+
+
+def typical_errors(y: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    """By output, the median size of the errors that are not 0, or 1. Both have a line for each.
+
+    A loss that grows more slowly than a square has no Hessian that could size a step. The gradient
+    over the error stands in for it, and errors count as no less than this, or else the rows that
+    happen to be fitted would hold their leaves still.
+    """
+    some = slice(None, None, 1 + raw.shape[1] // ERROR_ROWS)
+    sizes = np.sort(np.abs(raw[:, some] - y[:, some]))
+    middles = [line[(line.searchsorted(0, "right") + len(line) - 1) // 2] for line in sizes]
+    return np.array([middle or 1.0 for middle in middles])
 
 
 def log_means(means: np.ndarray, n_rows: int) -> np.ndarray:

@@ -1,7 +1,9 @@
 """A user's function as the loss: `function(y, raw) -> (gradient, hessian)`."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,11 +11,15 @@ from skforest._data.rows import Rows
 from skforest._kernels.boosting.losses import Tabulated
 from skforest._limits import MAX_MAGNITUDE
 from skforest._links import IDENTITY
-from skforest._losses.base import Loss, by_output
+from skforest._losses.base import ERROR_ROWS, SCALE_ROWS, Loss, by_output, typical_errors
+from skforest._losses.constant import zero_of_gradient
 
 # The function gives no value, so the value is the integral of the gradient, by Gauss's rule on
 # these points. More are more exact, and each costs a call.
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+# At half the error, a square has half the gradient and an absolute error all of it. A loss whose
+# typical row keeps more than this share is nearer to a straight line than its Hessian can tell.
+STRAIGHT_SHARE = 0.55
 
 
 class FunctionLoss(Loss):
@@ -24,10 +30,37 @@ class FunctionLoss(Loss):
     def __init__(self, usual: Loss, function: Callable[[np.ndarray, np.ndarray], Any]) -> None:
         super().__init__(usual.task)
         self.n_outputs, self.link, self.function = usual.n_outputs, usual.link, function
+        self._usual = usual
+
+    def resolved(self, rows: Rows) -> Self:
+        """Its Hessians are compared with the usual loss's, at a constant on the right scale."""
+        loss, rows = copy.copy(self), rows.take(slice(None, None, 1 + len(rows) // SCALE_ROWS))
+        loss._start = self._constant(rows) if self.link == IDENTITY else np.zeros(self.n_outputs)
+        raw = np.tile(loss._start, (len(rows), 1))
+        own, usual = self.derivatives(rows, raw)[1], self._usual.derivatives(rows, raw)[1]
+        is_curved = (own > 0) & (usual > 0)
+        loss._unit = float(np.median(own[is_curved] / usual[is_curved])) if is_curved.any() else 1.0
+        return loss
+
+    def _constant(self, rows: Rows) -> np.ndarray:
+        """The median target or, if the raw scores are on another scale, the best constant."""
+        if self.is_least_at(rows.y).all():
+            return np.median(rows.y if rows.offset is None else rows.y - rows.offset, axis=0)
+        return zero_of_gradient(partial(self._derivative_sums, rows), np.zeros(self.n_outputs))
+
+    def _derivative_sums(self, rows: Rows, constant: np.ndarray) -> np.ndarray:
+        derivatives = self.derivatives(rows, np.tile(constant, (len(rows), 1)))
+        return np.sum(np.multiply(derivatives, rows.weight[:, None]), axis=1)
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
-        """Only the function knows the scale of the raw scores, so the search starts from 0."""
-        return np.zeros(self.n_outputs)
+        return self._start if self.link == IDENTITY else self._usual.best_constant(means, n_rows)
+
+    def typical_hessian(self, means: np.ndarray) -> float:
+        return self._unit
+
+    def least_ridge(self, rows: Rows) -> float:
+        usual = self._usual.least_ridge(rows)
+        return usual and usual * self.resolved(rows)._unit
 
     def objective(self, rows: Rows, raw: np.ndarray) -> Tabulated:
         return _FunctionObjective(self, rows.y, raw)
@@ -67,25 +100,16 @@ class FunctionLoss(Loss):
                 )
         # A loss such as the focal one is concave in places, where Newton's step would go uphill.
         derivatives[1] = np.abs(derivatives[1])
-        if derivatives[0].any() and not derivatives[1].any():
-            raise ValueError(
-                "The loss function returned a hessian that is 0 in every row, so no step can be "
-                "sized. For a loss without curvature, return ones."
-            )
         return derivatives
 
-    def origins(self, y: np.ndarray) -> np.ndarray:
-        """The raw scores that a row's loss is measured from. They depend on its target alone.
-
-        That is the target, if the loss is least there: then no kink lies inside the integral.
-        Otherwise the raw scores are on some other scale, such as logs, and it is 0.
-        """
+    def is_least_at(self, y: np.ndarray) -> np.ndarray:
+        """Where a raw score is best that equals the target, as it is not on a scale of logs."""
         if self.link != IDENTITY:
-            return np.zeros((len(y), self.n_outputs))
+            return np.zeros((len(y), self.n_outputs), bool)
         step = 1e-6 * np.abs(y) + 1e-12
         with np.errstate(all="ignore"):
             below, above = self.call(y, y - step)[0], self.call(y, y + step)[0]
-        return np.where((below <= 0) & (above >= 0), y, 0)
+        return (below <= 0) & (above >= 0)
 
 
 class _FunctionObjective(Tabulated):
@@ -93,13 +117,32 @@ class _FunctionObjective(Tabulated):
         super().__init__(by_output(y), raw)
         self._loss, self._y, self._raw = loss, y, raw.T
 
+    @cached_property
+    def _is_straight(self) -> bool:
+        """Whether the loss grows like an absolute error, over the errors that it starts from."""
+        some = slice(None, None, 1 + len(self._y) // ERROR_ROWS)
+        y, raw = self._y[some], self._raw[some]
+        if not self._loss.is_least_at(y).all():
+            return False
+        near, far = (np.abs(self._loss.call(y, at)[0]) for at in ((y + raw) / 2, raw))
+        return 2 * np.sum(near > STRAIGHT_SHARE * far) > np.count_nonzero(far)
+
     def renew(self, n_threads: int) -> None:
-        derivatives = self._loss.checked_call(self._y, self._raw)
-        np.asarray(self.gradients).T[:], np.asarray(self.hessians).T[:] = derivatives
+        gradients, hessians = self._loss.checked_call(self._y, self._raw)
+        if self._is_straight:
+            floors = typical_errors(self._y.T, self._raw.T)
+            hessians = np.abs(gradients) / np.maximum(np.abs(self._raw - self._y), floors)
+        elif gradients.any() and not hessians.any():
+            raise ValueError(
+                "The loss function returned a hessian that is 0 in every row, so no step can be "
+                "sized. For a loss without curvature, return ones."
+            )
+        np.asarray(self.gradients).T[:], np.asarray(self.hessians).T[:] = gradients, hessians
 
     def losses(self, rows: np.ndarray, n_threads: int) -> np.ndarray:
+        """From the target if the loss is least there, so that no kink is on the way, or from 0."""
         y = self._y[rows]
-        origins = self._loss.origins(y)
+        origins = np.where(self._loss.is_least_at(y), y, 0)
         way = self._raw[rows] - origins
         slope = sum(
             weight / 2 * self._loss.checked_call(y, origins + (1 + point) / 2 * way)[0]

@@ -9,10 +9,8 @@ from skforest._data.rows import Rows
 from skforest._data.tasks import Task, magnifications
 from skforest._kernels.boosting import losses as formulas
 from skforest._links import IDENTITY, LOG, SORTED
-from skforest._losses.base import Loss, log_means
+from skforest._losses.base import SCALE_ROWS, Loss, by_output, log_means, typical_errors
 
-# Rows that the scale of the targets is read from.
-SCALE_ROWS = 100_000
 # The share of the positive counts that are "small". Regularisation must not drown those.
 SMALL_SHARE = 0.1
 
@@ -49,7 +47,6 @@ class SquaredError(_ForNumbers):
 
 
 class Huber(_ForNumbers):
-    formula = formulas.Huber
     has_closed_form = False
 
     def __init__(self, task: Task, given: Any) -> None:
@@ -63,20 +60,39 @@ class Huber(_ForNumbers):
 
     def _measure(self, y: np.ndarray) -> None:
         """δ is the typical distance of a target from the median, which outliers do not sway."""
+        self._medians = np.median(y, axis=0)
+        distances = np.abs(y - self._medians).T
+        self._spreads = np.array([np.median(d[d > 0]) if d.any() else 1.0 for d in distances])
         if self.is_automatic:
-            distances = np.abs(y - np.median(y, axis=0)).T
-            self.deltas = np.array([np.median(d[d > 0]) if d.any() else 1.0 for d in distances])
+            self.deltas = self._spreads
         super()._measure(y)
 
+    def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
+        return self._medians
+
+    def typical_hessian(self, means: np.ndarray) -> float:
+        return float(np.min(self.deltas / self._spreads, initial=1))
+
     def _scales(self, y: np.ndarray) -> np.ndarray:
-        return np.minimum(super()._scales(y), self.deltas)
+        """The root of a typical loss, which is δ times the error where errors pass δ."""
+        beyond = np.maximum(1, self._spreads / self.deltas)
+        return np.minimum(super()._scales(y), self.deltas) * np.sqrt(beyond)
 
     def automatic_values(self) -> dict[str, Any]:
         deltas = self.deltas.tolist()
         return {"huber_delta": deltas if deltas[1:] else deltas[0]} if self.is_automatic else {}
 
-    def _formula_arguments(self) -> tuple[Any, ...]:
-        return (self.deltas,)
+    def objective(self, rows: Rows, raw: np.ndarray) -> formulas.Huber:
+        return _HuberObjective(by_output(rows.y), raw, self.deltas)
+
+
+class _HuberObjective(formulas.Huber):
+    def __init__(self, y: np.ndarray, raw: np.ndarray, deltas: np.ndarray) -> None:
+        self._y, self._raw, self._deltas, self._floors = y, raw, deltas, deltas.copy()
+        super().__init__(y, raw, deltas, self._floors)
+
+    def renew(self, n_threads: int) -> None:
+        np.maximum(self._deltas, typical_errors(self._y, self._raw), out=self._floors)
 
 
 class _Pinball(_ForNumbers):

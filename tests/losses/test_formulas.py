@@ -18,7 +18,7 @@ COUNTS = np.floor(AMOUNTS)
 
 
 def case(loss, y, task=None, **parameters):
-    given = {"quantile": 0.8, "huber_delta": 1.5, "tweedie_power": 1.3, **parameters}
+    given = {"quantile": 0.8, "huber_delta": 2.5, "tweedie_power": 1.3, **parameters}
     table = Table(np.empty((N_ROWS, 0)), np.empty(0, np.int32))
     loss = loss_for(task or Regression(y.shape[1]), Settings(loss=loss, **given))
     return loss, Rows(table, y, np.ones(N_ROWS))
@@ -53,7 +53,7 @@ def test_gradients_and_hessians_are_the_numerical_derivatives(name):
     (loss, rows), step = CASES[name], 1e-3
     raw = raw_scores(loss)
     gradients, hessians = loss.derivatives(rows, raw)
-    is_smooth = (np.abs(np.abs(raw - rows.y) - [[[0]], [[1.5]]]) > step).all(axis=(0, 2))
+    is_smooth = (np.abs(np.abs(raw - rows.y) - [[[0]], [[2.5]]]) > step).all(axis=(0, 2))
     n_averaged = 1 if loss.has_cross_terms else loss.n_outputs
     for output, move in enumerate(step * np.eye(loss.n_outputs)):
         below, at, above = (n_averaged * loss.values(rows, raw + k * move) for k in (-1, 0, 1))
@@ -69,7 +69,7 @@ def test_gradients_and_hessians_are_the_numerical_derivatives(name):
     [
         ("squared_error", lambda y, raw: metrics.mean_squared_error(y, raw) / 2),
         ("absolute_error", metrics.mean_absolute_error),
-        ("huber", lambda y, raw: huber(1.5, y - raw).mean()),
+        ("huber", lambda y, raw: huber(2.5, y - raw).mean()),
         ("quantile", lambda y, raw: metrics.mean_pinball_loss(y, raw, alpha=0.8)),
         ("poisson", lambda y, raw: metrics.mean_poisson_deviance(y, np.exp(raw)) / 2),
         ("gamma", lambda y, raw: metrics.mean_gamma_deviance(y, np.exp(raw)) / 2),

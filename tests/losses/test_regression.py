@@ -78,6 +78,17 @@ def test_huber_ignores_outliers_on_any_scale(method, scale):
     assert learnt(method, y, loss="huber", min_samples_leaf=20).score(X, clean) > 0.9
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_huber_with_a_delta_far_below_the_errors_learns_every_target(method):
+    rng = np.random.default_rng(0)
+    table = rng.random((600, 2))
+    truth = table * [1e3, 1e7] + 1e9
+    targets = truth + rng.normal(size=(600, 2)) * [10, 1e5]
+    model = BoostedTreesRegressor(loss="huber", huber_delta=1.35, n_estimators=80, random_state=0)
+    errors = getattr(model, method)(table, targets).predict(table) - truth
+    assert (np.abs(errors).mean(axis=0) < [20, 2e5]).all()
+
+
 def test_the_automatic_delta_gives_the_same_model_again():
     model = learnt("fit", X[:, :2] * [1, 100], loss="huber")
     assert_allclose(model.params_["huber_delta"], [0.25, 25], rtol=0.1)

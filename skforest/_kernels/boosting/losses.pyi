@@ -20,7 +20,9 @@ class Balanced(Objective):
 class SquaredError(Objective): ...
 
 class Huber(Objective):
-    def __init__(self, y: np.ndarray, raw: np.ndarray, deltas: np.ndarray) -> None: ...
+    def __init__(
+        self, y: np.ndarray, raw: np.ndarray, deltas: np.ndarray, floors: np.ndarray
+    ) -> None: ...
 
 class Pinball(Objective):
     def __init__(
@@ -35,3 +37,8 @@ class Tweedie(Objective):
 
 class Binomial(Objective): ...
 class Multinomial(Objective): ...
+
+class Hazard(Objective):
+    def __init__(
+        self, y: np.ndarray, raw: np.ndarray, edges: np.ndarray, stiffness: float
+    ) -> None: ...
