@@ -14,6 +14,7 @@ nav:
   - Coming from other libraries: migrating.md
   - Explaining: explaining.md
   - Saving: saving.md
+  - The model file: format.md
   - Exporting: exporting.md
   - Dask: dask.md
   - Performance: performance.md

@@ -3,6 +3,7 @@
 from skforest._estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._estimators.deriver import FeatureDeriver
 from skforest._estimators.forest import RandomForestClassifier, RandomForestRegressor
+from skforest._estimators.model_file import load, save
 from skforest._estimators.ranker import BoostedTreesRanker
 from skforest._explain.plots import plot_history, plot_tree
 from skforest._explain.text import export_text
@@ -20,8 +21,10 @@ __all__ = [
     "RandomForestRegressor",
     "export_frame",
     "export_text",
+    "load",
     "plot_history",
     "plot_tree",
+    "save",
     "to_onnx",
     "to_treelite",
 ]

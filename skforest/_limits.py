@@ -14,3 +14,6 @@ MAX_BINS = 2**16 - 1  # of one column, in boosting
 MAX_FULL_HESSIAN_CLASSES = 32
 MAX_HISTOGRAM_BYTES = 2**31  # that boosting must hold at once
 MAX_INTERACTION_SETS = 2**16
+# A model file may unpack to this many times its size, or to this many bytes if that is more.
+MAX_UNPACKED_RATIO = 100
+MAX_UNPACKED_BYTES = 2**26

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from skforest import _parameters
 from skforest._data import spill
 from skforest._data.datasets import open_dataset
 from skforest._data.loading import column_values, load
@@ -46,11 +45,10 @@ class Loader:
 
 
 @contextmanager
-def loading(estimator: Any) -> Iterator[Loader]:
-    """A block in which all that grows with the rows keeps within the estimator's `max_memory`."""
-    max_memory = _parameters.max_memory(estimator.max_memory)
+def loading(max_memory: int, verbose: int) -> Iterator[Loader]:
+    """A block in which all that grows with the rows keeps within `max_memory`."""
     with spill.spilling(int(ARRAYS_SHARE * max_memory)):
-        yield Loader(max_memory, _parameters.verbose(estimator.verbose))
+        yield Loader(max_memory, verbose)
 
 
 def unmapped(attributes: Mapping[str, Any]) -> dict[str, np.ndarray]:

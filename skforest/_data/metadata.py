@@ -31,7 +31,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
 
 def read_offset(offset: Any, n_rows: int) -> np.ndarray:
     """(n_rows, 1), or a column for each raw score."""
-    values = as_array(offset)
+    values = np.atleast_1d(as_array(offset))
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise ValueError(f"offset.shape == {values.shape}, expected {(n_rows,)}!")
     return real_numbers(values, "offset").reshape(n_rows, -1)
@@ -77,7 +77,7 @@ OPTIONAL_COLUMNS = {
 
 
 def _vector(column: Any, n_rows: int, name: str) -> np.ndarray:
-    values = as_array(column)
+    values = np.atleast_1d(as_array(column))  # a single row's may be bare
     if values.shape != (n_rows,):
         raise ValueError(f"{name}.shape == {values.shape}, expected {(n_rows,)}!")
     return values

@@ -7,8 +7,6 @@ another model, would be predicted in silence as if its values were missing. Both
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from skforest import _limits
 from skforest._data import labels as labelling
 from skforest._data.labels import Label
@@ -35,12 +33,6 @@ def as_records(X: Any) -> list[Record] | None:
 
 def _is_column(cell: Any) -> bool:
     return not isinstance(cell, str | float | int | bytes) and isinstance(cell, Collection)
-
-
-def as_one_row(X: Any, beside: Any) -> Any:
-    """The target or a weight, in a list if it is the bare value that goes with a single dict."""
-    is_bare = isinstance(X, Mapping) and beside is not None and np.ndim(beside) == 0
-    return [beside] if is_bare else beside
 
 
 class Keys:

@@ -56,11 +56,17 @@ def open_source(X: Any) -> Source:
     elif (rows := as_records(X)) is not None:
         return of_records(rows, Keys(()).extended(rows))
     elif isinstance(X, list | tuple):
-        # A Series has labels, by which it must be matched.
-        return open_source(pd.DataFrame(X)) if pd and X and type(X[0]) is pd.Series else _of_rows(X)
+        return _of_rows(X) if (frame := series_as_frame(X)) is X else open_source(frame)
     else:
         return _of_sparse(X) if sparse.issparse(X) else _of_other(X)
     return source
+
+
+def series_as_frame(X: Any) -> Any:
+    """X, or a frame if it is a list of pandas Series, which must be matched by their labels."""
+    pd = sys.modules.get("pandas")
+    is_series = pd and isinstance(X, list | tuple) and X and isinstance(X[0], pd.Series)
+    return pd.DataFrame(X) if pd and is_series else X
 
 
 def of_records(rows: list[Record], labels: list[Any]) -> Source:

@@ -87,7 +87,8 @@ class BoostedTrees(TreeEnsemble):
         """The outputs or raw scores after each round, of the model as it is at the first."""
         if is_dataset(X):  # every round needs all the rows
             fitted = self._require_fitted()
-            with disk.loading(self) as loader:
+            stream = self._settings(fitted.parameters).stream
+            with disk.loading(stream.max_memory, stream.verbose) as loader:
                 source, arrays = loader.load(X, {"offset": offset}, fitted.schema)
                 table, offset = fitted.schema.encode(source), arrays["offset"]
             model: Ensemble = fitted.model.copy()

@@ -15,9 +15,10 @@ from skforest import _parameters
 from skforest._data.cells import Kind, of_array
 from skforest._data.inputs import Inputs, Metadata
 from skforest._data.metadata import target_array
+from skforest._data.records import as_records
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
-from skforest._data.sources import Source, open_source
+from skforest._data.sources import Source, open_source, series_as_frame
 from skforest._data.table import Table
 from skforest._data.tasks import Classes, Regression, Task
 from skforest._derived import recipes
@@ -162,7 +163,7 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
         -------
         X_new : ndarray or DataFrame of shape (n_samples, n_features + n_derived)
             A table of X's kind. Its own columns come first, as they were, and the others are
-            float64 with NaN for missing.
+            float64 with NaN for missing. Dicts give a list of dicts that have every key.
         """
         check_is_fitted(self)
         schema = self._derivation.schema
@@ -214,11 +215,15 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
             cells = np.array(X, object) if source.matrix is None else source.matrix
             return np.column_stack([cells, *added])
         frame, names = _frame(X), self.get_feature_names_out().tolist()
+        if (records := as_records(X)) is not None:
+            columns = [[record.get(key) for record in records] for key in source.labels]
+            rows = zip(*columns, *(column.tolist() for column in added), strict=True)
+            return [dict(zip(names, row, strict=True)) for row in rows]
         if source.labels != (own := names[: source.n_columns]):  # labels must be all text or none
             frame = frame.rename(dict(zip(frame.columns, own, strict=True)))
         named = zip(names[source.n_columns :], added, strict=True)
-        columns = [nw.new_series(*column, backend=frame.implementation) for column in named]
-        return frame.with_columns(*columns).to_native()
+        series = [nw.new_series(*column, backend=frame.implementation) for column in named]
+        return frame.with_columns(*series).to_native()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -269,15 +274,20 @@ def _frame(X: Any) -> Any:
     """X in narwhals' wrapper if it is a frame."""
     if (pa := sys.modules.get("pyarrow")) and isinstance(X, pa.RecordBatch):
         X = pa.table(X)
-    return nw.from_native(X, eager_only=True, pass_through=True)
+    return nw.from_native(series_as_frame(X), eager_only=True, pass_through=True)
 
 
 def _time_zones(X: Any) -> dict[int, str]:
     """By column. A zone with no standard name is left out, so its times count in UTC."""
     zones, frame = {}, _frame(X)
-    for column, dtype in enumerate(frame.schema.dtypes() if type(frame) is nw.DataFrame else ()):
+    dtypes = frame.schema.dtypes() if type(frame) is nw.DataFrame else ()
+    found = [getattr(dtype, "time_zone", None) for dtype in dtypes]
+    if as_records(X) is not None:  # a column's first time that has a zone speaks for all
+        own = ((getattr(cell, "tzinfo", None) for cell in c) for c in open_source(X).columns)  # type: ignore[union-attr]
+        found = [next(filter(None, cells), None) for cells in own]
+    for column, zone in enumerate(found):
         try:
-            recipes.time_zone(name := str(getattr(dtype, "time_zone", None) or ""))
+            recipes.time_zone(name := str(zone or ""))
         except (LookupError, OSError, ValueError):
             continue
         zones[column] = name

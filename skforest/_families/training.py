@@ -27,6 +27,10 @@ class Given:
     metadata: Metadata
     source: Source | None = None  # the cells of X, once it is opened or loaded
 
+    def __post_init__(self) -> None:
+        if isinstance(self.X, dict) and np.isscalar(self.y):  # one row, with its bare target
+            object.__setattr__(self, "y", [self.y])
+
 
 @dataclass(frozen=True)
 class Request:
@@ -95,7 +99,7 @@ def read(request: Request, blank_schema: Callable[[Source], Schema]) -> Iterator
     """For a dataset on disk, all that the block allocates by the row keeps within `max_memory`."""
     stream = request.settings.stream
     is_on_disk = any(rows and is_dataset(rows.X) for rows in (request.given, request.validation))
-    with disk.loading(stream) if is_on_disk else nullcontext() as loader:
+    with disk.loading(stream.max_memory, stream.verbose) if is_on_disk else nullcontext() as loader:
         given = _opened(request.given, request.schema, loader, request.settings)
         assert given.source is not None
         schema = request.schema or blank_schema(given.source)

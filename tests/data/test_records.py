@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from support.estimators import NAMES, Subject, fingerprint, mixed_rows, outputs
+from support.estimators import NAMES, Subject, fingerprint, mixed_rows, outputs, reloaded
 
-from skforest import _limits
+from skforest import FeatureDeriver, _limits
 from skforest._data.cells import Kind
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
@@ -143,3 +143,32 @@ def test_a_series_in_a_list_is_checked_by_its_labels():
     assert_array_equal(schema.read([X.iloc[0]]).values, table.values)
     with pytest.raises(ValueError, match="same order"):
         schema.read([X.iloc[0].sort_index()])
+
+
+def test_one_dict_takes_a_bare_target_and_bare_metadata():
+    model, twin = (Subject("BoostedTreesClassifier").new() for _ in range(2))
+    beside = {"sample_weight": 2, "offset": 0.5, "groups": "a", "timestamps": dt.date(2024, 1, 1)}
+    model.partial_fit({"km": 1}, "late", ["late", "paid"], **beside)
+    twin.partial_fit([{"km": 1}], ["late"], ["late", "paid"], **{k: [v] for k, v in beside.items()})
+    assert fingerprint(model) == fingerprint(twin)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_warm_start_learns_a_new_key(name):
+    rows, y = [{"km": at % 7} for at in range(100)], np.arange(100) % 2
+    model = Subject(name).trained(rows, y, n_estimators=2, warm_start=True)
+    rows = [row | {"odd": odd} for row, odd in zip(rows, y.tolist(), strict=True)]
+    model = reloaded(model.set_params(n_estimators=12).fit(rows, y))
+    assert model.feature_names_in_.tolist() == ["km", "odd"]
+    assert_array_equal(outputs(model, rows) > 0.5, y)
+
+
+def test_the_deriver_gives_dicts_the_columns_that_it_gives_their_frame():
+    times = pd.Series(pd.date_range("2024-01-01", periods=600, freq="7h", tz="Asia/Tokyo"))
+    X, y = times.to_frame("at").assign(km=1), times.dt.hour < 6
+    deriver, records = FeatureDeriver(1, 0), X.to_dict("records")
+    expected = FeatureDeriver(1, 0).fit_transform(X, y)
+    assert "hour(at)" in expected
+    assert deriver.fit_transform(records, y) == expected.to_dict("records")
+    (row,) = deriver.transform({"trace": "a41f", "at": times[1]})
+    assert row == deriver.transform([X.iloc[1]]).to_dict("records")[0] | {"km": None}

@@ -113,7 +113,9 @@ def test_a_random_generator_goes_on_from_where_it_was(cls, bits, path):
 @pytest.mark.parametrize("labels", [["é", "$"], [False, True], [b"a", b"\xff"], [-1.0, 2.0**60]])
 def test_every_kind_of_label_and_level_comes_back(labels, path):
     levels = [[2**70, 0.5, -np.inf, 1], ["", "NaN", "$array", "\0"]]
-    frame = pd.DataFrame({("a", at): pd.Series(own * 10, dtype=object) for at, own in enumerate(levels)})
+    frame = pd.DataFrame(
+        {("a", at): pd.Series(own * 10, dtype=object) for at, own in enumerate(levels)}
+    )
     model = Subject("RandomForestClassifier").new(categorical_features=[("a", 0)])
     loaded = through(model.fit(frame, np.array(labels * 20)), path)
     assert fingerprint(loaded) == fingerprint(model)
