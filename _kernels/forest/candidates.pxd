@@ -1,6 +1,8 @@
 from libc.stdint cimport int32_t, uint64_t
 
+from .slots cimport Pool
 from .types cimport Batch, Rules, Sample, Slot
+from ..common.tree cimport Nodes
 
 
 cdef struct Pair:  # two rows, i and j, and their values in a candidate's feature
@@ -24,6 +26,10 @@ cdef bint sample_candidates(
 ) noexcept nogil
 cdef void open_candidates(
     Sampler* sampler, Slot* slot, const Batch* batch, Py_ssize_t row, const Rules* rules
+) noexcept nogil
+cdef void close_at_once(
+    Sampler* sampler, Slot* slot, const Batch* batch, Py_ssize_t row, const Nodes* nodes,
+    const Pool* pool,
 ) noexcept nogil
 cdef void close_candidates(
     Sampler* sampler, Slot* slot, const Batch* batch, Sample sample, const Rules* rules

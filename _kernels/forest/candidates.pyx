@@ -3,17 +3,17 @@
 Such a pair gives more useful splits than any two rows would, and every candidate parts the leaf.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, NAN, fabs, isfinite
 from libc.stdint cimport int64_t, uint32_t
 
 from .types cimport (
-    OPEN, SAW_MISSING, SUMS, Split,
+    COUNT, OPEN, SAW_MISSING, SUMS, Split,
     candidate, read_batch, read_rules, read_slot, same_target, sample_of, sends_left,
-    set_candidate,
+    set_candidate, slot_in,
 )
 from ..common.rng cimport below, draw, stepped
 from ..common.table cimport TableView, cell
-from ..common.tree cimport CATEGORICAL, MISSING_LEFT
+from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
 
 import numpy as np
 
@@ -27,6 +27,8 @@ cdef enum:
     SHARED = 4  # candidates drawn from one pair of rows: more is quicker, and less varied
     TRIES = 4  # draws for each candidate, since ties are wasted
     GROUPING_ROWS = 32  # whose targets shape a set of levels
+    OTHER_ROWS = 4  # and slots, that are searched for a second value of a column
+    OTHER_SLOTS = 16
 
 
 cdef void start_sampler(Sampler* sampler, uint64_t seed, const Batch* batch) noexcept nogil:
@@ -288,6 +290,73 @@ cdef void open_candidates(
                 split.feature = sampler.allowed[split.feature]
         split.threshold = cell(&batch.table, row, split.feature)
         set_candidate(slot, lane, split)
+
+
+cdef double other_value(
+    uint64_t* state, const TableView* table, const Pool* pool, int32_t feature, double x
+) noexcept nogil:
+    """A value of a column other than `x`, or NaN: another row's, or another slot's threshold."""
+    cdef Py_ssize_t _look, lane, place = below(<uint32_t>draw(state), pool.n_slots)
+    cdef double other
+    cdef Slot slot
+    if table.n_levels[feature]:
+        other = below(<uint32_t>draw(state), table.n_levels[feature] - 1)
+        return other + (other >= x) if table.n_levels[feature] > 1 else NAN
+    if table.indptr != NULL and x != 0:
+        return 0
+    for _look in range(OTHER_ROWS):
+        other = cell(table, below(<uint32_t>draw(state), table.n_rows), feature)
+        if other != x and other == other:
+            return other
+    for _look in range(min(pool.n_slots, <Py_ssize_t>OTHER_SLOTS)):
+        place = place + 1 if place + 1 < pool.n_slots else 0
+        slot = slot_in(pool.records + place * pool.record_size, pool.n_values, pool.n_candidates)
+        for lane in range(slot.n_candidates if slot.total[COUNT] else 0):
+            if slot.feature[lane] == feature and not slot.flags[lane] & OPEN:
+                return slot.threshold[lane]
+    return NAN
+
+
+cdef double within_leaf(
+    double value, const Nodes* nodes, const TableView* table, Py_ssize_t row, int32_t feature
+) noexcept nogil:
+    """The point nearest to a value that the leaf of a row covers. NaN gives one of its edges."""
+    cdef Py_ssize_t child, node = 0
+    cdef double edge
+    cdef bint is_unknown = value != value
+    while nodes.left[node]:
+        child, edge = child_of(nodes, node, table, row), nodes.threshold[node]
+        if nodes.feature[node] == feature and not nodes.flags[node] & CATEGORICAL:
+            if is_unknown or (value > edge) == (child == nodes.left[node]):
+                value = edge
+        node = child
+    return value
+
+
+cdef void close_at_once(
+    Sampler* sampler, Slot* slot, const Batch* batch, Py_ssize_t row, const Nodes* nodes,
+    const Pool* pool,
+) noexcept nogil:
+    """Draw the splits of a row's open candidates now, so that the slot does not hold its values.
+
+    Each lies between the row and some other point of its leaf. A candidate stays open only if
+    nothing at hand has another value in its column, or if the row has none.
+    """
+    cdef const TableView* table = &batch.table
+    cdef Py_ssize_t lane
+    cdef int32_t feature
+    cdef double x, other
+    for lane in range(slot.n_lanes):
+        feature, x = slot.feature[lane], slot.threshold[lane]
+        if x != x:
+            continue
+        other = other_value(&sampler.state, table, pool, feature, x)
+        other = within_leaf(other, nodes, table, row, feature)
+        if other != x and isfinite(other):
+            set_candidate(slot, lane, between(
+                &sampler.state, feature, table.n_levels[feature] > 0, x, other,
+                <uint32_t>draw(&sampler.state),
+            ))
 
 
 cdef void close_candidates(

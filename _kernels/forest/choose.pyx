@@ -59,15 +59,24 @@ cdef void squared_gains(
 cdef void entropy_gains(
     const Slot* slot, const Rules* rules, double least, double* gain
 ) noexcept nogil:
-    """The fall in weighted entropy, w log w - sum over k of w_k log w_k."""
+    """The fall in weighted entropy, w log w - sum over k of w_k log w_k.
+
+    Outputs that are not classes are labels. Each is then two classes, and their entropies add up.
+    """
     cdef Py_ssize_t lane, k
+    cdef double w = slot.total[WEIGHT], w_left, left, whole
     for lane in range(slot.n_lanes):
         gain[lane] = -1
         if is_valid(slot, lane, least):
-            gain[lane] = parted(slot.total[WEIGHT], slot.left[slot.n_lanes + lane])
+            w_left = slot.left[slot.n_lanes + lane]
+            whole = parted(w, w_left)
+            gain[lane] = whole if rules.classifying else 0
             for k in range(SUMS, SUMS + rules.n_values):
                 if slot.total[k] > 0:
-                    gain[lane] -= parted(slot.total[k], slot.left[k * slot.n_lanes + lane])
+                    left = slot.left[k * slot.n_lanes + lane]
+                    gain[lane] -= parted(slot.total[k], left)
+                    if not rules.classifying:
+                        gain[lane] += whole - parted(w - slot.total[k], w_left - left)
             gain[lane] = max(gain[lane], 0.0)
 
 
@@ -101,6 +110,8 @@ cdef double class_impurity(const double* sums, double weight, const Rules* rules
     for k in range(rules.n_values):
         if rules.entropy:
             impurity -= sums[k] * log2(sums[k] / weight) if sums[k] > 0 else 0
+            if not rules.classifying and weight > sums[k]:  # the rows without a label
+                impurity -= (weight - sums[k]) * log2(1 - sums[k] / weight)
         else:
             impurity += sums[k] * (weight - sums[k])
     return max(0.0, impurity if rules.entropy or weight == 0 else impurity / weight)

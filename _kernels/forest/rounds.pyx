@@ -16,7 +16,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from .candidates cimport close_candidates, open_candidates, sample_candidates
+from .candidates cimport close_at_once, close_candidates, open_candidates, sample_candidates
 from .constraints cimport clip_branch, clip_tree
 from .count cimport count
 from .finish cimport finish_fertile, finish_in_hand, start_worker
@@ -308,6 +308,8 @@ cdef int count_fertile(Worker* w, Grower* g) noexcept nogil:
         slot, rows = slot_of(pool, visit.node), in_hand(g, visit.start, visit.end)
         if not sample_candidates(&w.sampler, &slot, batch, rows, rules):
             open_candidates(&w.sampler, &slot, batch, rows.rows[0], rules)
+            if rules.keeps_no_row:
+                close_at_once(&w.sampler, &slot, batch, rows.rows[0], g.stats.nodes, pool)
         count(&slot, batch, rows, rules, &w.counts)
     return min(n_requests, 0)
 

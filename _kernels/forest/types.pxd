@@ -60,6 +60,7 @@ cdef struct Rules:  # a `ForestRules`, as kernels see it; _forest/settings.py ex
     bint entropy
     bint is_block
     bint is_last
+    bint keeps_no_row
     bint exact_candidates
 
 

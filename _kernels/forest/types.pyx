@@ -56,6 +56,7 @@ cdef Rules read_rules(object given) except *:
     rules.entropy = given.entropy
     rules.is_block = given.is_block
     rules.is_last = given.is_last
+    rules.keeps_no_row = given.keeps_no_row
     rules.exact_candidates = given.exact_candidates
     return rules
 

@@ -32,6 +32,7 @@ from skforest._forest.refinement import Refinement
 from skforest._forest.settings import ForestRules, ForestSettings, Shape, output_scales
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.common.few_rows import squared_errors
+from skforest._kernels.forest.constraints import make_monotone
 from skforest._kernels.forest.grow import grow
 from skforest._kernels.forest.slots import LEAF, slot_dtype
 from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView
@@ -60,7 +61,7 @@ KEPT_SHARE = 0.5
 # Past the store a leaf splits on no fewer rows than this share of those that the stream has had
 # for each leaf of the budget. Splits on fewer spend the budget on noise.
 SPLIT_SHARE, MOST_SPLIT_ROWS = 0.75, 100
-# The most of a tree's memory that its slots take. More slots split leaves sooner.
+# The share of a tree's memory that is set aside for slots. More slots split leaves sooner.
 SLOT_SHARE = 0.15
 # `max_memory` is too low if a tree cannot have this many leaves.
 FEWEST_LEAVES = 32
@@ -118,10 +119,12 @@ class ForestLearner:
         return twin
 
     def with_settings(self, settings: ForestSettings) -> Self:
+        settings = replace(settings, directions=self.settings.directions)
         return self._with(settings=self._accepted(settings))
 
     def with_task(self, task: Task, codes: np.ndarray) -> Self:
         """The leaves lose their slots, which have no line for the new classes."""
+        self.settings.check_task(task)
         trees = [widened(tree, codes, task.n_values) for tree in self.model.trees]
         twin = self._with(
             task=task,
@@ -172,7 +175,7 @@ class ForestLearner:
             steps.append((setattr, self, "grower", grower))
         if self._block_rules is None or self._block_rules[0] is not stream:
             self._block_rules = stream, self._rules_for_blocks(stream, shape)
-        if not stream.can_regrow:
+        if not (stream.can_regrow or self.settings.directions):  # refining would undo their order
             refinement, refiner = self.refinement.prepare(
                 model, block, self.task, self.settings.n_jobs
             )
@@ -266,18 +269,20 @@ class ForestLearner:
             if tree.n_leaves > n_leaves:
                 fresh = ForestGrower.of([tree], self.seeds[[i]], self.settings, self.shape)
                 fresh.trees = [pruned(tree, growth, n_leaves, stream.age, fresh.growths[0])]
+                make_monotone(fresh.trees[0], self._rules(stream, self.shape, stream.n_rows))
                 yield [i], fresh
 
     def _shape_for(self, rows: Rows) -> Shape:
         return self.settings.shape(rows, self.task)
 
+    def _tree_bytes(self, stream: StreamView) -> float:
+        """What the stream may add to each tree, in leaves and slots."""
+        n_bytes = stream.tree_bytes / len(self.seeds) / (1 + PART_SHARE)
+        return max(n_bytes - 2 * self.n_fit_leaves * self._leaf_bytes, n_bytes / 4)
+
     def _limits(self, stream: StreamView, shape: Shape) -> tuple[int, int]:
         """The leaves that the stream may add to a tree, and its slots."""
-        n_bytes, slot_bytes = (
-            stream.tree_bytes / len(self.seeds) / (1 + PART_SHARE),
-            _slot_bytes(shape),
-        )
-        n_bytes = max(n_bytes - 2 * self.n_fit_leaves * self._leaf_bytes, n_bytes / 4)
+        n_bytes, slot_bytes = self._tree_bytes(stream), _slot_bytes(shape)
         n_slots = min(
             self.settings.slots(slot_bytes), max(1, int(SLOT_SHARE * n_bytes / slot_bytes))
         )
@@ -295,7 +300,19 @@ class ForestLearner:
             n_rows = min(SPLIT_SHARE * stream.mass / rules.max_leaves, MOST_SPLIT_ROWS)
             rules = replace(rules, min_samples_split=max(rules.min_samples_split, int(n_rows)))
         stale_after = WAIT + int(STALE_SHARE * stream.n_rows)
-        return rules.for_blocks(self._limits(stream, shape)[1], WAIT, stale_after)
+        rules = rules.for_blocks(self._limits(stream, shape)[1], WAIT, stale_after)
+        if stream.can_regrow:
+            return rules
+        # These splits are for good, and a leaf without a slot learns nothing towards one. So slots
+        # may borrow the memory of the leaves that are still to come.
+        slot_bytes = _slot_bytes(shape)
+        return replace(
+            rules,
+            max_slots=self.settings.slots(slot_bytes),
+            max_bytes=self._tree_bytes(stream) + self.n_fit_leaves * self._leaf_bytes,
+            leaf_bytes=self._leaf_bytes,
+            keeps_no_row=not stream.has_store,
+        )
 
     def state(self) -> dict[str, Any]:
         scales = self.shape.scales if self.shape else None

@@ -59,6 +59,7 @@ class ForestRules:
     max_slots: int = 0  # of a tree
     max_bytes: float = math.inf  # of a tree's slots and leaves together; the slots give way
     leaf_bytes: int = 0
+    keeps_no_row: bool = False  # or else a slot holds its first row's values until a second comes
     wait: int = 0  # rows of the tree after which a leaf with `min_samples_split` is finished
     stale_after: int = 0  # and after which a leaf with fewer gives up its slot
 
@@ -95,6 +96,7 @@ class ForestSettings:
     bootstrap: bool = False
     max_samples: int | float | None = None
     smoothing: Any = 0.0
+    directions: tuple[int, ...] | None = None  # `monotonic_cst` by column, unless all are 0
     oob_score: Any = False
     cv: Any = "auto"
     n_jobs: int | None = None
@@ -103,6 +105,13 @@ class ForestSettings:
     @cached_property
     def leaves(self) -> int:
         return min(self.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)
+
+    def check_task(self, task: Task) -> None:
+        if self.directions and task.n_values > (2 if task.is_one_hot else 1):
+            raise ValueError(
+                f"monotonic_cst constrains a forest of one output or two classes, but this one "
+                f"has {task.n_values} {'classes' if task.is_one_hot else 'outputs'}."
+            )
 
     def for_stream_of(self, n_rows: int) -> Self:
         """The settings that mean to a stream of known length what these mean to `fit`."""
