@@ -60,6 +60,65 @@ def test_coverage_holds_when_labels_come_late(new):
     assert np.diff(late).mean() < 1.5
 
 
+def test_intervals_hold_for_new_groups(new):
+    """A patient's visits share one error, which the spread must not learn by heart."""
+    rng = np.random.default_rng(0)
+    traits, patient = rng.normal(size=(3300, 3)), np.repeat(np.arange(300), 8)
+    level = traits[:, 0] + rng.normal(size=3300)
+    X = traits[patient] + 0.1 * rng.normal(size=(2400, 3))
+    model = new().fit(X, level[patient], groups=patient)
+    assert covered(model.predict_interval(traits[300:]), level[300:]) > 0.85
+
+
+def test_intervals_are_those_of_the_rounds_that_early_stopping_keeps():
+    stops = {"early_stopping": True, "scoring": "r2", "tol": 0.5, "n_iter_no_change": 1}
+    model = Subject("BoostedTreesRegressor").new(coverage=0.9, learning_rate=0.1, **stops)
+    (X, y), (later, truth) = fanning(600), fanning(2000, 1)
+    assert model.fit(X, 1000 * y).n_iter_ < 3
+    assert covered(model.predict_interval(later), 1000 * truth) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(slice(30), slice(900)), (slice(900), slice(900)), (slice(600), slice(600, 900))],
+    ids=["more rows", "the same rows", "other rows"],
+)
+def test_intervals_hold_after_a_warm_start(new, first, second):
+    (X, y), (later, truth) = fanning(900), fanning(2000, 1)
+    model = new(n_estimators=12, warm_start=True).fit(X[first], y[first])
+    model.set_params(n_estimators=14).fit(X[second], y[second])
+    assert 0.85 < covered(model.predict_interval(later), truth) < 0.96
+
+
+def test_one_wild_target_widens_no_interval():
+    (X, y), robust = fanning(800), {"loss": "absolute_error", "coverage": 0.9}
+    clean, dirty = (
+        np.diff(Subject("BoostedTreesRegressor").trained(X, target, **robust).predict_interval(X))
+        for target in (y, np.append(y[:-1], 1e6))
+    )
+    assert dirty.mean() < 1.2 * clean.mean()
+
+
+def test_intervals_are_narrow_again_soon_after_a_bad_day():
+    (X, y), rows = fanning(3600), np.split(np.arange(1000, 3600), 13)
+    model = Subject("BoostedTreesRegressor").new(loss="absolute_error", coverage=0.9)
+    model.fit(X[:1000], y[:1000])
+    for day, today in enumerate(rows):
+        model.partial_fit(X[today], y[today] - 100 * (day == 2))
+    needed = 2 * np.quantile(np.abs(model.predict(X) - y), 0.9)
+    assert np.median(np.diff(model.predict_interval(X))) < 2 * needed
+
+
+def test_without_a_store_the_intervals_keep_no_row_and_still_hold():
+    X, y = fanning(3000)
+    model, bounds = Subject("RandomForestRegressor").new(coverage=0.9, replay_size=0), []
+    for rows in np.split(np.arange(3000), 30):
+        bounds += [model.predict_interval(X[rows])] if rows[0] >= 1000 else []
+        model.partial_fit(X[rows], y[rows])
+    assert covered(np.concatenate(bounds), y[1000:]) == pytest.approx(0.9, abs=0.03)
+    assert model.__getstate__()["_saved"]["intervals"]["window"] is None
+
+
 def test_too_few_rows_promise_nothing(new):
     X, y = fanning(60)
     model = new().partial_fit(X[:1], y[:1])

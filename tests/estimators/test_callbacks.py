@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from support.estimators import Subject, fingerprint, outputs, plain_rule, update
+from sklearn.base import clone
+from support.estimators import Subject, fingerprint, outputs, plain_rule, reloaded, update
 
 callback = pytest.importorskip("sklearn.callback")
 X, y = plain_rule()
@@ -50,6 +52,63 @@ def test_a_callback_that_raises_is_torn_down_and_the_model_is_kept(fitter):
         model.set_callbacks(recorder).fit(X, 1 - y)
     assert recorder.events[-1] == "teardown"
     assert fingerprint(model.set_callbacks()) == before
+
+
+class AtEnd(Recorder):
+    def __init__(self, look):
+        super().__init__()
+        self.look, self.seen = look, []
+
+    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+        self.seen.append(self.look(context, fitted_estimator))
+
+
+def test_an_error_at_the_very_end_of_the_fit_still_leaves_the_model(fitter):
+    model = fitter.trained(X, y)
+    before = fingerprint(model)
+    with pytest.raises(ZeroDivisionError):
+        model.set_callbacks(AtEnd(lambda context, _: 1 / (context.task_name != "fit"))).fit(
+            X, 1 - y
+        )
+    assert fingerprint(model.set_callbacks()) == before
+
+
+def test_the_model_so_far_has_nothing_of_an_earlier_fit_and_can_be_saved(fitter):
+    model = fitter.trained(pd.DataFrame(X, columns=list("abcd")), y, n_estimators=2)
+    model.set_callbacks(watcher := AtEnd(lambda _, so_far: reloaded(so_far))).fit(X[:, :2], y)
+    assert not any(hasattr(so_far, "feature_names_in_") for so_far in watcher.seen)
+    assert_array_equal(outputs(watcher.seen[-1], X[:, :2]), outputs(model, X[:, :2]))
+
+
+def test_a_callback_reads_the_validation_scores_so_far():
+    model = Subject("BoostedTreesRegressor").new(n_estimators=4, early_stopping="auto")
+    watcher = AtEnd(lambda _, so_far: so_far.validation_score_)
+    model.set_callbacks(watcher).fit(X[:150], y[:150], X_val=X[150:], y_val=y[150:])
+    for n_rounds, scores in enumerate(watcher.seen[:4], 1):
+        assert_array_equal(scores, model.validation_score_[: n_rounds + 1])
+
+
+def test_intervals_are_those_of_a_model_that_a_callback_has_stopped():
+    model = Subject("BoostedTreesRegressor").new(learning_rate=0.1, coverage=0.9)
+    target = X[:, 0] + np.random.default_rng(0).normal(0, 0.1, len(X))
+    low, high = model.set_callbacks(Recorder(last=2)).fit(X, target).predict_interval(X).T
+    assert np.mean((low <= target) & (target <= high)) > 0.85
+
+
+def test_a_clone_keeps_the_callbacks_and_a_frozen_copy_does_not():
+    model = Subject("RandomForestRegressor").new().set_callbacks(recorder := Recorder())
+    frozen = clone(model).fit(X, y).freeze()
+    assert recorder.events.count("setup") == 1
+    frozen.fit(X, y)
+    assert recorder.events.count("setup") == 1
+
+
+def test_the_monitor_scores_the_rows_with_their_offset():
+    monitor, offset = callback.ScoringMonitor(scoring="r2"), X[:, 2]
+    model = Subject("BoostedTreesRegressor").new(n_estimators=3).set_callbacks(monitor)
+    model.fit(X, y + offset, offset=offset)
+    [logged] = [entry["r2"] for entry in monitor.get_logs().data if entry["task_name"] == "fit"]
+    assert logged == pytest.approx(model.score(X, y + offset, offset=offset))
 
 
 def test_a_call_to_partial_fit_is_one_task(streamer):
