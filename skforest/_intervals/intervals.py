@@ -2,7 +2,7 @@
 
 In a stream every row is predicted before it is learnt. Its score counts at once, and its error goes
 into a window, from which the spread is learnt anew now and then. Where labels come late, the errors
-are those of an earlier copy of the model, since the user's predictions were made by one.
+and the misses are those of an earlier copy, since the user's intervals were made by one.
 """
 
 import math
@@ -41,6 +41,27 @@ def calibration_folds(rows: Rows, cv: Any, seed: int) -> list[_holdout.Fold]:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """What made the user's intervals for the rows whose labels come now."""
+
+    model: Ensemble
+    spread: Spread
+    scores: Scores
+    age: int  # in rows
+
+    def state(self) -> dict[str, Any]:
+        parts = {"spread": self.spread.state(), "scores": self.scores.state()}
+        return parts | {"model": ensemble_state(self.model), "age": self.age}
+
+    @classmethod
+    def restore(cls, state: Any, n_columns: int) -> Self:
+        model = load_ensemble(checked(state, "model", dict), n_columns)
+        require(model.n_outputs == 1, "its earlier copy is amiss")
+        spread, scores = Spread.restore(state["spread"], n_columns), Scores.restore(state["scores"])
+        return cls(model, spread, scores, checked_int(state, "age"))
+
+
+@dataclass(frozen=True)
 class Intervals:
     """It never changes: an update gives a new one. Its errors are `Rows` made by `errors_of`."""
 
@@ -50,8 +71,7 @@ class Intervals:
     n_learnt: int = 0  # the errors that the spread was learnt from
     window: tuple[Rows, ...] = ()  # the errors on a stream's newest rows
     n_new: int = 0  # of them, since the spread was learnt
-    earlier: Ensemble | None = None  # where labels come late: the model as it was
-    age: int = 0  # of that copy, in rows
+    earlier: Earlier | None = None  # only where labels come late
 
     @classmethod
     def calibrated(
@@ -86,24 +106,25 @@ class Intervals:
     ) -> Self:
         """With rows that `model` has not learnt, and that were predicted `delay` rows ago.
 
-        A copy of the model is judged while its age is within half a delay of `delay`. If no rows
+        The earlier copy is judged while its age is within half a delay of `delay`. If no rows
         may be kept, the spread stays as it is and only the scores follow the stream.
         """
-        aged = replace(self, earlier=None)
+        aged, used = replace(self, earlier=None), Earlier(model, self.spread, self.scores, 0)
         if delay >= LEAST_DELAY:
-            is_young = self.age < 3 * delay // 2
-            model, age = (
-                (self.earlier, self.age) if self.earlier and is_young else (model.copy(), 0)
-            )
-            aged = replace(self, earlier=model, age=age + len(rows))
-            if not len(rows := rows.take(slice(max(0, delay // 2 - age), None))):
+            is_young = self.earlier and self.earlier.age < 3 * delay // 2
+            used = self.earlier if self.earlier and is_young else replace(used, model=model.copy())
+            aged = replace(self, earlier=replace(used, age=used.age + len(rows)))
+            if not len(rows := rows.take(slice(max(0, delay // 2 - used.age), None))):
                 return aged
-        size = max(
-            100, min(WINDOW_ROWS, int(WINDOW_CELLS / (1 + rows.table.values.size / len(rows))))
-        )
-        errors = errors_of(model, _newest(rows, size), n_jobs)
-        scores = (errors.y / self.spread.of(errors.table, n_jobs))[:, 0]
-        scored = replace(aged, scores=self.scores.after(scores, errors.weight, coverage))
+        cells_per_row = rows.table.values.size / len(rows)
+        size = max(100, min(WINDOW_ROWS, int(WINDOW_CELLS / (1 + cells_per_row))))
+        errors = errors_of(used.model, _newest(rows, size), n_jobs)
+        values = self.spread.scores(errors, n_jobs)
+        values_then = values if used.spread is self.spread else used.spread.scores(errors, n_jobs)
+        scores = self.scores.after(values, errors.weight, coverage)
+        if (misses := used.scores.misses(values_then, coverage)) is not None:
+            scores = scores.widened(misses, errors.weight, coverage, delay)
+        scored = replace(aged, scores=scores)
         if not keeps_rows:
             return replace(scored, window=(), n_new=0)
         return scored._keeping(errors, size, coverage, n_jobs)
@@ -132,14 +153,11 @@ class Intervals:
             "n_learnt": self.n_learnt,
             "window": _rows_state(Rows.concatenate(self.window)) if self.window else None,
             "n_new": self.n_new,
-            "earlier": self.earlier and ensemble_state(self.earlier),
-            "age": self.age,
+            "earlier": self.earlier and self.earlier.state(),
         }
 
     @classmethod
     def restore(cls, state: Any, n_levels: np.ndarray) -> Self:
-        earlier = state["earlier"] and load_ensemble(checked(state, "earlier", dict), len(n_levels))
-        require(not earlier or earlier.n_outputs == 1, "its earlier copy is amiss")
         return cls(
             checked_int(state, "seed"),
             Spread.restore(state["spread"], len(n_levels)),
@@ -147,8 +165,7 @@ class Intervals:
             checked_int(state, "n_learnt"),
             () if state["window"] is None else (_restored_rows(state["window"], n_levels),),
             checked_int(state, "n_new"),
-            earlier or None,
-            checked_int(state, "age"),
+            None if state["earlier"] is None else Earlier.restore(state["earlier"], len(n_levels)),
         )
 
 

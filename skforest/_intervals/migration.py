@@ -19,9 +19,14 @@ def intervals_from_format_2(state: Any, n_columns: int) -> Any:
         values = checked_array(state, "scores", np.float64, (None,), finite=True)
         spread = {"model": state["spread"]} | columns
         scores = Scores.summing_up(values, np.ones(len(values)))
-    return state | {
-        "spread": spread,
-        "scores": replace(scores, widening=state["widening"]).state(),
-        "n_learnt": len(scores.values),
-        "window": state["window"] and state["window"] | columns | {"group": None},
-    }
+    parts = {"spread": spread, "scores": replace(scores, widening=state["widening"]).state()}
+    return (
+        state
+        | parts
+        | {
+            "earlier": state["earlier"]
+            and parts | {"model": state["earlier"], "age": state["age"]},
+            "n_learnt": len(scores.values),
+            "window": state["window"] and state["window"] | columns | {"group": None},
+        }
+    )

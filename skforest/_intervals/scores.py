@@ -16,7 +16,8 @@ MOST_SCORES = 4000
 SCORES_OUTSIDE = 100
 # How far a miss widens the intervals, as a logarithm. More follows drift sooner, and chance too.
 ADAPTATION = 0.01
-# About how much coverage rises for that logarithm, which keeps a large chunk from overshooting.
+# About how much coverage rises for that logarithm. It keeps a large chunk, or a long wait for the
+# labels, from overshooting.
 RESPONSE = 1 / 3
 MOST_WIDENING = 10.0
 
@@ -51,14 +52,19 @@ class Scores:
         reach = math.exp(self.widening) * (high - low) / 2
         return (low + high) / 2 + np.array([-reach, reach])
 
-    def after(self, values: np.ndarray, weight: np.ndarray, coverage: float) -> Self:
+    def misses(self, values: np.ndarray, coverage: float) -> np.ndarray | None:
+        """Which of these scores lie outside the limits; None if there are none yet."""
+        low, high = self.limits(coverage)
+        return (values < low) | (values > high) if np.isfinite(low) else None
+
+    def widened(self, misses: np.ndarray, weight: np.ndarray, coverage: float, delay: int) -> Self:
         """Each miss widens the limits and each hit narrows them, so coverage holds under drift."""
-        (low, high), widening = self.limits(coverage), self.widening
-        if np.isfinite(low):
-            excess = np.average((values < low) | (values > high), weights=weight) - (1 - coverage)
-            widening += float(excess / (1 / (ADAPTATION * len(values)) + RESPONSE))
-        widened = replace(self, widening=min(max(widening, -MOST_WIDENING), MOST_WIDENING))
-        return widened.renewed(
+        excess = float(np.average(misses, weights=weight)) - (1 - coverage)
+        step = excess * len(misses) / (1 / ADAPTATION + RESPONSE * (len(misses) + delay))
+        return replace(self, widening=min(max(self.widening + step, -MOST_WIDENING), MOST_WIDENING))
+
+    def after(self, values: np.ndarray, weight: np.ndarray, coverage: float) -> Self:
+        return self.renewed(
             np.append(self.values, values), np.append(self.weight, weight), coverage
         )
 

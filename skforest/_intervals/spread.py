@@ -67,6 +67,9 @@ class Spread:
             table = Table.from_csr(table.to_csr()[:, kept].sorted_indices(), table.n_levels[kept])
         return _predicted(self.model, table, n_jobs)
 
+    def scores(self, errors: Rows, n_jobs: int | None) -> np.ndarray:
+        return (errors.y / self.of(errors.table, n_jobs))[:, 0]
+
     @property
     def mean(self) -> float:
         roots = (tree.weight * tree.array("value")[0, 0] for tree in self.model.trees)
