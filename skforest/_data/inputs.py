@@ -30,7 +30,7 @@ class Inputs:
 
     @classmethod
     def read(cls, source: Source, y: Any, metadata: Metadata, task: Task) -> "Inputs":
-        encoded, n_rows = task.encode(y), source.n_rows
+        encoded, n_rows = task.encode_with(y, metadata), source.n_rows
         if len(encoded) != n_rows:
             raise ValueError(
                 "Found input variables with inconsistent numbers of samples: "

@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from skforest import _limits, _parameters
 from skforest._data.cells import FEW_ROWS, Kind, factorize, of_array
 from skforest._data.metadata import real_numbers, refuse_missing, target_array, target_name
+from skforest._data.rows import Rows
 from skforest._kernels.common.few_rows import looked_up
 
 # No target is magnified more than this, lest its square overflow.
@@ -24,6 +25,8 @@ class Task:
     is_one_hot: ClassVar[bool] = False
     # Whether a target has a meaning only beside those of its group, which must then stay whole.
     whole_groups: ClassVar[bool] = False
+    # Whether `predict` gives the first output alone, which is then all that is shown or exported.
+    predicts_first_output: ClassVar[bool] = False
     scored_metadata: ClassVar[tuple[str, ...]] = ("sample_weight",)  # what a scorer can be given
     classes: np.ndarray | None = None  # of a classifier: the names of its outputs
 
@@ -56,6 +59,31 @@ class Task:
         """The task after a later call has declared these `classes`."""
         return self
 
+    def after(self, rows: Rows) -> "Task":
+        """The task once it has counted these rows, if it keeps any count."""
+        return self
+
+    def merged(self, other: "Task") -> "Task":
+        """With the counts of both, which were one task before they met their rows."""
+        return self
+
+    def for_fit(self) -> "Task":
+        """The task of a new model, from the counts of all its rows."""
+        return self
+
+    def renewed(self) -> "Task":
+        """The task of a stream, which is another if the counts call for other outputs."""
+        return self
+
+    @property
+    def for_forest(self) -> "Task":
+        """What a forest learns, whose leaves hold weighted means."""
+        return self
+
+    def forest_rows(self, rows: Rows) -> Rows:
+        """The rows with the targets and weights of `for_forest`."""
+        return rows
+
     def score(self, y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
         """What the estimator's `score` gives, for the caller's y and the result of `decode`."""
         return float(r2_score(y, predicted, sample_weight=sample_weight))
@@ -71,6 +99,10 @@ class Task:
                 f"y has the shape {values.shape}, but the model has {self.n_targets} output(s)."
             )
         return real_numbers(values, target_name(y)).reshape(len(values), self.n_targets)
+
+    def encode_with(self, y: Any, metadata: Mapping[str, Any]) -> np.ndarray:
+        """The same, with any argument beside y that belongs to the targets."""
+        return self.encode(y)
 
     def original(self, y: np.ndarray) -> np.ndarray:
         """The inverse of `encode`."""
@@ -102,9 +134,9 @@ class Task:
             _parameters.refuse("class_weight", class_weight, "None unless a row has just one class")
         return None
 
-    def first_explained_output(self, n_outputs: int) -> int:
-        """Of a model's raw scores, those from this one on get contributions."""
-        return 0
+    def explained_outputs(self, n_outputs: int) -> range:
+        """Those of a model's raw scores that get contributions."""
+        return range(1 if self.predicts_first_output else n_outputs)
 
     def attributes(self) -> dict[str, Any]:
         """Those that scikit-learn reads of a fitted estimator."""
@@ -283,9 +315,9 @@ class Classes(Classification):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y[:, 0].astype(np.intp)
 
-    def first_explained_output(self, n_outputs: int) -> int:
+    def explained_outputs(self, n_outputs: int) -> range:
         """Of two classes, the second says all."""
-        return n_outputs - 1 if self.n_values == 2 else 0
+        return range(n_outputs - 1 if self.n_values == 2 else 0, n_outputs)
 
     def class_weights(self, class_weight: Any) -> tuple[float, ...] | str | None:
         if not isinstance(class_weight, Mapping):

@@ -259,7 +259,7 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
 
         def explain(fitted: Fitted, table: Table, _: int) -> Any:
             model = fitted.model
-            outputs = range(fitted.task.first_explained_output(model.n_outputs), model.n_outputs)
+            outputs = fitted.task.explained_outputs(model.n_outputs)
             n_threads = self._n_threads(contributions.work(model, table))
             return contributions.contributions(model, table, outputs, n_threads)
 

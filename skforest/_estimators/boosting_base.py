@@ -67,14 +67,9 @@ class BoostedTrees(TreeEnsemble):
             The fitted estimator.
         """
         given = Given(X, y, metadata(sample_weight, offset, groups, timestamps))
-        others = metadata(sample_weight_val, offset_val, groups_val, None)
-        validation = None
-        if any(part is not None for part in (X_val, y_val, *others.values())):
-            if X_val is None or y_val is None:
-                raise ValueError("Validation rows need both X_val and y_val.")
-            if (offset is None) != (offset_val is None):
-                raise ValueError("With X_val, give both offset and offset_val, or neither.")
-            validation = Given(X_val, y_val, others)
+        others = Given(X_val, y_val, metadata(sample_weight_val, offset_val, groups_val, None))
+        if (validation := validation_rows(others)) and (offset is None) != (offset_val is None):
+            raise ValueError("With X_val, give both offset and offset_val, or neither.")
         fitting.fit(self, given, validation)
         return self
 
@@ -98,6 +93,15 @@ class BoostedTrees(TreeEnsemble):
         for trees in model.rounds:
             model.add_raw(table, trees, raw, self._n_threads(table.n_rows))
             yield raw.copy() if is_raw else model.link.inverse(raw)
+
+
+def validation_rows(given: Given) -> Given | None:
+    """None if no argument for them was given."""
+    if all(part is None for part in (given.X, given.y, *given.metadata.values())):
+        return None
+    if given.X is None or given.y is None:
+        raise ValueError("Validation rows need both X_val and y_val.")
+    return given
 
 
 def metadata(sample_weight: Any, offset: Any, groups: Any, timestamps: Any) -> dict[str, Any]:

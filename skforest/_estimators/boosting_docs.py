@@ -171,3 +171,22 @@ RANKER = f"""LambdaMART: gradient-boosted trees that order the rows within each 
     >>> model.score(X[800:], grades[800:], groups=query[800:]) > 0.95
     True
     """
+
+SURVIVAL = f"""Gradient-boosted trees for the time to an event that many rows have not reached.
+
+    A leaf holds a log hazard ratio, and what each of five intervals of time adds to it, so hazards
+    need not be proportional. The loss is the Poisson deviance of the events. `monotonic_cst` holds
+    for the risk and for the hazard at every time.
+
+    Parameters
+    ----------
+    scoring : str, callable or None, default="loss"
+        What early stopping watches: the loss, a scorer, or for None the concordance.
+{_PARAMETERS}
+    Attributes
+    ----------
+{shared.UNIQUE_TIMES}{_ATTRIBUTES}
+    Examples
+    --------
+{shared.survival_example("BoostedTreesSurvival")}\
+    """

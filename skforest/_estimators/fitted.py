@@ -104,8 +104,9 @@ class Fitted:
         by_name = {task.name: task for task in tasks}
         task = by_name[targets.get("task", tasks[0].name)].restore(targets)
         model = load_ensemble(checked(state, "model", dict), schema.n_columns)
+        n_wanted = (task.for_forest if model.is_averaged else task).n_values
         n_predicted = model.link.n_values(model.n_outputs)
-        require(n_predicted == task.n_values, "the trees and the targets differ in their outputs")
+        require(n_predicted == n_wanted, "the trees and the targets differ in their outputs")
         totals = None
         if state["class_totals"] is not None:
             shape = (task.n_values,)

@@ -106,3 +106,24 @@ REGRESSOR = f"""A random forest for regression, fitted at once or chunk by chunk
     >>> model.score(X[1000:], y[1000:]) > 0.8
     True
     """
+
+SURVIVAL = f"""A random survival forest: the time to an event that many rows have not reached.
+
+    Splits maximise a log-rank statistic, over all time and within five intervals of it. A leaf
+    counts the events seen and expected in each interval, so hazards need not be proportional. By
+    default each tree learns half the rows. `monotonic_cst` holds for the risk that `predict`
+    gives.
+
+    Parameters
+    ----------
+{_N_ESTIMATORS}{_PARAMETERS}{shared.LAST_PARAMETERS}
+    Attributes
+    ----------
+{shared.UNIQUE_TIMES}\
+    oob_prediction_ : ndarray of shape (n_samples,)
+        Out-of-bag risks. A row that every tree learnt, or none, has NaN.
+{_ATTRIBUTES}
+    Examples
+    --------
+{shared.survival_example("RandomForestSurvival")}\
+    """

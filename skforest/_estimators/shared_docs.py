@@ -60,3 +60,25 @@ ATTRIBUTES = """\
     half_life_ : float or timedelta
         In mid-stream, the half-life in use; infinite if nothing is forgotten.
 """
+
+UNIQUE_TIMES = """\
+    unique_times_ : ndarray of shape (n_times,)
+        The times at which curves step: 0 and every time and entry or, of over 1,024, a selection.
+"""
+
+
+def survival_example(name: str) -> str:
+    return f"""\
+    >>> import numpy as np
+    >>> from skforest import {name}
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(1000, 3))
+    >>> time = rng.exponential(np.exp(-X[:, 0]))
+    >>> y = np.column_stack([time < 2, np.minimum(time, 2)])
+    >>> model = {name}(n_estimators=30, random_state=0).fit(X[:800], y[:800])
+    >>> model.score(X[800:], y[800:]) > 0.65
+    True
+    >>> low, high = model.predict_survival_function([[-1, 0, 0], [1, 0, 0]])
+    >>> bool(low(1.0) > high(1.0))
+    True
+"""

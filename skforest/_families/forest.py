@@ -8,6 +8,7 @@ import numpy as np
 
 from skforest import _parameters as check
 from skforest._data.schema import Schema
+from skforest._data.survival import Survival
 from skforest._data.tasks import Classes, Regression, Task
 from skforest._families.base import Family, Fitting, Grown
 from skforest._families.training import LocalTraining
@@ -23,6 +24,7 @@ AUTO = ("auto",)
 CRITERIA: dict[type[Task], tuple[str, ...]] = {
     Classes: ("gini", "entropy", "log_loss"),
     Regression: ("squared_error",),
+    Survival: ("log_rank",),
 }
 FINISHED_NODE_BYTES = 29  # of a node that no longer grows, without its values
 
@@ -40,10 +42,10 @@ class Forests(Family[ForestSettings]):
     )
 
     def own_settings(self, given: Any, task_type: type[Task]) -> ForestSettings:
-        oob_score = given.oob_score
+        oob_score, criteria = given.oob_score, CRITERIA[task_type]
         return ForestSettings(
             n_estimators=check.integer("n_estimators", given.n_estimators, 1),
-            criterion=check.choice("criterion", given.criterion, CRITERIA[task_type]),
+            criterion=check.choice("criterion", getattr(given, "criterion", criteria[0]), criteria),
             n_candidates=check.integer(
                 "n_candidates", given.n_candidates, 1, MAX_CANDIDATES, also=AUTO
             ),
@@ -73,7 +75,8 @@ class Forests(Family[ForestSettings]):
         )
 
     def fit(self, training: LocalTraining, fitting: Fitting[ForestSettings]) -> Grown:
-        rows, task, seed = training.rows, training.task, fitting.seed
+        rows, task = training.task.forest_rows(training.rows), training.task.for_forest
+        seed = fitting.seed
         settings = _within_memory(replace(fitting.settings, cv=training.cv), training)
         warm = fitting.warm.model.copy() if fitting.warm else None
         check_fit(settings, len(rows), len(warm.trees) if warm else 0)
@@ -117,7 +120,8 @@ def _within_memory(settings: ForestSettings, training: LocalTraining) -> ForestS
     """The settings, with no more leaves than a fit from disk has room for."""
     if training.tree_bytes is None:
         return settings
-    leaf_bytes = 2 * (FINISHED_NODE_BYTES + 8 * training.task.n_values)  # with the split above it
+    n_values = training.task.for_forest.n_values
+    leaf_bytes = 2 * (FINISHED_NODE_BYTES + 8 * n_values)  # with the split above it
     most = training.tree_bytes // (settings.n_estimators * leaf_bytes)
     if most < 2:
         raise ValueError(f"max_memory is too low for {settings.n_estimators} trees.")
@@ -150,7 +154,7 @@ def _out_of_bag(
 ) -> dict[str, Any]:
     """The attributes that `oob_score` asks for. A row that was not predicted has NaN."""
     rows, task = training.rows, training.task
-    outputs = out_of_bag(model, rows, settings, task, seed)
+    outputs = out_of_bag(model, task.forest_rows(rows), settings, task.for_forest, seed)
     known = ~np.isnan(outputs[:, 0])
     if not known.all():
         warn("Some rows were learnt by every tree and have no OOB score. Use more trees.")

@@ -128,6 +128,7 @@ def _encoded(request: Request, schema: Schema) -> LocalTraining:
     class_weight, totals = task.class_weights(settings.class_weight), inputs.class_totals()
     inputs = inputs.with_class_weights(class_weight, totals)
     (schema, rows), kept, cv = inputs.learnt(schema), inputs.weight > 0, settings.own.cv
+    task = task.after(rows) if request.task else task.after(rows).for_fit()
     if not isinstance(cv, str):
         y, groups = task.original(inputs.y), given.metadata.get("groups")
         cv = _holdout.given_folds(cv, y, groups, kept, task.is_one_hot)

@@ -36,6 +36,8 @@ class Loss:
     # by while trees grow, so that each has an equal say in the splits and in when to stop.
     balance: np.ndarray | None = None
     may_balance = True
+    # Whether the outputs are alike, so that splits may be searched on random sums of them.
+    may_project = True
 
     def __init__(self, task: Task, given: Any = None) -> None:
         """`given` has the estimator's checked parameters, for a loss that takes any."""

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from skforest._data.survival import Survival
 from skforest._data.tasks import Classes, Labels, Ranks, Regression, Task
 from skforest._losses.base import Loss
 from skforest._losses.classification import CLASSIFICATION_LOSSES
 from skforest._losses.function import FunctionLoss
 from skforest._losses.ranking import RANKING_LOSSES
 from skforest._losses.regression import REGRESSION_LOSSES
+from skforest._losses.survival import SURVIVAL_LOSSES
 
 # By name, for each task. The first is its usual loss.
 LOSSES: dict[type[Task], Mapping[str, Callable[[Task, Any], Loss]]] = {
@@ -16,6 +18,7 @@ LOSSES: dict[type[Task], Mapping[str, Callable[[Task, Any], Loss]]] = {
     Classes: CLASSIFICATION_LOSSES,
     Labels: CLASSIFICATION_LOSSES,
     Ranks: RANKING_LOSSES,
+    Survival: SURVIVAL_LOSSES,
 }
 
 

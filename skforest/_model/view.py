@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from skforest._data.schema import Schema
-from skforest._data.tasks import Task
+from skforest._data.tasks import Regression, Task
 from skforest._kernels.common.tree import Tree
+from skforest._model.editing import rebuilt
 from skforest._model.ensemble import Ensemble
 
 
@@ -47,4 +48,13 @@ def viewing(estimator: Any) -> Iterator[View]:
         )
     fitted = estimator._require_fitted()
     with fitted.model.lock:
-        yield View(fitted.model, fitted.schema, fitted.task)
+        if fitted.task.predicts_first_output:
+            yield View(_first_output(fitted.model), fitted.schema, Regression(1))
+        else:
+            yield View(fitted.model, fitted.schema, fitted.task)
+
+
+def _first_output(model: Ensemble) -> Ensemble:
+    firsts = (tree for tree in model.trees if tree.first_output == 0)
+    trees = (rebuilt(tree, value=tree.array("value")[:, :1].copy()) for tree in firsts)
+    return Ensemble(model.baseline[:1], model.link, trees, model.is_averaged, model.extent)

@@ -1,0 +1,46 @@
+"""The loss for times to an event. Its formula is in `_kernels/boosting/losses.pyx`."""
+
+import numpy as np
+
+from skforest._data.rows import Rows
+from skforest._data.survival import Survival
+from skforest._kernels.boosting import losses as formulas
+from skforest._losses.base import Loss
+
+# An interval's own log ratio moves this many times more slowly than the one that all share. More
+# keeps hazards nearer to proportional, which suits few events; less lets them cross sooner.
+STIFFNESS = 3.0
+# Events added to those seen and expected in an interval, as a share of all, for one that has none.
+PRIOR_EVENTS = 1e-3
+
+
+class Hazard(Loss):
+    """The raw scores are the log hazard ratio over all time, and what each interval adds to it."""
+
+    task: Survival
+    max_step = 2.0
+    may_project = False
+
+    def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
+        events, expected = np.split(means, 2)
+        if not expected.any():
+            return np.zeros(self.n_outputs)
+        ratio = (events.sum() or min(0.1 / n_rows, expected.sum())) / expected.sum()
+        prior = PRIOR_EVENTS * ratio * expected.sum()
+        return np.log(np.append(ratio, (events + prior) / (ratio * expected + prior)))
+
+    def least_ridge(self, rows: Rows) -> float:
+        return 1.0
+
+    def objective(self, rows: Rows, raw: np.ndarray) -> formulas.Hazard:
+        (_, time, entry), clock = rows.y.T, self.task.clock
+        lines = np.array([*clock.span(entry, time), self.task.strata(rows.y) - 1.0])
+        return formulas.Hazard(lines, raw, clock.edges, STIFFNESS)
+
+    @staticmethod
+    def by_interval(raw: np.ndarray) -> np.ndarray:
+        """The hazard ratios that raw scores stand for."""
+        return np.exp(np.minimum(raw[:, :1] + raw[:, 1:], 600))
+
+
+SURVIVAL_LOSSES = {"hazard": Hazard}
