@@ -31,8 +31,8 @@ def expectation(tree, arrays, X, known, node=0):
     return share * a + (1 - share) * b, a_cover + b_cover
 
 
-def shapley_values(model, X):
-    """By the definition: each column's mean effect over every set of other columns."""
+def worths(model, X):
+    """For every set of columns, the model's mean raw scores given those."""
     n = X.shape[1]
     worth = {}
     for size in range(n + 1):
@@ -43,6 +43,12 @@ def shapley_values(model, X):
                 worth[known][:, outputs] += (
                     tree.weight * expectation(tree, tree.arrays(), X, known)[0]
                 )
+    return worth
+
+
+def shapley_values(model, X):
+    """By the definition: each column's mean effect over every set of other columns."""
+    n, worth = X.shape[1], worths(model, X)
     values = [
         sum(
             (worth[s | {i}] - worth[s]) / (n * math.comb(n - 1, len(s)))
@@ -59,6 +65,33 @@ def test_contributions_are_shapley_values(n_levels):
     rng = np.random.default_rng(0)
     model, table = random_model(rng, [1, 2, 12, 40], n_levels), random_table(rng, 40, n_levels)
     assert_allclose(contributions(model, table), shapley_values(model, table.values), atol=1e-12)
+
+
+def interaction_values(model, X):
+    """By the definition: half the mean joint effect of a pair. A column keeps the rest."""
+    n, worth = X.shape[1], worths(model, X)
+    values = np.zeros((len(X), model.n_outputs, n + 1, n + 1))
+    for i, j in itertools.permutations(range(n), 2):
+        values[..., i, j] = sum(
+            (worth[s | {i, j}] - worth[s | {i}] - worth[s | {j}] + worth[s])
+            / (2 * (n - 1) * math.comb(n - 2, len(s)))
+            for s in worth
+            if not s & {i, j}
+        )
+    values[..., range(n + 1), range(n + 1)] = shapley_values(model, X) - values.sum(axis=-1)
+    return values
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+@pytest.mark.parametrize("n_levels", [NUMERIC, MIXED])
+def test_interactions_are_shapley_interaction_values(n_levels, as_sparse):
+    rng = np.random.default_rng(0)
+    model, table = random_model(rng, [1, 2, 12, 40], n_levels), random_table(rng, 40, n_levels)
+    expected = interaction_values(model, table.values)
+    table = Table.from_csr(table.to_csr(), table.n_levels) if as_sparse else table
+    found = explain.interactions(model, table, range(3), 1)
+    assert_allclose(found, expected, atol=1e-12)
+    assert_array_equal(explain.interactions(model, table, range(3), 3), found)
 
 
 def test_covers_come_from_the_leaves_and_may_be_zero():
@@ -82,7 +115,8 @@ def test_long_paths_lose_nothing_to_the_shorter_rule(monkeypatch):
     table = Table(follows.astype(float), np.zeros(300, np.int32))
     found = contributions(model, table)
     assert_allclose(found.sum(axis=1), model.raw(table, 1)[:, 0], atol=1e-11)
-    monkeypatch.setattr(explain, "_quadrature", lambda n: np.array(explain.roots_sh_legendre(n)))
+    monkeypatch.setattr(explain, "_n_points", lambda n_factors: n_factors)
+    monkeypatch.setattr(explain, "_quadrature", explain._quadrature.__wrapped__)
     assert_allclose(found, contributions(model, table), atol=1e-11)
 
 
@@ -90,6 +124,12 @@ def test_threads_change_nothing():
     rng = np.random.default_rng(3)
     model, table = random_model(rng, [50] * 3), random_table(rng, 100)
     assert_array_equal(contributions(model, table, 7), contributions(model, table))
+
+
+def test_a_row_alone_is_explained_as_in_a_batch():
+    rng = np.random.default_rng(3)
+    model, table = random_model(rng, [50] * 3), random_table(rng, 40)
+    assert_array_equal(contributions(model, table.take([7]))[0], contributions(model, table)[7])
 
 
 def test_some_outputs_can_be_explained_alone():
