@@ -202,7 +202,8 @@ cdef void explain_block(
     cdef Pass p
     p.rows, p.places, p.n_places = &whole.rows, whole.places, n
     p.steps, p.totals, p.last = steps, totals, last
-    steps[0] = Step(constant(1), constant(0), constant(1), 1, 1, 0)
+    steps.product, steps.slope, steps.inverse = constant(1), constant(0), constant(1)
+    steps.z, steps.o = 1, 1
     for i in range(whole.n_trees):
         tree = whole.trees + i
         p.nodes, p.shares, p.values = tree.nodes, tree.shares, tree.values
