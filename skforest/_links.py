@@ -18,6 +18,8 @@ class Link:
 
     name: ClassVar[str]  # in a saved model, and for the kernel that inverts it while predicting
     treelite: ClassVar[str | None]  # the postprocessor that inverts it, if Treelite has one
+    # Whether an error in a raw score is a relative error in the outputs, whatever the score's size.
+    is_exponential: ClassVar[bool] = True
 
     def forward(self, outputs: np.ndarray) -> np.ndarray:
         """Raw scores that give these outputs."""
@@ -37,7 +39,7 @@ class Link:
 
 
 class Identity(Link):
-    name, treelite = "identity", "identity"
+    name, treelite, is_exponential = "identity", "identity", False
 
     def to_onnx(self, graph: Any, raw: str, n_outputs: int) -> str:
         return raw
@@ -95,7 +97,7 @@ class Softmax(Link):
 class Sorted(Link):
     """Several quantiles of one target, put in rising order so that they never cross."""
 
-    name, treelite = "sorted", None
+    name, treelite, is_exponential = "sorted", None, False
 
     def to_onnx(self, graph: Any, raw: str, n_outputs: int) -> str:
         count = graph.constant([n_outputs], np.int64)

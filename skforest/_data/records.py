@@ -35,19 +35,24 @@ def _is_column(cell: Any) -> bool:
     return not isinstance(cell, str | float | int | bytes) and isinstance(cell, Collection)
 
 
+def _folded(key: str) -> str:
+    """The same for keys that are easily mistaken. LightGBM stores a space as an underscore."""
+    return key.casefold().replace(" ", "_")
+
+
 class Keys:
     """The keys that are columns."""
 
     def __init__(self, labels: Iterable[Label]) -> None:
         self.positions: dict[Any, int] = {}
-        self._by_lower_case: dict[str, list[str]] = {}
+        self._by_folded: dict[str, list[str]] = {}
         for label in labels:
             self._add(label)
 
     def _add(self, key: Any) -> None:
         self.positions[key] = len(self.positions)
         if isinstance(key, str):
-            self._by_lower_case.setdefault(key.casefold(), []).append(key)
+            self._by_folded.setdefault(_folded(key), []).append(key)
 
     def check(self, record: Record, unknown: list[Any]) -> bool:
         """Refuse a record whose `unknown` keys are all that it has, or look like a mistake."""
@@ -62,9 +67,7 @@ class Keys:
 
     def _check_case(self, record: Record, unknown: list[Any]) -> None:
         for key in unknown:
-            for known in (
-                self._by_lower_case.get(key.casefold(), ()) if isinstance(key, str) else ()
-            ):
+            for known in self._by_folded.get(_folded(key), ()) if isinstance(key, str) else ():
                 if known not in record:
                     raise ValueError(
                         f"A row of X has the key {key!r} and lacks {known!r}. Spell it as the "

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skforest import _limits
-from skforest._data import advice, assembly
+from skforest._data import advice, assembly, libraries
 from skforest._data import labels as labelling
 from skforest._data.cells import Cells, Kind, Level, of_cell, typed
 from skforest._data.frames import FEW_ROWS
@@ -27,7 +27,7 @@ from skforest._data.sources import Source, of_records, open_source
 from skforest._data.table import Table
 from skforest._kernels.common.arrays import is_float_matrix
 from skforest._kernels.data.rows import beyond_float32, encode_columns, encode_records
-from skforest._saved import checked_array
+from skforest._saved import checked_array, checked_choice
 
 
 class Sparsity(enum.IntEnum):
@@ -55,6 +55,7 @@ class Schema:
         from_dtype: bool,
         sparsity: Sparsity = Sparsity.DENSE,
         needs_float64: np.ndarray | None = None,
+        library: str | None = None,
     ) -> None:
         self.labels = labels  # None unless the first rows were a frame or dicts
         self.names = labelling.as_names(labels)
@@ -64,6 +65,7 @@ class Schema:
         self.sparsity = sparsity
         # For each column, whether float32 would have changed a value that was learnt.
         self.needs_float64 = np.zeros(len(kinds), bool) if needs_float64 is None else needs_float64
+        self.library = library  # that the model was imported from
         self.n_columns = len(kinds)
         self.ranked = sorted(column for column, v in vocabularies.items() if v.is_ranked)
         self.categorical = sorted(vocabularies.keys() - self.ranked)
@@ -101,7 +103,7 @@ class Schema:
 
     def _with(self, **changes: Any) -> "Schema":
         fields = "labels", "kinds", "vocabularies", "from_dtype", "sparsity", "needs_float64"
-        return Schema(**{name: getattr(self, name) for name in fields} | changes)
+        return Schema(**{name: getattr(self, name) for name in (*fields, "library")} | changes)
 
     @property
     def levels(self) -> dict[int, list[Level]]:
@@ -155,6 +157,8 @@ class Schema:
                 )
             return Source(len(records), self.n_columns, self.labels, records=records)
         source = open_source(X)
+        if self.library is not None:
+            source = libraries.as_read_by(self.library, source, self.labels)
         if source.n_columns != self.n_columns or source.labels != self.labels:
             labels = labelling.kept(source.labels)
             self._check_labels(labels)
@@ -271,6 +275,7 @@ class Schema:
             "from_dtype": self.from_dtype,
             "sparsity": int(self.sparsity),
             "needs_float64": self.needs_float64.copy(),
+            "library": self.library,
         }
 
     @classmethod
@@ -294,7 +299,8 @@ class Schema:
         if "needs_float64" in state:
             needs_float64 = checked_array(state, "needs_float64", bool, kinds.shape)
         labels, from_dtype = labels and list(labels), bool(state["from_dtype"])
-        return cls(labels, kinds, vocabularies, from_dtype, sparsity, needs_float64)
+        library = state.get("library") and checked_choice(state, "library", libraries.LIBRARIES)
+        return cls(labels, kinds, vocabularies, from_dtype, sparsity, needs_float64, library)
 
     def _check_labels(self, labels: list[Label] | None) -> None:
         """Text on one side alone is let through, as scikit-learn lets it, with its warning."""

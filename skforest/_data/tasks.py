@@ -138,6 +138,18 @@ class Task:
         """Those of a model's raw scores that get contributions."""
         return range(1 if self.predicts_first_output else n_outputs)
 
+    def output_names(self, n_outputs: int) -> list[Any]:
+        """What tells a model's raw scores apart, where there are several."""
+        return list(range(n_outputs) if self.classes is None else self.classes)
+
+    def to_onnx(self, graph: Any, outputs: str, n_outputs: int) -> None:
+        """Add `decode`, and declare the results, in an `_export.onnx_graph.Graph`."""
+        if n_outputs == 1:
+            outputs = graph.apply("Squeeze", outputs, graph.constant([1], np.int64))
+            graph.output("prediction", outputs)
+        else:
+            graph.output("prediction", outputs, n_outputs)
+
     def attributes(self) -> dict[str, Any]:
         """Those that scikit-learn reads of a fitted estimator."""
         return {"n_outputs_": self.n_targets}
@@ -227,6 +239,12 @@ class Labels(Classification):
         """A forest learns labels as numbers, and a streamed one's means may overshoot a little."""
         return np.clip(outputs, 0, 1)
 
+    def to_onnx(self, graph: Any, outputs: str, n_outputs: int) -> None:
+        marks = graph.cast(graph.apply("Greater", outputs, graph.constant(0.5)), np.int64)
+        graph.output("label", marks, n_outputs, dtype=np.int64)
+        bounded = graph.apply("Clip", outputs, graph.constant(0), graph.constant(1))
+        graph.output("probabilities", bounded, n_outputs)
+
     def attributes(self) -> dict[str, Any]:
         """scikit-learn's scorers would take `classes_` of [0, 1] for one target of two classes.
 
@@ -305,6 +323,14 @@ class Classes(Classification):
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         return self.classes.take(outputs.argmax(axis=1))
+
+    def to_onnx(self, graph: Any, outputs: str, n_outputs: int) -> None:
+        labels = self.classes
+        labels = labels if labels.dtype.kind in "biuf" else labels.astype(str).astype(object)
+        codes = graph.apply("ArgMax", outputs, axis=1, keepdims=0)
+        chosen = graph.apply("Gather", graph.constant(labels, labels.dtype), codes)
+        graph.output("label", chosen, dtype=labels.dtype)
+        graph.output("probabilities", outputs, self.n_values)
 
     def dense(self, y: np.ndarray) -> np.ndarray:
         return (y == np.arange(self.n_values)).astype(np.float64)

@@ -256,19 +256,40 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
             shape is (n_samples, n_outputs, n_features + 1). Sparse `X` gives a CSR array, or a
             list with one for each output.
         """
-
-        def explain(fitted: Fitted, table: Table, _: int) -> Any:
-            model = fitted.model
-            outputs = fitted.task.explained_outputs(model.n_outputs)
-            n_threads = self._n_threads(contributions.work(model, table))
-            return contributions.contributions(model, table, outputs, n_threads)
-
-        found = self._evaluate(X, explain)
+        found = self._explained(X, contributions.contributions)
         if isinstance(found, np.ndarray) or not has_dense_columns(X):
             return found
         if isinstance(found, list):
             return np.stack([matrix.toarray() for matrix in found], axis=1)
         return found.toarray()
+
+    def predict_interactions(self, X: Any) -> np.ndarray:
+        """Split each column's contribution into its own effect and its interactions with others.
+
+        These are exact SHAP interaction values. A row's matrix is symmetric, and summing it along
+        one axis gives `predict_contributions`.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        interactions : ndarray of shape (n_samples, n_features + 1, n_features + 1)
+            Entries [i, j] and [j, i] each hold half of that pair's joint effect, [i, i] the rest of
+            column i's contribution, and the last entry the base value. With more than two classes,
+            or several outputs, there is a second axis for those. It is dense whatever `X` is.
+        """
+        return self._explained(X, contributions.interactions)
+
+    def _explained(self, X: Any, method: Callable[[Ensemble, Table, range, int], Any]) -> Any:
+        def explain(fitted: Fitted, table: Table, _: int) -> Any:
+            model = fitted.model
+            outputs = fitted.task.explained_outputs(model.n_outputs)
+            return method(model, table, outputs, self._n_threads(contributions.work(model, table)))
+
+        return self._evaluate(X, explain)
 
     def freeze(self) -> Self:
         """Copy the model without its stored rows and growth state, for shipping.

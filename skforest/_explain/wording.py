@@ -81,19 +81,18 @@ class Wording:
 
     @property
     def gives_probabilities(self) -> bool:
-        return self._view.task.is_one_hot and self._view.model.is_averaged
+        return self.names_classes and self._view.model.is_averaged
 
     def outcome(self, node: int) -> list[str]:
         """The node's values, each with the name of its class or output, the largest first."""
-        values, first, classes = self.values(node), self._tree.first_output, self._view.task.classes
-        if self._view.model.n_outputs == 1:
+        values, model = self.values(node), self._view.model
+        if model.n_outputs == 1:
             return [f"value {self._number(values[0])}"]
-        if classes is None or not self._view.task.is_one_hot:
-            stem = "quantile" if self._view.model.link == SORTED else "y"
-            shown = np.arange(len(values))
-            names = [f"{stem}[{first + k}]" for k in shown]
-        else:
-            shown, names = np.argsort(-values, kind="stable"), [plain(c) for c in classes[first:]]
+        names = [plain(name) for name in self._view.task.output_names(model.n_outputs)]
+        names, shown = names[self._tree.first_output :], np.argsort(-values, kind="stable")
+        if not self.names_classes:
+            stem = "quantile" if model.link == SORTED else "y"
+            names, shown = [f"{stem}[{name}]" for name in names], np.arange(len(values))
         if self.gives_probabilities:
             return [f"{names[k]}: {values[k]:.1%}" for k in shown[:MAX_LISTED] if values[k] >= 5e-4]
         listed = [f"{names[k]}: {self._number(values[k])}" for k in shown[:MAX_LISTED]]

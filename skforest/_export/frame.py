@@ -64,8 +64,7 @@ def export_frame(model: Any) -> Any:
     nodes["feature"] = nodes["feature"].astype("Int32").mask(is_leaf)
     if view.schema.labels is not None:
         nodes["feature"] = nodes["feature"].map(dict(enumerate(view.schema.labels)))
-    classes = view.task.classes
-    outputs = range(len(baseline)) if classes is None else classes
+    outputs = view.task.output_names(len(baseline))
     names = [f"value_{output}" for output in outputs] if len(baseline) > 1 else ["value"]
     nodes = pandas.concat([nodes, pandas.DataFrame(values, columns=names)], axis=1)
     nodes.attrs["baseline"] = baseline.tolist()

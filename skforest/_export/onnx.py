@@ -1,6 +1,6 @@
 """A model as an ONNX graph: encode levels, add up the trees, invert the link."""
 
-import warnings
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -8,18 +8,28 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skforest._data.cells import Kind
+from skforest._data.table import Table
 from skforest._export.onnx_graph import ML, Graph
 from skforest._export.onnx_trees import UNKNOWN, add_trees
 from skforest._extras import import_extra
-from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
+from skforest._kernels.common.tree import MISSING_LEFT, Tree
+from skforest._kernels.predict import shap
+from skforest._model.editing import parents
 from skforest._model.view import View, viewing
+from skforest._warnings import warn
 
-# float32 is too coarse for a column if rounding leaves less than this share of its thresholds.
-LEAST_DISTINCT_SHARE = 0.5
+# Predictions of a size outside these bounds are too near the ends of float32's range.
+SMALLEST, LARGEST = 1e-32, 1e32
+CHECKED_ROWS = 4096  # at a time, since each takes a number for every tree
 
 
 def to_onnx(
-    model: Any, *, dtype: DTypeLike = np.float64, missing_text: str = "", offset: bool = False
+    model: Any,
+    *,
+    dtype: DTypeLike = np.float64,
+    X: Any = None,
+    missing_text: str = "",
+    offset: bool = False,
 ) -> Any:
     """Convert a model to ONNX.
 
@@ -37,7 +47,11 @@ def to_onnx(
     model : estimator
         A fitted skforest estimator.
     dtype : {numpy.float64, numpy.float32}, default=numpy.float64
-        The type of the numeric inputs and outputs. Use the type that the model was trained on.
+        The type of the numeric inputs and outputs. float32 is refused if it would change a value
+        that was learnt in a column that the trees split, unless `X` shows that this does no harm.
+    X : array-like, DataFrame or sparse matrix, default=None
+        For float32: rows like those that the graph will get, such as the training rows. They are
+        judged in place of the learnt values, and must all keep their leaves when they are rounded.
     missing_text : str, default=""
         The string that you will feed for missing text, as ONNX has no null. It must not be a level
         that the trees tell from missing.
@@ -74,19 +88,20 @@ def to_onnx(
             raise ValueError(f"offset=True is for boosted trees, not a {type(model).__name__}.")
         _check_levels(view, dtype, missing_text)
         if dtype == np.float32:
-            _check_thresholds(view)
+            _check_inputs(view, None if X is None else view.schema.read(X, model))
+            _check_outputs(view)
         graph = Graph(onnx, dtype)
         rows, places = _read_inputs(graph, view)
         raw = add_trees(graph, view, rows, places)
         if offset:
             offsets = graph.input("offset", view.model.n_outputs)
             raw = graph.apply("Add", raw, graph.cast(offsets, np.float64))
-        _write_outputs(graph, view, raw)
+        link, n_outputs = view.model.link, view.model.n_outputs
+        view.task.to_onnx(graph, link.to_onnx(graph, raw, n_outputs), n_outputs)
     for wanted, name in graph.renamed.items():
-        warnings.warn(
+        warn(
             f"In the graph, {wanted!r} is called {name!r}: an ONNX name cannot be empty, or stand "
-            "for both a column and something else.",
-            stacklevel=2,
+            "for both a column and something else."
         )
     return graph.finished(type(model).__name__)
 
@@ -117,23 +132,47 @@ def _differs_from_missing(view: View, column: int, code: int) -> bool:
     return False
 
 
-def _check_thresholds(view: View) -> None:
-    """Refuse a column whose splits lie closer together than float32 numbers do."""
-    columns, thresholds = [np.empty(0, np.int32)], [np.empty(0)]
-    for tree in view.model.trees:
-        numeric = (tree.array("left") != 0) & (tree.array("flags") & CATEGORICAL == 0)
-        columns.append(tree.array("feature")[numeric])
-        thresholds.append(tree.array("threshold")[numeric])
-    column_of, exact = np.concatenate(columns), np.concatenate(thresholds)
-    n_exact, n_rounded = (
-        np.bincount(np.unique([column_of, values], axis=1)[0].astype(int))
-        for values in (exact, _rounded(exact, np.float32))
-    )
-    for column in np.flatnonzero(n_rounded < LEAST_DISTINCT_SHARE * n_exact).tolist():
-        raise ValueError(
-            f"Column {view.schema.name(column)!r} is split more finely than float32 can hold. "
-            "Export with float64."
-        )
+def _check_inputs(view: View, table: Table | None) -> None:
+    """Refuse float32 if rounding may change the leaf of a row of `table`, or of a learnt one."""
+    model, schema = view.model, view.schema
+    if table is None:
+        split = shap.split_columns(model.trees, schema.n_columns)
+        for column in split[schema.needs_float64[split]].tolist():
+            raise ValueError(
+                f"Column {schema.name(column)!r} may hold values that float32 rounds to the other "
+                "side of a split. Export with float64, or learn float32 values, or pass the rows "
+                "as X= to have them checked."
+            )
+        return
+    for start in range(0, table.n_rows, CHECKED_ROWS):
+        rows = table.take(slice(start, start + CHECKED_ROWS))
+        rounded = replace(rows, values=_rounded(rows.values, np.float32))
+        leaves, others = model.apply(rows, 1), model.apply(rounded, 1)
+        for row, tree in np.argwhere(leaves != others)[:1].tolist():
+            column = _parting_column(model.trees[tree], leaves[row, tree], others[row, tree])
+            raise ValueError(
+                f"In row {start + row} of X, float32 rounds column {schema.name(column)!r} to the "
+                "other side of a split. Export with float64."
+            )
+
+
+def _parting_column(tree: Tree, first: int, second: int) -> int:
+    """That of the split at which the paths to two leaves part. A parent precedes its children."""
+    above = parents(tree.array("left"))
+    while first != second:
+        first, second = above[max(first, second)], min(first, second)
+    return int(tree.array("feature")[first])
+
+
+def _check_outputs(view: View) -> None:
+    """Refuse float32 for predictions beyond its range. It holds any probability well enough."""
+    model = view.model
+    if view.task.classes is not None:
+        return
+    typical = [model.baseline] if model.link.is_exponential else model.raw_bounds()
+    sizes = np.abs(model.link.inverse(np.array(typical))).max(axis=0)
+    for size in sizes[(sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))]:
+        raise ValueError(f"float32 cannot hold predictions near {size:.0e}. Export with float64.")
 
 
 def _rounded(values: Any, dtype: DTypeLike) -> np.ndarray:
@@ -180,24 +219,3 @@ def _encode(graph: Graph, view: View, column: int, cells: str, levels: list[Any]
         is_unknown = graph.apply("Less", codes, graph.constant(0))
         return graph.apply("Where", is_unknown, graph.constant(np.nan), codes)
     return codes
-
-
-def _write_outputs(graph: Graph, view: View, raw: str) -> None:
-    classes, n_outputs = view.task.classes, view.model.n_outputs
-    exact = view.model.link.to_onnx(graph, raw, n_outputs)
-    outputs = graph.cast(exact, graph.dtype)
-    if classes is None and n_outputs == 1:
-        flat = graph.apply("Squeeze", outputs, graph.constant([1], np.int64))
-        graph.output("prediction", flat, graph.dtype)
-    elif classes is None:
-        graph.output("prediction", outputs, graph.dtype, n_outputs)
-    else:
-        if view.task.is_one_hot:
-            labels = classes if classes.dtype.kind in "biuf" else classes.astype(str).astype(object)
-            codes = graph.apply("ArgMax", exact, axis=1, keepdims=0)
-            chosen = graph.apply("Gather", graph.constant(labels, labels.dtype), codes)
-            graph.output("label", chosen, labels.dtype)
-        else:
-            marks = graph.cast(graph.apply("Greater", exact, graph.constant(0.5)), np.int64)
-            graph.output("label", marks, np.int64, n_outputs)
-        graph.output("probabilities", outputs, graph.dtype, len(classes))

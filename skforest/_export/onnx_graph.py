@@ -38,7 +38,10 @@ class Graph:
     def input(self, name: str, width: int, *, text: bool = False) -> str:
         return self._declare("inputs", name, np.dtype(object) if text else self.dtype, ["N", width])
 
-    def output(self, name: str, value: str, dtype: DTypeLike, *shape: int) -> None:
+    def output(self, name: str, value: str, *shape: int, dtype: DTypeLike = None) -> None:
+        """`shape` is that of one row. Without a `dtype`, the value is cast to the graph's."""
+        if dtype is None:
+            value, dtype = self.cast(value, self.dtype), self.dtype
         name = self._declare("outputs", name, np.dtype(dtype), ["N", *shape])
         self._parts["nodes"].append(self.onnx.helper.make_node("Identity", [value], [name]))
 

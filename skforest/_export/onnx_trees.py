@@ -13,25 +13,33 @@ LEAF, AT_MOST = range(2)
 UNKNOWN = -1  # the code of a missing or unseen level
 # Tests in a row before a set of levels is halved. More make a smaller graph, and a slower one.
 LONGEST_CHAIN = 8
+# The largest sum is scaled to 2 to this power, which leaves most of float32's range to small ones.
+LARGEST_EXPONENT = 100
 
 
 def add_trees(graph: Graph, view: View, rows: str, places: np.ndarray) -> str:
-    """Raw scores. The baseline and the scale stay outside the operator, which gives float32."""
-    trees = view.model.trees or [Tree(1)]
+    """Raw scores. The operator adds in float64, but rounds its result to float32.
+
+    So it gives each score's distance from a centre, scaled into float32's range. The centre is the
+    possible score that is nearest to 0: no distance is then larger than its score, and a large
+    offset that all scores share costs no digits. Under an exponential it is the baseline.
+    """
+    model = view.model
+    trees = model.trees or [Tree(1)]
     nodes = _stacked([_nodes_of(view, tree) for tree in trees])
-    baseline = view.model.baseline.copy()
-    leaves = _stacked(
-        [_leaves_of(tree, baseline, centre=view.task.classes is None) for tree in trees]
-    )
-    largest = max(np.abs(leaves["value"]).max(), np.spacing(np.abs(baseline).max()))
-    scale = 2.0 ** (np.frexp(largest)[1] - 1.0)
+    leaves = _stacked([_leaves_of(tree) for tree in trees])
+    low, high = model.raw_bounds()
+    centre = model.baseline if model.link.is_exponential else np.clip(0, low, high)
+    largest = np.abs([low - centre, high - centre, np.spacing(centre)]).max()
+    scale = 2.0 ** max(int(np.frexp(largest)[1]) - LARGEST_EXPONENT, -1000)
     sums = graph.apply(
         "TreeEnsembleRegressor",
         rows,
         domain=ML,
-        n_targets=view.model.n_outputs,
+        n_targets=model.n_outputs,
         nodes_values_as_tensor=graph.tensor(nodes["value"]),
         target_weights_as_tensor=graph.tensor(leaves["value"] / scale),
+        base_values_as_tensor=graph.tensor((model.baseline - centre) / scale),
     )
     graph.attach("strings", "STRINGS", nodes_modes=MODES[nodes["mode"]])
     graph.attach(
@@ -47,7 +55,8 @@ def add_trees(graph: Graph, view: View, rows: str, places: np.ndarray) -> str:
         target_nodeids=leaves["node"],
         target_ids=leaves["output"],
     )
-    scaled = graph.apply("Add", graph.cast(sums, np.float64), graph.constant(baseline / scale))
+    # The centre is added first, since onnxruntime drops a term that would be 0 in float32.
+    scaled = graph.apply("Add", graph.cast(sums, np.float64), graph.constant(centre / scale))
     return graph.apply("Mul", scaled, graph.constant(scale))
 
 
@@ -119,13 +128,10 @@ class _LevelTests:
         return self._first_number + len(self.nodes) - 1
 
 
-def _leaves_of(tree: Tree, baseline: np.ndarray, *, centre: bool) -> dict[str, np.ndarray]:
-    """To `centre` is to move the root's value from the leaves to `baseline`, in place."""
-    leaves, values = np.flatnonzero(tree.array("left") == 0), tree.array("value")
-    offset = values[0] * centre
-    baseline[tree.first_output : tree.first_output + tree.n_values] += tree.weight * offset
+def _leaves_of(tree: Tree) -> dict[str, np.ndarray]:
+    leaves = np.flatnonzero(tree.array("left") == 0)
     return {
         "node": np.repeat(leaves, tree.n_values),
         "output": np.tile(tree.first_output + np.arange(tree.n_values), len(leaves)),
-        "value": tree.weight * (values[leaves] - offset).ravel(),
+        "value": tree.weight * tree.array("value")[leaves].ravel(),
     }

@@ -61,6 +61,11 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
                 "Treelite cannot sort several quantiles, so they could cross. Use to_onnx, or fit "
                 "a model for each quantile."
             )
+        if view.model.is_averaged and _is_clipped(view):
+            raise ValueError(
+                "This forest clips its predictions, as some leaves lie beyond their range, and "
+                "Treelite cannot. Use to_onnx."
+            )
         if sparse is None and view.schema.sparsity == Sparsity.SPARSE_WITH_GAPS:
             raise ValueError(
                 "This model learnt a sparse matrix with NaN in it, and Treelite cannot tell those "
@@ -95,6 +100,11 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
         for tree in trees:
             _add_tree(builder, view, tree, width, as_given, sparse)
     return builder.commit()
+
+
+def _is_clipped(view: View) -> bool:
+    bounds = np.array(view.model.raw_bounds())
+    return not np.allclose(view.task.bounded(bounds), bounds, rtol=0, atol=1e-9)
 
 
 def _for_json(level: Any) -> Any:

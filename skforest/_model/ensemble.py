@@ -139,6 +139,17 @@ class Ensemble:
         with self.lock:
             return predict.find_leaves(self.trees[:], table, n_threads)
 
+    def raw_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each output, no row's raw score is below the first or above the second."""
+        low, high = self.baseline.copy(), self.baseline.copy()
+        with self.lock:
+            for tree in self.trees:
+                values = tree.weight * tree.array("value")[tree.array("left") == 0]
+                outputs = slice(tree.first_output, tree.first_output + tree.n_values)
+                low[outputs] += values.min(axis=0)
+                high[outputs] += values.max(axis=0)
+        return low, high
+
     def importances(self, n_columns: int) -> np.ndarray:
         """Each column's share of the gain of all splits; all 0 if there is no split."""
         gains = np.zeros(n_columns)

@@ -171,4 +171,5 @@ def test_each_row_sums_to_the_estimators_raw_prediction(case):
     assert found.shape == (*raw.shape, X.shape[1] + 1)
     sums = found.sum(axis=-1)
     assert_same_outputs(np.sort(sums) if case == "quantiles" else sums, raw, 1e-12)
+    assert_same_outputs(model.predict_interactions(X).sum(axis=-1), found, 1e-12)
     assert not found[..., X.columns.get_loc("empty")].any()

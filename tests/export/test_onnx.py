@@ -4,6 +4,7 @@ from contextlib import nullcontext
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -16,7 +17,13 @@ from support.exporting import (
     with_unseen_levels,
 )
 
-from skforest import BoostedTreesRegressor, RandomForestClassifier, RandomForestRegressor, to_onnx
+from skforest import (
+    BoostedTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    to_onnx,
+    to_treelite,
+)
 
 
 def assert_exports(model, X, **options):
@@ -66,9 +73,68 @@ def test_levels_in_float32_are_matched_or_refused():
         to_onnx(trained("poisson", *with_effects([2**60, 2**60 + 1])))
 
 
-def test_splits_finer_than_float32_are_refused():
-    with pytest.raises(ValueError, match=r"'price'.*float64"):
-        to_onnx(trained("forest", *awkward_frame()), dtype=np.float32)
+def test_float32_is_refused_if_it_changes_values_that_are_split():
+    rng = np.random.default_rng(0)
+    day = rng.integers(60, size=400)
+    X = pd.DataFrame({"day": 20240101.0 + day, "price": rng.integers(50, size=400) / 8})
+    model = trained("poisson", X, np.sin(day) + X["price"] / 9)
+    for rows in (None, X):
+        with pytest.raises(ValueError, match=r"'day'.*float64"):
+            to_onnx(model, dtype=np.float32, X=rows)
+    X = X.assign(day=day, unused=0.1)
+    assert_exports(trained("poisson", X, np.sin(day) + X["price"] / 9), X, dtype=np.float32)
+
+
+def test_float32_is_allowed_for_rows_that_keep_their_leaves():
+    X = pd.DataFrame({"price": np.arange(400) % 40 + 0.99})
+    model = trained("poisson", X, np.sin(X["price"]))
+    with pytest.raises(ValueError, match="X="):
+        to_onnx(model, dtype=np.float32)
+    graph = to_onnx(model, dtype=np.float32, X=X)
+    assert_onnx_matches(model, X, run_onnx(graph, onnx_inputs(graph, X)))
+
+
+def test_float32_is_refused_once_a_stream_has_learnt_finer_values():
+    X = np.arange(200.0)[:, None]
+    model = RandomForestRegressor(2, random_state=0).partial_fit(X, X[:, 0])
+    to_onnx(model, dtype=np.float32)
+    with pytest.raises(ValueError, match="float64"):
+        to_onnx(model.partial_fit(X + 0.1, X[:, 0]), dtype=np.float32)
+
+
+@pytest.mark.parametrize("size", [1e-60, 1e60])
+@pytest.mark.parametrize("loss", ["squared_error", "gamma"])
+def test_float32_is_refused_for_predictions_beyond_its_range(size, loss):
+    X = np.arange(100.0)[:, None]
+    model = BoostedTreesRegressor(loss=loss, n_estimators=3).fit(X, size * (1 + X[:, 0]))
+    with pytest.raises(ValueError, match="cannot hold predictions"):
+        to_onnx(model, dtype=np.float32)
+    assert_allclose(run_onnx(to_onnx(model), {"X": X})[0], model.predict(X), rtol=2e-7)
+
+
+@pytest.mark.parametrize("sign", [1, -1, [1, -1]])
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestRegressor(5, smoothing=0, min_samples_split=2),
+        BoostedTreesRegressor(n_estimators=40, learning_rate=0.9, min_samples_leaf=1),
+    ],
+    ids=["forest", "boosting"],
+)
+def test_small_predictions_keep_their_digits_beside_large_ones(model, sign):
+    X = np.random.default_rng(0).random((400, 2))
+    y = np.resize(sign, 2)[(X[:, 1] > 0.5) * 1] * 10 ** (10 * X[:, 0] - 2)
+    model.set_params(random_state=0).fit(X, y)
+    assert_allclose(run_onnx(to_onnx(model), {"X": X})[0], model.predict(X), rtol=2e-6)
+
+
+def test_probabilities_of_labels_are_clipped_as_the_model_clips_them():
+    X, score = awkward_frame()
+    model = trained("forest of labels", X[["price"]], score)
+    model._model.baseline += 0.2
+    assert_exports(model, X[["price"]])
+    with pytest.raises(ValueError, match="clips"):
+        to_treelite(model)
 
 
 def test_the_empty_string_as_a_level_needs_another_word_for_missing():
