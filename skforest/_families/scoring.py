@@ -18,6 +18,7 @@ from skforest._data.datasets import is_dataset
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._families.base import Fitting, Grown
+from skforest._families.metrics import quick_metric
 from skforest._families.training import LocalTraining
 from skforest._model.ensemble import Ensemble
 from skforest._warnings import warn
@@ -57,6 +58,7 @@ class EstimatorScorer:
     def __init__(self, training: LocalTraining, fitting: Fitting[Any], shard: LocalShard) -> None:
         self._training, self._fitting, self._shard = training, fitting, shard
         self._scoring = fitting.settings.scoring
+        self._metric = quick_metric(self._scoring, training.task, shard.loss.n_outputs)
         self._scored: dict[bool, _Scored] = {}
 
     def __call__(self, model: Ensemble, held_out: bool) -> float:
@@ -82,6 +84,8 @@ class EstimatorScorer:
             rows = self._shard.take(numbers)
             scored = self._scored[held_out] = _Scored(model, rows, lambda: self._given(numbers))
         rows, raw = scored.rows, scored.raw()
+        if self._metric:
+            return float(self._metric(rows.y[:, 0], model.link.inverse(raw), rows.weight))
         # A scorer that has a name only hands X back to the estimator, so any stand-in will do.
         X = scored.X if callable(self._scoring) else rows.y
         assert self._fitting.as_estimator is not None
