@@ -5,6 +5,8 @@ them count. Plain numbers, gaps and known levels are encoded here. Any other cel
 `convert(column, cell)`, which gives its number, or None to give up. The result is then None too.
 """
 
+import numpy as np
+
 cimport cython
 from libc.float cimport FLT_MAX
 from libc.math cimport NAN, fabs, isfinite
@@ -12,12 +14,15 @@ from libc.stdint cimport uint8_t
 
 from ..common.arrays cimport Array, new_matrix, read_array
 
+# Beside floats and Python's integers: the numbers that a dict finds as it finds those.
+cdef frozenset PLAIN = frozenset([bool, np.bool_, np.int8, np.int16, np.int32, np.int64])
+
 
 cdef bint encode(
     object cell, Py_ssize_t column, list levels, object convert, double* out
 ) except -1:
     """Whether `out` (OUT) has the cell's number."""
-    cdef bint is_plain = isinstance(cell, float) or type(cell) is bool or type(cell) is int
+    cdef bint is_plain = isinstance(cell, float) or type(cell) is int or type(cell) in PLAIN
     known = levels[column]
     if cell is None or (isinstance(cell, float) and <double>cell != <double>cell):
         out[0] = NAN

@@ -241,6 +241,8 @@ def _with_csv_gaps(table: Any, fragment: Any) -> Any:
         gaps += ["None", "<NA>"]  # which complete pandas' list
     for at, column in enumerate(table.columns):
         if getattr(column.type, "value_type", column.type) in (pa.string(), pa.large_string()):
-            cells = pc.if_else(pc.is_in(column, pa.array(gaps, pa.string())), None, column)
+            is_gap = pc.is_in(column, pa.array(gaps, pa.string())).to_numpy()
+            # Not if_else, which garbles a slice of text in Arrow 18.
+            cells = column.take(pa.array(np.arange(len(column)), mask=is_gap))
             table = table.set_column(at, table.field(at), cells)
     return table

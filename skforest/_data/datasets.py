@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Generator, Iterator, Mapping, Set
 from itertools import chain
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -130,10 +131,16 @@ class _PolarsDataset(Dataset):
         setting = "POLARS_ROW_GROUP_PREFETCH_SIZE"
         is_ours = setting not in os.environ
         os.environ.setdefault(setting, "1")
-        columns = self._polars.nth([self.names.index(name) for name in names])
+        query = self._frame.select(self._polars.nth([self.names.index(name) for name in names]))
         try:
             with reading("The LazyFrame", self._errors):
-                yield from self._frame.select(columns).collect_batches(chunk_size=n_rows)
+                if hasattr(query, "collect_batches"):
+                    yield from query.collect_batches(chunk_size=n_rows)
+                    return
+                # Before 1.34, polars streams only into a file, which it then maps.
+                with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                    query.sink_ipc(path := f"{folder}/rows", compression=None)
+                    yield from self._polars.read_ipc(path, rechunk=False).iter_slices(n_rows)
         finally:
             if is_ours:
                 os.environ.pop(setting, None)

@@ -4,7 +4,6 @@ Nothing here looks at what the values mean. That is the next step, in `cells`.
 """
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
@@ -20,9 +19,9 @@ EXACT_IN_FLOAT64 = 2**53
 # Below it, the indices of the other cells would take about as much room as is saved.
 MIN_ABSENT_SHARE = 0.5
 # pandas takes as long to make a Series of a column as to give this many of its cells one by one...
-CELLS_PER_SERIES = 5
+CELLS_PER_SERIES = 4
 # ...and to pick some columns as a matrix, as to give this many.
-CELLS_PER_MATRIX = 30
+CELLS_PER_MATRIX = 40
 # In longer frames the time for a Series hardly counts, and the matrix would be a large copy.
 MOST_MATRIX_ROWS = 4096
 
@@ -49,29 +48,30 @@ def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
     pd, dtypes, n_rows = sys.modules["pandas"], frame.dtypes.tolist(), len(frame)
     columns: list[Any] = _pandas_numbers(frame, dtypes)
     categories: Categories = {}
-    sparse_columns, cell = {}, frame.iat
+    others, sparse_columns = [], {}
     for at, dtype in enumerate(dtypes):
-        if columns[at] is not None:
-            continue
-        is_numpy, cls = isinstance(dtype, np.dtype), type(dtype)
-        if cls is pd.CategoricalDtype:
+        if type(dtype) is pd.CategoricalDtype:
             categories[at] = dtype.categories if dtype.ordered else None
-        if n_rows < CELLS_PER_SERIES and cls not in (pd.SparseDtype, pd.ArrowDtype):
-            cells = [cell[row, at] for row in range(n_rows)]
-            columns[at] = [c.item() for c in cells] if is_numpy and dtype.kind in "fiub" else cells
-            continue
-        array = frame.iloc[:, at].array
-        if is_numpy:
+        if columns[at] is None:
+            others.append(at)
+    if n_rows < CELLS_PER_SERIES and {pd.SparseDtype, pd.ArrowDtype}.isdisjoint(map(type, dtypes)):
+        cell, rows = frame.iat, range(n_rows)
+        for at in others:
+            columns[at] = [cell[row, at] for row in rows]
+        return columns, categories, None
+    rest = frame.take(others, axis=1) if 0 < len(others) < len(dtypes) else frame
+    for at, (_, series) in zip(others, rest.items(), strict=False):
+        if isinstance(dtype := dtypes[at], np.dtype):
             is_short = n_rows <= FEW_ROWS and dtype.kind not in "Mm"  # times would lose their unit
-            columns[at] = np.asarray(array).tolist() if is_short else np.asarray(array)
-        elif cls is pd.CategoricalDtype:
-            columns[at] = _pandas_categorical(array.codes, dtype.categories)
-        elif cls is pd.SparseDtype and _absent_is_zero(array):
-            sparse_columns[at] = array
-        elif cls is pd.ArrowDtype:
-            columns[at] = _arrow_column(array.__arrow_array__(), at, categories)
+            columns[at] = series.tolist() if is_short else series.to_numpy()
+        elif isinstance(dtype, pd.CategoricalDtype):
+            columns[at] = _pandas_categorical(series.array.codes, dtype.categories)
+        elif isinstance(dtype, pd.SparseDtype) and _absent_is_zero(series.array):
+            sparse_columns[at] = series.array
+        elif isinstance(dtype, pd.ArrowDtype):
+            columns[at] = _arrow_column(series.array.__arrow_array__(), at, categories)
         else:
-            columns[at] = _pandas_extension(array, pd)
+            columns[at] = _pandas_extension(series.array, pd)
     if not sparse_columns:
         return columns, categories, None
     n_absent = sum(len(array) - array.npoints for array in sparse_columns.values())
@@ -83,25 +83,26 @@ def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
 
 
 def _pandas_numbers(frame: Any, dtypes: list[Any]) -> list[Column | None]:
-    """The columns of numbers that are quicker to read together, as a matrix for each dtype."""
+    """The columns of plain numbers, if they are quicker to read together. The others are None."""
     columns: list[Column | None] = [None] * len(dtypes)
-    by_dtype = defaultdict(list)
-    for at, dtype in enumerate(dtypes if len(frame) <= MOST_MATRIX_ROWS else ()):
-        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-            by_dtype[dtype].append(at)
-    for places in by_dtype.values():
-        is_all = len(places) == len(dtypes)
-        if is_all or len(places) * min(len(frame), CELLS_PER_SERIES) >= CELLS_PER_MATRIX:
-            matrix = (frame if is_all else frame.take(places, axis=1)).to_numpy().T
-            found = matrix.tolist() if len(frame) <= FEW_ROWS else matrix
-            for at, values in zip(places, found, strict=True):
-                columns[at] = values
+    places = [at for at, t in enumerate(dtypes) if isinstance(t, np.dtype) and t.kind in "fiub"]
+    n_rows, is_all = len(frame), len(places) == len(dtypes)
+    pays = is_all or len(places) * min(n_rows, CELLS_PER_SERIES) >= CELLS_PER_MATRIX
+    if not pays or n_rows > MOST_MATRIX_ROWS:
+        return columns
+    distinct = {dtypes[at] for at in places}
+    matrix = (frame if is_all else frame.take(places, axis=1)).to_numpy(np.result_type(*distinct)).T
+    if len(distinct) == 1 or _is_exact(matrix):
+        for at, values in zip(
+            places, matrix if n_rows > FEW_ROWS else matrix.tolist(), strict=True
+        ):
+            columns[at] = values
     return columns
 
 
 def _pandas_categorical(codes: np.ndarray, categories: Any) -> Column:
     if len(codes) <= FEW_ROWS:
-        values = categories.array
+        values = categories.tolist() if len(categories) <= len(codes) else categories.array
         return [None if code < 0 else values[code] for code in codes.tolist()]
     if len(codes) < len(categories):
         used = np.unique(codes[codes >= 0])

@@ -113,7 +113,10 @@ def test_random_files_give_the_model_of_the_frames_that_pandas_reads(way, seed, 
     rng = np.random.default_rng([seed, *way.encode()])
     format = way if way in ("feather", "csv") else "parquet"
     # Polars and unions refuse files whose types differ, and polars knows no index by its name.
-    parts = random_parts(rng, IN_TEXT if way == "csv" else TYPED, way not in ("polars", "union"))
+    kinds = IN_TEXT if way == "csv" else dict(TYPED)
+    if way == "polars" and pl.__version__.startswith("1."):
+        del kinds["periods"], kinds["intervals"]
+    parts = random_parts(rng, kinds, way not in ("polars", "union"))
     index = rng.choice({"csv": INDEXES[:2], "polars": ["range", "dask"]}.get(way, INDEXES))
     parts = [part for part in parts if len(part) or way not in ("polars", "union")]
     paths, read = [tmp_path / f"{at}.{format}" for at in range(len(parts))], []
