@@ -1,42 +1,39 @@
-"""Which rows to hold out, so that a choice judged on them is right for the rows to come.
+"""Which rows to hold out, so that they are predicted as the rows to come will be.
 
     What is known      Held out
     a splitter         what it says
     time stamps        the latest rows
     groups             whole groups
-    nothing            scattered runs of neighbouring rows, with exact copies on one side
+    nothing            single rows, at random
 
-Neighbours stay together because tables are often written visit by visit or hour by hour, and a
-model that has learnt a row's neighbour is only tested on its memory.
+Without any of these, what `_data/repeats.py` measures makes two exceptions, since a model that has
+learnt a row's twin is only tested on its memory. Copies stay on one side, wherever they stand, and
+readings in time are held out in runs. What stays on one side is called a *unit*.
 """
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from skforest._data import repeats
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 
-# A table is cut into √n runs, and at least so many. Longer runs part fewer neighbours, and more
+# Fewer rows cannot tell two settings apart, so they get a plain one and no pilot.
+FEWEST_ROWS = 40
+# Readings are cut into √n runs, and at least so many. Longer runs part fewer neighbours, and more
 # runs make the held-out rows a fairer sample.
 FEWEST_RUNS = 30
-# A stratum that lies in fewer runs than this, as in a table sorted by class, gets runs of its own.
-RUNS_PER_STRATUM = 10
-# A run may end this many rows early or late, at the pair of neighbours that differ most.
-CUT_LEEWAY = 32
-# How rows resemble each other is judged on a sample. A larger one is surer and slower.
-SAMPLE_ROWS, SAMPLE_COLUMNS = 2000, 64
-COLUMN_ROWS = 500  # that those columns are chosen on
-# Equal rows are copies if the columns allow this many times more distinct rows than there are,
-# and their targets differ this many times less often than other rows' do.
-UNLIKELY = 20
-# With fewer distinct values than this, a column of fractions may be the settings of an experiment.
-FEWEST_MEASUREMENTS = 30
-CELLS_PER_STEP = 2**18
+# There are no runs if they would hide the levels of more than this share of the rows.
+HIDDEN_SHARE = 0.05
+# At most so many targets at either end are wild. More are part of what there is to learn.
+MOST_WILD = 5
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 class Fold(NamedTuple):
@@ -77,7 +74,7 @@ def folds(
         edges = edges[: max(2, np.searchsorted(edges, n_rows / 2, "right"))]  # half is always past
         masks = [(age >= end, (age >= start) & (age < end)) for start, end in pairwise(edges)]
     else:
-        place = _places(rows, strata, size / n_rows, np.random.default_rng(seed))
+        place = _places(_units(rows), strata, np.random.default_rng(seed))
         held = [(place >= start) & (place < end) for start, end in pairwise(edges)]
         masks = [(~mask, mask) for mask in held]
     return _usable(_with_every_stratum(*pair, strata) for pair in masks)
@@ -109,21 +106,47 @@ def given_folds(
     return found
 
 
-def weights_are_counts(rows: Rows, strata: np.ndarray | None = None) -> bool:
-    """Whether this is a table of frequencies, whose rows each stand for `weight` observations.
+def held_counts(rows: Rows, share: float, seed: int, cv: Any) -> np.ndarray | None:
+    """For a frequency table, how many of each row's observations to hold out, in place of folds."""
+    is_free = isinstance(cv, str) and rows.group is None and rows.time is None
+    if not (is_free and repeats.weights_are_counts(rows)):
+        return None
+    held = np.random.default_rng(seed).binomial(rows.weight.astype(np.int64), share)
+    return held.astype(float) if 0 < held.sum() < rows.weight.sum() else None
 
-    Its weights are whole numbers that do not just follow the class. And it lists each combination
-    of values once, though chance would repeat them. Other weights only say how much a row matters.
+
+def with_units(rows: Rows) -> Rows:
+    """The rows with their units as groups, which any part of them then keeps."""
+    return replace(rows, group=_units(rows))
+
+
+def sample(rows: Rows, size: int, seed: int) -> Rows:
+    """At most `size` rows `with_units`, drawn in whole units so that they repeat as all rows do."""
+    rng, unit = np.random.default_rng(seed), _units(rows)
+    rows = replace(rows, group=unit)
+    if len(rows) <= size:
+        return rows
+    sizes = np.bincount(unit)
+    key = rng.random(len(sizes))[unit]
+    is_large = (sizes > size / FEWEST_RUNS)[unit]  # it would crowd the others out, so is thinned
+    key[is_large] = rng.random(is_large.sum())
+    return rows.take(np.sort(key.argpartition(size)[:size]))
+
+
+def tamed(rows: Rows) -> Rows:
+    """The rows with wild targets clipped, as one of those would decide any comparison of losses.
+
+    A target is wild if it lies further outside the span of the others than that span is wide.
+    The targets must be amounts, and not the codes of classes. An offset may explain any target.
     """
-    weight = rows.weight
-    if len(rows) < 2 or weight.min() == weight.max() or weight.max() > 2**53 or (weight % 1).any():
-        return False
-    if strata is not None and len(np.unique(weight)) <= len(np.unique(strata)):
-        return False
-    if not _repeats_by_chance(rows.table, np.arange(len(rows))):
-        return False
-    keys = _hashes(rows.table) + (0 if strata is None else strata.astype(np.uint64))
-    return len(np.unique(keys)) == len(rows)
+    n_wild = min(MOST_WILD, len(rows) // 20)
+    if rows.offset is not None or not n_wild:
+        return rows
+    ends = [n_wild, len(rows) - 1 - n_wild]
+    low, high = np.partition(rows.y, ends, axis=0)[ends]
+    reach = np.where(high > low, high - low, np.inf)
+    y = rows.y.clip(low - reach, high + reach)
+    return rows if (y == rows.y).all() else replace(rows, y=y)
 
 
 def latest_of_group(time: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -165,134 +188,50 @@ def _middle_ranks(sizes: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _places(
-    rows: Rows, strata: np.ndarray | None, share: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Each row's place in a shuffled order, of which every fold takes the next stretch."""
-    if rows.group is not None and rows.group.min() < rows.group.max():
-        _, group, sizes = np.unique(rows.group, return_inverse=True, return_counts=True)
-        order = _dealt(group, strata, share, rng).argsort()
-        return _middle_ranks(sizes[order])[order.argsort()][group]
-    run = _runs(rows.table, strata)
-    place = np.empty(len(rows), np.intp)
-    place[_dealt(run, strata, share, rng)[run].argsort(kind="stable")] = np.arange(len(rows))
-    return place[_originals(rows)]
+def _places(unit: np.ndarray, strata: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """Each row's place in a shuffled order, of which every fold takes the next stretch.
 
-
-def _dealt(
-    unit: np.ndarray, strata: np.ndarray | None, share: float, rng: np.random.Generator
-) -> np.ndarray:
-    """A sort key for each unit (a group or a run), whose whole part is the unit's fold.
-
-    Units are lined up by the rarest stratum in them, then roughly by position, and dealt like
-    cards. So each fold gets its share of every stratum and of every part of the table.
+    The units are lined up by the rarest stratum in them, and go round a circle in steps of the
+    golden ratio. Any arc of it then has its share of every stratum.
     """
-    n_units = unit.max() + 1
-    rarest = np.zeros(n_units, np.intp)
+    sizes = np.bincount(unit)
+    order = rng.permutation(len(sizes))
     if strata is not None:
-        rarity = (-np.bincount(strata)).argsort(kind="stable").argsort()
+        rarity, rarest = (-np.bincount(strata)).argsort(kind="stable").argsort(), 0 * sizes
         np.maximum.at(rarest, unit, rarity[strata])
-    line = np.lexsort([np.arange(n_units) + rng.random(n_units) * 2 / share, rarest])
-    fold = (line.argsort() * share + rng.random()) % 1 // share
-    return fold + rng.random(n_units)
+        line = order[rarest[order].argsort(kind="stable")]
+        order = line[((np.arange(len(line)) * GOLDEN_RATIO + rng.random()) % 1).argsort()]
+    place = np.empty_like(order)
+    place[order] = _middle_ranks(sizes[order])
+    return place[unit]
 
 
-def _runs(table: Table, strata: np.ndarray | None) -> np.ndarray:
-    """The number of each row's run of neighbours."""
-    n_rows = table.n_rows
-    n_runs = min(n_rows, max(FEWEST_RUNS, math.isqrt(n_rows)))
-    starts = np.arange(1, n_runs) * n_rows // n_runs
-    if leeway := min(CUT_LEEWAY, (n_rows // n_runs - 1) // 2):
-        near = starts[:, None] + np.arange(-leeway - 1, leeway + 1)
-        starts += _jumps(table, near).argmax(axis=1) - leeway
-    run = np.repeat(np.arange(n_runs), np.diff(starts, prepend=0, append=n_rows))
-    if strata is None:
-        return run
-    is_in_run = np.zeros((strata.max() + 1, n_runs), bool)
-    is_in_run[strata, run] = True
-    for stratum in np.flatnonzero(is_in_run.sum(axis=1) < RUNS_PER_STRATUM):
-        members = np.flatnonzero(strata == stratum)
-        n_own = min(RUNS_PER_STRATUM, len(members))
-        run[members] = n_runs + np.arange(len(members)) * n_own // max(len(members), 1)
-        n_runs += n_own
-    return (np.bincount(run) > 0).cumsum()[run] - 1  # without the runs that were emptied
+def _units(rows: Rows) -> np.ndarray:
+    """The number of each row's unit, counted from 0."""
+    if rows.group is not None and rows.group.min() < rows.group.max():
+        return np.unique(rows.group, return_inverse=True)[1]
+    unit, run = repeats.copies(rows), _runs(rows.table)
+    if run is not None:
+        unit = run if unit is None else run[unit]
+    return np.arange(len(rows)) if unit is None else np.unique(unit, return_inverse=True)[1]
 
 
-def _jumps(table: Table, near: np.ndarray) -> np.ndarray:
-    """How much each row in a line of `near` differs from the one before it."""
-    cells = _sample(table, near.ravel()).T  # by column, which NumPy reduces far faster
-    cells[~np.isfinite(cells)] = 0
-    cells.clip(-1e30, 1e30, out=cells)
-    steps = np.diff(cells.reshape(-1, *near.shape))
-    np.abs(steps, out=steps)
-    steps /= cells.std(axis=1)[:, None, None] + 1e-30
-    return np.minimum(steps, 1, out=steps).sum(axis=0)
+def _runs(table: Table) -> np.ndarray | None:
+    """The number of each row's run of neighbours, if the rows are readings in time."""
+    length = table.n_rows // max(FEWEST_RUNS, math.isqrt(table.n_rows))
+    if length < 2 or not repeats.are_serial(table, length):
+        return None
+    run = np.arange(table.n_rows) // length
+    cells: Any = table.to_csr() if table.is_sparse else table.values
+    for column in np.flatnonzero(table.n_levels):
+        codes = cells[:, [column]].toarray() if table.is_sparse else cells[:, column]
+        if _share_hidden(codes.ravel(), run) > HIDDEN_SHARE:
+            return None
+    return run
 
 
-def _originals(rows: Rows) -> np.ndarray | slice:
-    """For each row, the first row of which it is a copy, or itself.
-
-    Rows that are equal by chance, as in a table of a few small categories, are not copies: the
-    rows to come will equal them too, so the held-out ones should.
-    """
-    hashes = _hashes(rows.table)
-    if np.diff(np.sort(hashes)).all():
-        return slice(None)
-    _, firsts, pattern = np.unique(hashes, return_index=True, return_inverse=True)
-    original = firsts[pattern]
-    differ = (rows.y != rows.y[original]).any(axis=1).sum() / (len(rows) - len(firsts))
-    others = np.random.default_rng(0).integers(len(rows), size=(2, SAMPLE_ROWS))
-    differ_by_chance = (rows.y[others[0]] != rows.y[others[1]]).any(axis=1).mean()
-    if UNLIKELY * differ > differ_by_chance or _repeats_by_chance(rows.table, np.sort(firsts)):
-        return slice(None)
-    return original
-
-
-def _repeats_by_chance(table: Table, distinct: np.ndarray) -> bool:
-    """Whether the `distinct` rows are a fair part of all that the columns' values allow.
-
-    Independent columns allow about exp(the sum of their entropies) different rows.
-    """
-    entropy = 0.0
-    for column in _sample(table, distinct[:: math.ceil(len(distinct) / SAMPLE_ROWS)]).T:
-        values, counts = np.unique(column, return_counts=True)
-        if (
-            len(values) > max(FEWEST_MEASUREMENTS, len(column) / 2)
-            and (values != values.round()).any()
-        ):
-            return False  # a measurement, which would not come out the same twice
-        shares = counts / len(column)
-        entropy -= float(shares @ np.log(shares))
-    return entropy < math.log(UNLIKELY * len(distinct))
-
-
-def _sample(table: Table, rows: np.ndarray) -> np.ndarray:
-    """These rows as a dense array, in the columns where most of them are not zero."""
-    few = table.take(rows[:: 1 + len(rows) // COLUMN_ROWS])
-    cells: Any = few.to_csr() if few.is_sparse else few.values
-    n_nonzero = np.asarray((cells != 0).sum(axis=0)).ravel()
-    columns = (-n_nonzero).argsort(kind="stable")[:SAMPLE_COLUMNS]
-    if table.is_sparse:
-        return table.to_csr()[rows][:, columns].toarray().astype(float)
-    return table.values.T[np.ix_(columns, rows)].astype(float).T
-
-
-def _hashes(table: Table) -> np.ndarray:
-    """An integer for each row, the same for equal rows: a random sum of its cells' bits."""
-    words_per_cell = table.values.itemsize // 4
-    shape = (table.n_columns, words_per_cell)
-    factors = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
-    hashes = np.empty(table.n_rows, np.uint64)
-    step = max(1, CELLS_PER_STEP * table.n_rows // max(table.values.size, 1))
-    for first in range(0, table.n_rows, step):
-        part = slice(first, first + step)
-        if table.indptr is None or table.indices is None:
-            hashes[part] = table.values[part].view(np.uint32) @ factors.ravel()
-            continue
-        bounds = table.indptr[first : first + step + 1]
-        cells = slice(bounds[0], bounds[-1])
-        words = table.values[cells].view(np.uint32).reshape(-1, words_per_cell)
-        sums = np.zeros(len(words) + 1, np.uint64)
-        (words * factors[table.indices[cells]]).sum(axis=1).cumsum(out=sums[1:])
-        hashes[part] = np.diff(sums[bounds - bounds[0]])
-    return hashes
+def _share_hidden(codes: np.ndarray, run: np.ndarray) -> float:
+    """The share of the rows whose level has other rows, all of them in the same run."""
+    _, firsts, level, sizes = np.unique(codes, True, True, True)
+    n_elsewhere = np.bincount(level, run != run[firsts][level])
+    return sizes[(sizes > 1) & (n_elsewhere == 0)].sum() / len(codes)

@@ -5,7 +5,7 @@ from sklearn.model_selection import GroupKFold, PredefinedSplit
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._holdout import folds, given_folds
+from skforest._holdout import folds, given_folds, held_counts, sample, tamed
 
 
 @pytest.fixture
@@ -80,6 +80,75 @@ def test_scattered_copies_stay_together_in_dense_and_sparse_tables_alike(dtype, 
     (fold,), (twin,) = (folds(rows_of(X, is_sparse=form), 0) for form in (False, True))
     assert leak(fold, original) == 0
     np.testing.assert_array_equal(fold.held_out, twin.held_out)
+
+
+@pytest.mark.parametrize(("n_columns", "noise"), [(2, 1e-4), (5, 1e-2), (100, 1e-3)])
+@pytest.mark.parametrize("n_units", [50, 3000])
+def test_scattered_near_copies_stay_together(n_units, n_columns, noise, rng):
+    original = rng.permutation(np.arange(3 * n_units) // 3)
+    X = rng.normal(size=(n_units, n_columns))[original]
+    X += rng.normal(0, noise, X.shape)
+    y = rng.normal(size=n_units)[original] + rng.normal(0, noise, len(X))
+    assert leak(folds(rows_of(X, y), 0)[0], original) < 0.05
+
+
+def test_copies_are_found_beside_gaps_and_a_column_that_numbers_the_rows(rng):
+    original = rng.integers(500, size=1500)
+    X = np.where(rng.random((500, 6)) < 0.1, np.nan, rng.random((500, 6)))[original]
+    X[:, 0] = rng.permutation(1500)
+    assert leak(folds(rows_of(X, original % 2), 0)[0], original) == 0
+
+
+def test_a_row_so_common_that_it_will_come_again_is_on_both_sides(rng):
+    X = np.vstack([np.zeros((300, 4)), np.repeat(rng.random((500, 4)), 2, axis=0)])
+    (fold,) = folds(rows_of(rng.permutation(X)), 0)
+    assert len(fold.held_out) == pytest.approx(260, abs=2)
+
+
+@pytest.mark.parametrize("key", [0, 1, 3])
+def test_a_sorted_table_is_held_out_row_by_row(key, rng):
+    X = rng.normal(size=(3000, 1)) + rng.normal(0, 0.1, (3000, 4))  # the columns follow each other
+    X[:, 3] = X[:, 3].round(1)
+    (fold,) = folds(rows_of(X[X[:, key].argsort()]), 0)
+    assert np.isin(fold.held_out + 1, fold.held_out).mean() < 0.3
+
+
+def test_readings_in_time_are_held_out_in_runs(rng):
+    X = np.column_stack([np.arange(3000), rng.normal(size=(3000, 3)).cumsum(axis=0)])
+    (fold,) = folds(rows_of(X, rng.normal(size=3000)), 0)
+    assert np.isin(fold.held_out + 1, fold.held_out).mean() > 0.9
+
+
+def test_runs_hide_no_level(rng):
+    shop = np.arange(3000) // 10
+    rows = rows_of(np.column_stack([shop, rng.random((300, 3))[shop]]), rng.random(3000))
+    assert leak(folds(rows, 0)[0], shop) < 0.5
+    rows.table.n_levels[0] = 300
+    assert leak(folds(rows, 0)[0], shop) == 1
+
+
+def test_a_sample_keeps_copies_together(rng):
+    original = rng.permutation(np.arange(6000) // 4)
+    drawn = sample(rows_of(rng.random((1500, 4))[original], original), 1000, 0)
+    assert set(np.unique(drawn.y, return_counts=True)[1]) == {4}
+
+
+def test_only_the_counts_of_a_frequency_table_are_parted(rng):
+    cells = np.indices((8, 8)).reshape(2, -1).T.astype(float)
+    table = rows_of(np.tile(cells, (2, 1)), np.arange(128) // 64).scaled(rng.integers(1, 99, 128))
+    assert held_counts(table, 0.2, 0, "auto").sum() == pytest.approx(table.weight.sum() / 5, 0.1)
+    for y in (rng.normal(size=64), rng.integers(2, size=64)):
+        assert held_counts(rows_of(cells, y).scaled(table.weight[:64]), 0.2, 0, "auto") is None
+    shares = table.scaled(0.003)  # these cannot be parted, so a cell stays on one side
+    assert held_counts(shares, 0.2, 0, "auto") is None
+    assert leak(folds(shares, 0)[0], np.arange(128) % 64) == 0
+
+
+def test_only_a_few_far_targets_are_wild(rng):
+    X, y = rng.random((1000, 1)), rng.normal(size=1000)
+    assert tamed(rows_of(X, np.r_[1e9, -1e9, y[2:]])).y.max() < 9
+    for learnable in (np.r_[np.full(8, 1e9), y[8:]], np.r_[1e9, np.zeros(999)], y):
+        np.testing.assert_array_equal(tamed(rows_of(X, learnable)).y[:, 0], learnable)
 
 
 def test_rows_that_are_equal_by_chance_are_on_both_sides(rng):

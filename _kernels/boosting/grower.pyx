@@ -52,6 +52,7 @@ cdef class TreeGrower:
     cdef TreeRows rows
     cdef Py_ssize_t output, n_rows
     cdef int n_threads, max_threads, n_derived
+    cdef uint64_t rounding_key
     cdef bint is_layerwise, is_coarse
     cdef double l1, l2, min_hessian, min_gain, min_narrow_units, bin_cost
     cdef double g_scale, h_scale  # of the exact sums
@@ -71,10 +72,11 @@ cdef class TreeGrower:
 
     def grow(
         self, TreeRows rows, Py_ssize_t output, double learning_rate, uint64_t key,
-        bint is_weighted, double weight_unit, int n_threads,
+        uint64_t rounding_key, bint is_weighted, double weight_unit, int n_threads,
     ):
         """A tree for the outputs from `output` on, which is added to the rows' raw scores.
 
+        `key` draws the features and cuts, and `rounding_key` rounds narrow gradients.
         A node weighs `weight_unit` times its rows or, if they are weighted, times `rows.weigh`.
         Raises FloatingPointError if a gradient or a value is not finite.
         """
@@ -82,7 +84,7 @@ cdef class TreeGrower:
         cdef Py_ssize_t n_splits
         cdef int32_t[::1] leaves
         self.rows, self.output, self.n_threads = rows, output, min(n_threads, self.max_threads)
-        tree.learning_rate = learning_rate
+        tree.learning_rate, self.rounding_key = learning_rate, rounding_key
         self.plant(key)
         self.make_gradients(anew=output == 0 or self.is_layerwise)
         self.search()
@@ -176,7 +178,7 @@ cdef class TreeGrower:
             h_scale = scale_for(
                 hessians, min(<int>SUM_BITS, 62 - tree.searched.newton.layout.count_bits)
             )
-        self.rows.quantise(g_scale, h_scale, is_narrow, ~key)
+        self.rows.quantise(g_scale, h_scale, is_narrow, keyed(self.rounding_key, self.n_derived))
         self.set_units(&tree.searched, g_scale, h_scale)
         tree.finder.search.dispersion = 0
         if hessians and squares < INFINITY:

@@ -32,6 +32,15 @@ QUANTILE_LEAF_ROWS = 5
 # Among k classes, Newton's first step in a pure leaf is k, and far more for a rare class. Such
 # steps make a model sure of its first trees' mistakes, which hundreds of rounds do not undo.
 CLASSES_MAX_STEP = 0.6
+# Wild targets that pull the mean by this many deviations spoil every leaf that they share. So each
+# tree is then free to give them leaves of their own.
+HARMFUL_PULL = 0.25
+ISOLATING = {
+    "min_samples_leaf": 1,
+    "max_features": 1.0,
+    "n_candidates": None,
+    "l2_regularization": 0.0,
+}
 
 
 def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
@@ -63,15 +72,19 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
         "max_step": loss.max_step if loss.max_step < math.inf else None,
         "multiclass_strategy": strategy,
         "tree_shape": "regular",
-        "early_stopping": summary.n_held_out > 0,
+        "early_stopping": summary.n_held_out > 0 or stops_early(settings),
         "n_iter_no_change": patience(rate),
     }
+    if wild_distance(summary):
+        rules |= ISOLATING | {"max_depth": rules["max_depth"] and rules["max_depth"] + 2}
     return _filled(settings, rules)
 
 
 def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
     """What a pilot chooses among, the likeliest first. They differ only in what is "auto"."""
     usual = resolve(given, loss, summary)
+    if wild_distance(summary):
+        return [usual]
     depth, l2 = _depth(summary.n_observations, loss), usual.l2_regularization
     few_columns = 0.35 if summary.n_columns > 2 else 1.0
     # Many weak and varied trees, for a smooth target under noise.
@@ -97,8 +110,24 @@ def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
     return found
 
 
+def wild_distance(summary: Summary) -> float:
+    """The rounds times their rate that it takes to fit harmful wild targets; 0 if there are none.
+
+    Until then the trees are busy with them, and held-out losses say nothing.
+    """
+    pull = summary.wild_pull
+    return math.log(pull * summary.n_rows) if HARMFUL_PULL < pull < math.inf else 0.0
+
+
 def _filled(settings: Settings, values: dict[str, Any]) -> Settings:
     return replace(settings, **{k: v for k, v in values.items() if getattr(settings, k) == "auto"})
+
+
+def stops_early(given: Settings) -> bool:
+    """Without rows to validate on. A patience that is given needs rounds to cut, or a pilot."""
+    if given.early_stopping != "auto":
+        return given.early_stopping
+    return "auto" not in (given.n_iter_no_change, given.n_estimators)
 
 
 def most_rounds(given: Settings) -> int:

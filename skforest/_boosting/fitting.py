@@ -18,15 +18,11 @@ from skforest._data.extent import Extent
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 
-# Trees put the whole future in a datetime's last bin, so that bin holds this share of the rows. In
-# a narrower one a single holiday becomes the rule; a wider one hides recent changes.
-LATEST_SHARE = 0.05
-
 
 @dataclass(frozen=True)
 class Boosted:
     model: Ensemble
-    settings: Settings  # with no "auto" but `cv`: given again, they make the same model
+    settings: Settings  # given again, they make the same model; what played no part stays "auto"
     train_scores: np.ndarray
     validation_scores: np.ndarray
 
@@ -68,6 +64,7 @@ def fit_in_rounds(
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
     settings = defaults.resolve(given, shard.loss, summary)
     stops, n_warm = settings.early_stopping, warm.n_rounds if warm else 0
+    wild_distance = 0.0 if warm else defaults.wild_distance(summary)
     is_piloted = not stops and pilot.is_needed(given)
     holds_out = is_piloted or (stops and not summary.n_held_out)
     if holds_out and (plan := defaults.hold_out(given, summary, is_piloted)):
@@ -82,22 +79,32 @@ def fit_in_rounds(
         chosen = yield from pilot.run(
             given, shard.loss, shard.summary(), attempt, warm is not None, most_rounds
         )
-        fewest = math.ceil(least_distance / chosen.settings.learning_rate)
-        settings = replace(chosen.settings, n_estimators=max(fewest, chosen.settings.n_estimators))
+        rate = chosen.settings.learning_rate
+        fewest = math.ceil(least_distance / rate)
+        n_rounds = chosen.settings.n_estimators + round(wild_distance / rate)
+        settings = replace(chosen.settings, n_estimators=max(fewest, n_rounds))
     if given.n_estimators == "auto":
         settings = replace(settings, n_estimators=max(1, n_warm + settings.n_estimators))
     if holds_out:
-        shard.hold_out(0 if stops else None)
+        shard.hold_out(0 if stops else None, is_pilot=False)
         summary = shard.summary()
 
     patience = settings.n_iter_no_change if stops else math.inf
     is_scored = bool(stops or settings.verbose or chosen)
-    history = History(scorer, is_scored, summary.n_held_out > 0, patience, settings.tol)
+    n_rising = math.ceil(settings.warmup_fraction * settings.n_estimators) - n_warm
+    n_wild = math.ceil(wild_distance / settings.learning_rate)
+    is_held, n_waived = summary.n_held_out > 0, max(n_rising, n_wild)
+    history = History(scorer, is_scored, is_held, patience, settings.tol, n_waived=n_waived)
     grower = start(shard, bins, summary, settings, warm)
     model = grower.model
     yield from add_rounds(grower, seed, history)
     if stops:
-        model = model.first_rounds(n_warm + history.cut_at_best(fewest=0 if n_warm else 1))
+        model = model.first_rounds(
+            n_warm + history.cut_at_best(fewest=0 if n_warm else max(1, n_wild))
+        )
+    else:  # so that these settings can be given again with rows to stop on
+        unused = {name: getattr(given, name) for name in ("early_stopping", "n_iter_no_change")}
+        settings = replace(settings, **unused)
     model.extent = extent.joined(warm.extent if warm else None)
 
     validation = chosen.scores if chosen else history.validation
@@ -118,7 +125,7 @@ def _attempt(
     """A `pilot.Attempter`. Without held-out rows a model is scored on those it learns."""
     if warm:
         settings = replace(settings, n_estimators=warm.n_rounds + settings.n_estimators)
-    shard.hold_out(fold)
+    shard.hold_out(fold, is_pilot=True)
     summary = shard.summary()
     is_held = summary.n_held_out > 0
     patience, tol = settings.n_iter_no_change, settings.tol
@@ -131,8 +138,7 @@ def _attempt(
 def bin_rows(shard: Shard, settings: Settings) -> tuple[Bins, Extent]:
     sketch = shard.sketch(settings.max_bins)
     prior_rows = levels.prior_rows(shard, sketch, settings.max_bins)
-    capped = sketch.capped(settings.datetimes, LATEST_SHARE) if settings.datetimes else sketch
-    bins = Bins.of(capped, settings.max_bins, settings.min_samples_leaf, prior_rows)
+    bins = Bins.of(sketch, settings.max_bins, settings.min_samples_leaf, prior_rows)
     shard.bin(bins)
     return bins, Extent.of(sketch, min(settings.min_samples_leaf, sketch.n_rows))
 

@@ -59,19 +59,21 @@ class Grower:
         key, rate = _key(seed, number), _rate(self.settings, number)
         outputs = range(0, self.shard.loss.n_outputs, self._layout.n_outputs)
         try:
-            self.model.trees += [self._grow(output, rate, key) for output in outputs]
+            self.model.trees += [self._grow(output, rate, key, number) for output in outputs]
         except FloatingPointError:
             raise ValueError(
                 "Boosting has diverged: a gradient or a leaf's value is no longer finite. Lower "
                 f"learning_rate, which is {self.settings.learning_rate:g}."
             ) from None
 
-    def _grow(self, output: int, rate: float, key: int) -> Tree:
+    def _grow(self, output: int, rate: float, key: int, number: int) -> Tree:
         rows = self.shard.tree_rows if isinstance(self.shard, LocalShard) else self._calls
         with self._team as n_threads:
             self._calls.plant(self.settings.subsample, key)
             weights = self._is_weighted, self._node_weight
-            return self._kernel.grow(rows, output, rate, _key(key, output), *weights, n_threads)
+            # Rounding is no choice of the user's, so the seed has no say in it.
+            keys = _key(key, output), _key(_key(0, number), output)
+            return self._kernel.grow(rows, output, rate, *keys, *weights, n_threads)
 
 
 class _StampedCalls(TreeRows):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from skforest import _holdout
 from skforest._boosting import levels
 from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
+from skforest._data import repeats
 from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
@@ -21,6 +22,13 @@ from skforest._threads import thread_count, uncrowded
 
 # A row's share of one layer, beside its cells, in the steps that `thread_count` takes as work.
 WORK_PER_ROW = 2
+
+
+class _Wild(NamedTuple):
+    """What a shard's wild targets do, as `_holdout.tamed` finds them."""
+
+    pull: float  # as `Summary` has it
+    most_loss: float  # the largest that a constant has on a tame row
 
 
 class LocalShard:
@@ -84,6 +92,7 @@ class LocalShard:
             max_weight=float(weight.max(initial=0)),
             totals=self.loss.task.totals(y, weight),
             has_offsets=self._batch.offset is not None,
+            wild_pull=self._wild.pull,
         )
 
     def derivative_sums(self, baseline: np.ndarray) -> np.ndarray:
@@ -97,7 +106,7 @@ class LocalShard:
 
     def level_sums(self, column: int, n_levels: int, means: np.ndarray) -> np.ndarray:
         rows, strata = self._given, self._strata
-        y = rows.y - means if strata is None else levels.class_numbers(strata)
+        y = self._tame_y - means if strata is None else levels.class_numbers(strata)
         counts = rows.weight if self._has_counts else None
         return levels.level_sums(rows.table, column, n_levels, y, counts)
 
@@ -107,25 +116,40 @@ class LocalShard:
     def drop_values(self) -> None:
         """Keep the rows as bins alone. Then only a model without trees can `start`."""
         table = Table(np.empty((len(self._batch), 0)), self._batch.table.n_levels)
-        self._batch = self._given = replace(self._batch, table=table, y=self._y.T)
+        self._batch = replace(self._batch, table=table, y=self._y.T)
+        self._given = replace(self._batch, y=self._given.y)
 
     @property
     def _strata(self) -> np.ndarray | None:
         return self.loss.task.strata(self._given.y)
 
     @cached_property
+    def _tame_y(self) -> np.ndarray:
+        return _holdout.tamed(self._given).y if self._strata is None else self._given.y
+
+    @cached_property
+    def _wild(self) -> _Wild:
+        rows, tame = self._given, replace(self._given, y=self._tame_y)
+        if tame.y is rows.y:
+            return _Wild(0.0, np.inf)
+        means = self.loss.task.totals(tame.y, rows.weight) / rows.weight.sum()
+        raw = np.tile(self.loss.best_constant(means, len(rows)), (len(rows), 1))
+        wild, usual = (self.loss.derivatives(each, raw)[0] for each in (rows, tame))
+        pull = np.abs(np.average(wild - usual, axis=0, weights=rows.weight))
+        pull /= np.maximum(usual.std(axis=0), 1e-300)
+        losses = self.loss.values(rows, raw)[(tame.y == rows.y).all(axis=1)]
+        return _Wild(float(pull.max()), float(losses.max()) if len(losses) else np.inf)
+
+    @cached_property
     def _has_counts(self) -> bool:
-        return _holdout.weights_are_counts(self._given, self._strata)
+        return repeats.weights_are_counts(self._given)
 
     def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
         rows, seed = self._given, seed + self._first_row
-        is_free = isinstance(cv, str) and rows.group is None and rows.time is None
-        if self._has_counts and is_free:  # part the observations of each row, not the rows
-            held = np.random.default_rng(seed).binomial(rows.weight.astype(np.int64), share)
-            fold = _holdout.Fold(np.flatnonzero(held < rows.weight), np.flatnonzero(held))
-            if len(fold.learnt) and len(fold.held_out):
-                self._folds, self._held_counts = [fold], held
-                return
+        self._held_counts = held = _holdout.held_counts(rows, share, seed, cv)
+        if held is not None:
+            self._folds = [_holdout.Fold(np.flatnonzero(held < rows.weight), np.flatnonzero(held))]
+            return
         self._folds = _holdout.folds(
             rows,
             seed,
@@ -136,9 +160,11 @@ class LocalShard:
             whole_groups=self.loss.task.whole_groups,
         )
 
-    def hold_out(self, fold: int | None) -> None:
+    def hold_out(self, fold: int | None, is_pilot: bool) -> None:
         # On a cluster, a small shard may have fewer folds than the others.
         self._hold(self._folds[fold] if fold is not None and fold < len(self._folds) else None)
+        y = self._tame_y if is_pilot else self._given.y
+        self._batch, self._y = replace(self._given, y=y), np.ascontiguousarray(y.T)
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         table = self._batch.table
@@ -216,6 +242,8 @@ class LocalShard:
             self._parts[held_out] = rows, (self._batch.weight if weights is None else weights)[rows]
         rows, weight = self._parts[held_out]
         losses = self._objective.losses(rows, uncrowded(self._n_threads) if len(rows) > 1000 else 1)
+        if held_out and self._folds:  # a wild row, or one that shares its leaf, must not decide
+            losses = np.minimum(losses, self._wild.most_loss)
         if not self._is_weighted:
             return float(losses.sum()), len(rows)
         return float((losses * weight).sum()), float(weight.sum())

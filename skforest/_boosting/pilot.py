@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skforest import _holdout
 from skforest._boosting import defaults
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Summary
@@ -30,9 +31,8 @@ FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 2400, 550
 LARGE_ROWS, FEWEST_LARGE_ROUNDS = 25_000, 300
 # A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
 FULL_DISTANCE = 40.0
-# The first trees fit the largest errors, so they add most of the noise that random trees bring. The
-# rate therefore rises over this share of the rounds.
-WARMUP_FRACTION = 0.5
+# Rows too few to tell two settings apart get a plain model, which goes this far.
+PLAIN_DISTANCE = 10.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
 # steps flatter the greedier trees, so a smaller lead says nothing about the real model.
 LEAST_LEAD, CHANCE = 0.03, 3.0
@@ -62,6 +62,10 @@ def run(
     most_rounds: int,
 ) -> Generator[Round, None, Choice]:
     """Rounds on top of a warm model, or without held-out rows, take the first candidate."""
+    if summary.n_observations < _holdout.FEWEST_ROWS and isinstance(given.cv, str) and not is_warm:
+        rate = defaults.resolve(given, loss, summary).learning_rate
+        n_rounds = min(math.ceil(PLAIN_DISTANCE / rate), defaults.most_rounds(given))
+        return Choice(defaults.resolve(replace(given, n_estimators=n_rounds), loss, summary), [])
     candidates = defaults.candidates(given, loss, summary)
     if is_warm or not summary.n_folds:
         del candidates[1:]
@@ -79,8 +83,6 @@ def run(
         else:
             winner, best = candidate, by_fold
     scores = _mean_scores(best)
-    if given.learning_rate == given.warmup_fraction == "auto" and not is_warm:
-        winner = replace(winner, warmup_fraction=WARMUP_FRACTION)
     settings = _sized(given, winner, int(smoothed(scores).argmax()), budget)
     return Choice(settings, scores.tolist() if summary.n_folds else [])
 

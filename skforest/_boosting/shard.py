@@ -39,6 +39,7 @@ class Summary:
     max_weight: float
     totals: np.ndarray  # the weight of each class, or the weighted sum of each target
     has_offsets: bool
+    wild_pull: float  # how far wild targets move the mean gradient, in the others' deviations
 
     @classmethod
     def merge(cls, parts: Sequence["Summary"]) -> Self:
@@ -53,6 +54,7 @@ class Summary:
             max(part.max_weight for part in parts),
             np.sum([part.totals for part in parts], axis=0),
             parts[0].has_offsets,
+            sum(part.wild_pull * part.n_rows for part in parts) / sum(p.n_rows for p in parts),
         )
 
     @property
@@ -83,8 +85,11 @@ class Shard(Protocol):
     def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
         """Choose the rows to hold out, as `_holdout.folds` does. This comes before `bin`."""
 
-    def hold_out(self, fold: int | None) -> None:
-        """Learn and score the rows of this fold from the next `start` on; None learns all."""
+    def hold_out(self, fold: int | None, is_pilot: bool) -> None:
+        """Learn and score the rows of this fold from the next `start` on; None learns all.
+
+        A pilot learns and scores them with their wild targets clipped.
+        """
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         """Cache the model's raw scores, and take its stamp. Weights are summed in this unit."""

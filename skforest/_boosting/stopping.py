@@ -51,7 +51,8 @@ def _latest_mean(scores: np.ndarray | list[float]) -> float:
 class History:
     """Scores before the first round and after each; it is `exhausted` by rounds that do no good.
 
-    If it `is_smoothed`, what counts is the `smoothed` score.
+    If it `is_smoothed`, what counts is the `smoothed` score. Patience does not run during the
+    first `n_waived` rounds.
     """
 
     def __init__(
@@ -62,11 +63,12 @@ class History:
         patience: float = math.inf,
         tol: float = 0.0,
         is_smoothed: bool = False,
+        n_waived: int = 0,
     ) -> None:
         self.train: list[float] = []
         self.validation: list[float] = []
         self._scorer, self._patience, self._tol = scorer, patience, tol
-        self._is_smoothed = is_smoothed
+        self._is_smoothed, self._n_waived = is_smoothed, n_waived
         self._kinds = {"loss": self.train} if train else {}
         if validation:
             self._kinds["validation"] = self.validation
@@ -91,10 +93,10 @@ class History:
     def cut_at_best(self, fewest: int) -> int:
         """Forget the rounds after the best, but keep `fewest`. Return how many are kept."""
         scores = self.watched
-        n_kept = max(range(fewest, len(scores)), key=scores.__getitem__)
+        n_kept = max(range(min(fewest, len(scores) - 1), len(scores)), key=scores.__getitem__)
         del self.train[n_kept + 1 :], self.validation[n_kept + 1 :]
         return n_kept
 
     @property
     def exhausted(self) -> bool:
-        return self._n_rounds - self.best_round >= self._patience
+        return self._n_rounds - max(self.best_round, self._n_waived) >= self._patience

@@ -4,9 +4,8 @@ Noisy tables want large, smoothed leaves and clean ones want single rows. A few 
 full on a sample, and scored on held-out rows as if each regularization had held them back.
 """
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +37,7 @@ SMOOTHINGS = (0.05, 0.4, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 40.0, 80.0)
 LADDER = list(map(Regularization, SPLITS, SMOOTHINGS))
 DEFAULT = Regularization(2, 0.3)  # for rows too few or too alike to tell
 # More rows and trees choose more surely, and cost time that a small fit notices.
-SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS = 0.25, 7500, 30_000
+SAMPLE_SHARE, SMALLEST_SAMPLE, MOST_ROWS = 0.25, 7500, 30_000
 HELD_OUT_SHARE = 0.2
 ENOUGH_HELD_OUT = 750  # rows; a smaller table gets several folds
 N_TREES, FEWEST_TREES_PER_FOLD = 6, 4
@@ -47,31 +46,24 @@ USUAL_TREES = 64
 # Larger leaves must lead by so many standard errors. The whole table has more to learn than the
 # sample, and leaves that are too large cost more than leaves that are too small.
 LEAD = 0.5
-# A lone wild target would make all else look like noise. So the pilot clips targets that lie more
-# than so many spans outside the span of the others, which leaves out this share at either end.
-WILD_SPANS, TAIL_SHARE = 10, 0.005
 
 
 def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regularization:
     """The one that does best on held-out rows. It counts only where the settings say "auto"."""
     if "auto" not in (settings.min_samples_split, settings.smoothing):
         return DEFAULT
-    rng, shape = np.random.default_rng(seed), settings.shape(batch, task)
-    sample = _sample(batch, rng)
-    has_counts = _holdout.weights_are_counts(sample, task.strata(sample.y))
-    # The trees count observations, where the settings count rows of the usual weight.
-    row_size = usual_weight(batch) if has_counts else 1.0
-    ladder = np.array(LADDER, float)
-    if settings.min_samples_split != "auto" or has_counts:
-        ladder[:, 0] = 0  # the trees obey it already
-    if settings.smoothing != "auto":
-        ladder[:, 1] = settings.smoothing * row_size
-    folds = list(_folds(batch, sample, settings.cv, task, has_counts, rng))
+    held_counts = _holdout.held_counts(batch, HELD_OUT_SHARE, seed, settings.cv)
+    folds = _folds(batch, held_counts, settings.cv, task, seed)
     if not folds:
         return DEFAULT
-    if task.classes is None:
-        bounds = _tame_bounds(sample.y)
-        folds = [(_clipped(learnt, bounds), _clipped(held, bounds)) for learnt, held in folds]
+    # The ladder counts rows or, in a frequency table, observations. The trees count weight.
+    shape, row_weight = settings.shape(batch, task), usual_weight(batch)
+    ladder = np.array(LADDER) * ([batch.weight.mean(), row_weight] if held_counts is None else 1)
+    ladder[0, 0] = 0
+    if settings.min_samples_split != "auto" or held_counts is not None:
+        ladder[:, 0] = 0  # the trees obey it already
+    if settings.smoothing != "auto":
+        ladder[:, 1] = settings.smoothing * row_weight
     n_trees = max(FEWEST_TREES_PER_FOLD, N_TREES // len(folds))
     seeds = tree_seeds(seed + 1, n_trees * len(folds)).reshape(-1, n_trees)
     losses = np.concatenate(
@@ -85,7 +77,7 @@ def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regu
         return DEFAULT
     excess /= np.abs(excess).max()  # lest the squares overflow
     best = LADDER[np.argmax(excess.sum(axis=0) <= LEAD * excess.std(axis=0) * len(excess) ** 0.5)]
-    return Regularization(2, best.smoothing / row_size) if has_counts else best
+    return best if held_counts is None else Regularization(2, best.smoothing / row_weight)
 
 
 def parameters(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> dict[str, Any]:
@@ -102,54 +94,27 @@ def automatic(settings: ForestSettings, regularization: Regularization) -> dict[
     return {k: v for k, v in regularization._asdict().items() if getattr(settings, k) == "auto"}
 
 
-def _sample(batch: Rows, rng: np.random.Generator) -> Rows:
-    """Runs of neighbours, so that rows that are alike stay as many together as they were."""
-    size = min(max(FEWEST_ROWS, int(SAMPLE_SHARE * len(batch))), MOST_ROWS)
-    if len(batch) <= size:
-        return batch
-    n_runs = math.isqrt(size)
-    length, spacing = size // n_runs, len(batch) // n_runs
-    starts = np.arange(n_runs) * spacing + rng.integers(spacing - length + 1, size=n_runs)
-    rows = (starts[:, None] + np.arange(length)).ravel()
-    if batch.group is not None:
-        rows = np.sort(batch.group.argsort(kind="stable")[rows])
-    return batch.take(rows)
-
-
-def _tame_bounds(y: np.ndarray) -> np.ndarray:
-    """The least and the greatest value of each target that is not wild."""
-    n_tail = min(math.ceil(TAIL_SHARE * len(y)), (len(y) - 1) // 2)
-    low, high = np.sort(y, axis=0)[[n_tail, -1 - n_tail]]
-    reach = np.where(high > low, WILD_SPANS * (high - low), np.inf)
-    return np.array([low - reach, high + reach])
-
-
-def _clipped(rows: Rows, bounds: np.ndarray) -> Rows:
-    return replace(rows, y=rows.y.clip(*bounds))
-
-
 def _folds(
-    batch: Rows, sample: Rows, cv: object, task: Task, has_counts: bool, rng: np.random.Generator
-) -> Iterator[tuple[Rows, Rows]]:
-    """Rows to learn and rows to score. Their weights are 1, unless they are counts."""
-    is_free = isinstance(cv, str) and batch.group is None and batch.time is None
-    if has_counts and is_free:  # part the observations of each row, not the rows
-        held = rng.binomial(sample.weight.astype(np.int64), HELD_OUT_SHARE).astype(float)
-        sides = [replace(sample, weight=w).take(w > 0) for w in (sample.weight - held, held)]
-        if all(map(len, sides)):
-            yield sides[0], sides[1]
-        return
-    rows = sample if isinstance(cv, str) else batch
-    strata, seed = task.strata(rows.y), int(rng.integers(2**31))
-    for fold in _holdout.folds(
-        rows, seed, share=HELD_OUT_SHARE, enough=ENOUGH_HELD_OUT, strata=strata, cv=cv
-    ):
-        sides = [rows.take(side) for side in fold]
-        if rows is not sample:
-            sides = [_sample(side, rng) for side in sides]
-        if not has_counts:
-            sides = [replace(side, weight=np.ones(len(side))) for side in sides]
-        yield sides[0], sides[1]
+    batch: Rows, held_counts: np.ndarray | None, cv: object, task: Task, seed: int
+) -> list[tuple[Rows, Rows]]:
+    """Rows to learn and rows to score, from a sample of the batch."""
+    size = min(max(SMALLEST_SAMPLE, int(SAMPLE_SHARE * len(batch))), MOST_ROWS)
+    if task.classes is None:
+        batch = _holdout.tamed(batch)
+    if held_counts is not None:
+        weights = batch.weight - held_counts, held_counts
+        learnt, held_out = (replace(batch, weight=weight).take(weight > 0) for weight in weights)
+        return [(learnt, held_out)]
+    if not isinstance(cv, str):
+        given = _holdout.folds(batch, seed, strata=task.strata(batch.y), cv=cv)
+        drawn = partial(_holdout.sample, size=size, seed=seed)
+        return [(drawn(batch.take(a)), drawn(batch.take(b))) for a, b in given]
+    if len(batch) < _holdout.FEWEST_ROWS:
+        return []
+    rows = _holdout.sample(batch, size, seed)
+    strata = task.strata(rows.y)
+    folds = _holdout.folds(rows, seed, share=HELD_OUT_SHARE, enough=ENOUGH_HELD_OUT, strata=strata)
+    return [(rows.take(learnt), rows.take(held_out)) for learnt, held_out in folds]
 
 
 def _losses(

@@ -88,8 +88,8 @@ class ClusterShard:
     def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
         self._change("make_own_folds", self._rule, share, enough / self._n_rows, seed)
 
-    def hold_out(self, fold: int | None) -> None:
-        self._change("hold_out", fold)
+    def hold_out(self, fold: int | None, is_pilot: bool) -> None:
+        self._change("hold_out", fold, is_pilot)
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         self._count_lane = 1 if layout.count_bits else layout.width - 1

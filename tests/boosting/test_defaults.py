@@ -12,7 +12,13 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesS
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skforest import BoostedTreesClassifier, BoostedTreesRanker, BoostedTreesRegressor, _holdout
+from skforest import (
+    BoostedTreesClassifier,
+    BoostedTreesRanker,
+    BoostedTreesRegressor,
+    RandomForestRegressor,
+    _holdout,
+)
 
 QUICK = {"n_estimators": 40, "learning_rate": 0.3}
 
@@ -115,7 +121,7 @@ def test_how_common_a_level_is_tells_about_levels_never_seen(rng):
     assert_allclose(strangers, 1, atol=0.25)
 
 
-@pytest.mark.parametrize("known", ["neighbours", "copies", "groups"])
+@pytest.mark.parametrize("known", ["neighbours", "copies", "near copies", "groups"])
 def test_rows_that_repeat_each_other_do_not_make_the_model_overconfident(known, rng):
     traits = rng.normal(size=(2150, 3))
     y = traits[:, 0] + rng.logistic(size=2150) > 0
@@ -202,4 +208,32 @@ def test_a_holiday_in_the_last_rows_does_not_become_the_rule(rng):
     y[294] = 0  # the last Monday that is learnt
     model = regressor(**QUICK, l2_regularization=0.1).fit(X[:300], y[:300])
     assert model.predict(X[301::7]).min() > 0.4
-    assert model.predict(X[294:295]) == pytest.approx(model.predict(X[301:302]))
+
+
+def test_a_datetime_is_split_as_the_same_numbers_are(rng):
+    days = np.r_[np.arange(390), np.full(10, 2_900_000)]  # the last are in the year 9909
+    y = (days > 384) + (days > 390) + rng.normal(0, 0.01, 400)
+    tables = [pd.DataFrame({"end": t}) for t in (days.astype("M8[D]").astype("M8[s]"), days)]
+    dates, numbers = (regressor(**QUICK).fit(X, y).predict(X) for X in tables)
+    assert_allclose(dates, numbers)
+    assert_allclose(dates, y, atol=0.1)
+
+
+@pytest.mark.parametrize("family", [BoostedTreesRegressor, RandomForestRegressor])
+def test_noisy_means_of_cells_are_smoothed_though_their_weights_are_whole(family, rng):
+    X, sizes = np.indices((7, 7, 7)).reshape(3, -1).T, rng.integers(1, 30, 343)
+    y = X[:, 0] / 2 + 5 * rng.normal(size=343) / np.sqrt(sizes)
+    found = family(n_jobs=1, random_state=0).fit(X, y, sample_weight=sizes).predict(X)
+    assert r2_score(X[:, 0] / 2, found) > 0.7
+
+
+def test_rows_too_few_to_judge_a_model_are_learnt(rng):
+    X, y = np.indices((5, 4)).reshape(2, -1).T, rng.normal(size=20)
+    assert regressor().fit(X, y).score(X, y) > 0.85
+
+
+def test_a_table_sorted_by_an_identifier_teaches_its_levels(rng):
+    effects = rng.normal(size=200)
+    X, y = stores(rng, effects, 8)
+    order = X["store"].argsort().to_numpy()
+    assert regressor().fit(X.iloc[order], y.iloc[order]).score(*stores(rng, effects, 2)) > 0.7

@@ -81,11 +81,50 @@ def test_the_rate_rises_evenly_over_the_warmup_and_then_stays():
     assert rates == pytest.approx([0.05, 0.15, 0.25, 0.35, 0.4, 0.4, 0.4, 0.4], abs=1e-4)
 
 
-def test_only_a_rate_that_the_pilot_of_fit_chose_rises():
-    def warmup(method, **params):
-        model = BoostedTreesRegressor(max_depth=2, cv=2, n_jobs=1, random_state=0, **params)
-        return getattr(model, method)(X[:200], y[:200]).params_["warmup_fraction"]
+def test_the_first_rounds_of_a_default_model_take_the_whole_rate():
+    model = BoostedTreesRegressor(max_depth=2, cv=2, n_jobs=1, random_state=0).fit(X[:200], y[:200])
+    assert model.params_["warmup_fraction"] == 0
 
-    assert warmup("fit") == 0.5
-    assert warmup("fit", learning_rate=0.2) == warmup("fit", n_estimators=20) == 0
-    assert warmup("partial_fit") == 0
+
+def test_patience_does_not_run_during_a_warmup():
+    stopping = {"early_stopping": True, "scoring": "r2", "tol": 0.01, "n_iter_no_change": 2}
+    model = BoostedTreesRegressor(n_estimators=100, warmup_fraction=0.5, **stopping)
+    assert model.set_params(random_state=0).fit(X, y).n_iter_ >= 45
+
+
+def test_a_patience_that_is_given_cuts_the_rounds_that_are_given():
+    model = BoostedTreesRegressor(n_estimators=500, n_iter_no_change=3, random_state=0)
+    assert model.fit(X, y).n_iter_ < 200
+    assert model.params_["early_stopping"] is True
+
+
+def test_the_chosen_parameters_can_be_fitted_with_rows_to_stop_on():
+    params = BoostedTreesRegressor(cv=2, random_state=0).fit(X[:200], y[:200]).params_
+    model = BoostedTreesRegressor(**params, random_state=0)
+    model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
+    assert len(model.validation_score_) == model.n_iter_ + 1
+    assert model.score(X[200:], y[200:]) > 0.7
+
+
+@pytest.mark.parametrize("params", [{}, {"early_stopping": True}, {"n_estimators": 300}])
+def test_the_other_rows_are_learnt_beside_a_wild_target(params):
+    wild = np.where(np.arange(600) == 17, -1e6, y[:600])
+    model = BoostedTreesRegressor(n_jobs=1, random_state=0, **params).fit(X[:600], wild)
+    assert np.median(np.abs(model.predict(X[600:]) - y[600:])) < 1.7
+
+
+def test_a_few_large_targets_that_follow_a_rule_are_learnt_in_full():
+    is_flagged = np.arange(800) % 300 == 0
+    rows = np.column_stack([X, is_flagged])
+    model = BoostedTreesRegressor(n_jobs=1, random_state=0).fit(rows, y + 1e5 * is_flagged)
+    rows[:, -1] = 1
+    assert np.median(model.predict(rows)) == pytest.approx(1e5, rel=0.01)
+
+
+def test_with_nothing_random_the_seed_does_not_round_the_gradients():
+    rng = np.random.default_rng(0)
+    rows = rng.random((20_000, 4))
+    counts = rng.poisson(0.1 + 0.1 * rows[:, 0])
+    model = BoostedTreesRegressor(n_estimators=20, max_features=1.0, n_candidates=None)
+    a, b = (model.set_params(random_state=s).fit(rows, counts).predict(rows) for s in (0, 1))
+    np.testing.assert_array_equal(a, b)

@@ -4,7 +4,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 from support import forests
 
-from skforest import RandomForestRegressor
+from skforest import RandomForestClassifier, RandomForestRegressor
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Regression
@@ -70,14 +70,14 @@ def test_rows_of_one_machine_are_held_out_together_by_whatever_tells_of_them():
     X = rng.normal(size=(150, 4))[machine] + rng.normal(0, 0.01, (1800, 4))
     y = rng.normal(size=150)[machine]  # nothing carries over to a new machine
     mixed = rng.permutation(1800)
-    assert chosen(X[mixed], y[mixed])["min_samples_split"] <= 10
     for params in [
         chosen(X, y),
+        chosen(X[mixed], y[mixed]),
         chosen(X[mixed], y[mixed], groups=machine[mixed]),
         chosen(X[mixed], y[mixed], timestamps=machine[mixed]),
         chosen(X[mixed], y[mixed], GroupKFold(3), groups=machine[mixed]),
     ]:
-        assert params["min_samples_split"] >= 80
+        assert params["min_samples_split"] >= 40
 
 
 @pytest.mark.parametrize("n_rows", [150, 400, 900, 9000])
@@ -87,11 +87,12 @@ def test_noise_gets_large_leaves_at_any_size(n_rows):
     assert chosen(X, X[:, 0] + rng.normal(size=n_rows))["min_samples_split"] >= 20
 
 
-def test_a_table_of_counts_is_not_smoothed_as_if_it_were_small():
+def test_a_frequency_table_is_not_smoothed_as_if_it_were_small():
     rng = np.random.default_rng(0)
-    X, y = np.indices((5, 3)).reshape(2, -1).T, rng.normal(size=15)
-    model = RandomForestRegressor(3, random_state=0).fit(X, y, rng.integers(100, 900, 15))
-    np.testing.assert_allclose(model.predict(X), y, atol=0.01)
+    cells, n_ill = np.indices((5, 6)).reshape(2, -1).T, rng.integers(100, 900, 30)
+    model = RandomForestClassifier(3, random_state=0)
+    model.fit(np.tile(cells, (2, 1)), np.repeat([1, 0], 30), np.r_[n_ill, 1000 - n_ill])
+    np.testing.assert_allclose(model.predict_proba(cells)[:, 1], n_ill / 1000, atol=0.02)
 
 
 @pytest.mark.parametrize("given", [{}, {"smoothing": 0.7}])

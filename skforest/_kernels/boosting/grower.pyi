@@ -15,6 +15,7 @@ class TreeGrower:
         output: int,
         learning_rate: float,
         key: int,
+        rounding_key: int,
         is_weighted: bool,
         weight_unit: float,
         n_threads: int,
