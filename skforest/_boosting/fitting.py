@@ -102,9 +102,8 @@ def fit_in_rounds(
         model = model.first_rounds(
             n_warm + history.cut_at_best(fewest=0 if n_warm else max(1, n_wild))
         )
-    else:  # so that these settings can be given again with rows to stop on
-        unused = {name: getattr(given, name) for name in ("early_stopping", "n_iter_no_change")}
-        settings = replace(settings, **unused)
+    elif given.n_iter_no_change == "auto":  # so that they can be given again with rows to stop on
+        settings = replace(settings, early_stopping=given.early_stopping, n_iter_no_change="auto")
     model.extent = extent.joined(warm.extent if warm else None)
 
     validation = chosen.scores if chosen else history.validation

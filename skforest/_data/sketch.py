@@ -1,7 +1,7 @@
 """A summary of every column's distribution, of bounded size, that merges with others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -90,18 +90,6 @@ class Sketch:
             sum(sketch.n_rows for sketch in sketches),
             capacity,
         )
-
-    def capped(self, columns: Sequence[int], share: float) -> Self:
-        """With one point for the greatest values of each of `columns`: at least this share."""
-        weights, is_kept, sizes = self.weights.copy(), np.ones(len(self.values), bool), self.sizes
-        for column in (column for column in columns if sizes[column]):
-            start, end = self.starts[column : column + 2]
-            from_top = weights[start:end][::-1].cumsum()
-            n_merged = int(np.searchsorted(from_top, share * from_top[-1]))
-            weights[end - 1 - n_merged], is_kept[end - n_merged : end] = from_top[n_merged], False
-            sizes[column] -= n_merged
-        values = self.values[is_kept]
-        return replace(self, values=values, weights=weights[is_kept], starts=_starts(sizes))
 
     @property
     def sizes(self) -> np.ndarray:

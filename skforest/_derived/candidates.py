@@ -1,6 +1,6 @@
 """The derived columns that are worth a look, given a table and the trees of a quick model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, product
 
 import numpy as np
@@ -40,7 +40,9 @@ def _spread(values: np.ndarray) -> float:
     return np.fmax.reduce(values) - np.fmin.reduce(values)
 
 
-def interactions(trees: Iterable[Tree], n_columns: int) -> tuple[list[int], list[Pair]]:
+def interactions(
+    trees: Iterable[Tree], n_columns: int, excluded: Collection[int]
+) -> tuple[list[int], list[Pair]]:
     """The columns that the trees use, and their pairs, each with the strongest first.
 
     A pair's strength is the gain of the splits on one that lie just below a split on the other.
@@ -55,6 +57,7 @@ def interactions(trees: Iterable[Tree], n_columns: int) -> tuple[list[int], list
         return [], []
     own, *ancestors, gain = (np.concatenate(part) for part in zip(*splits, strict=True))
     totals = np.bincount(own, gain, n_columns)[:n_columns]  # without those that are derived
+    totals[list(excluded)] = 0
     used = np.argsort(-totals, kind="stable")[: min(MOST_COLUMNS, np.count_nonzero(totals))]
     rank = np.full(own.max(initial=n_columns) + 1, len(used))
     rank[used] = np.arange(len(used))

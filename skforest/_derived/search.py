@@ -5,7 +5,7 @@ against those errors, which is cheap. Those that pass are then tried together in
 and kept if it does better.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,8 +24,8 @@ from skforest._holdout import Fold
 from skforest._kernels.common.tree import Tree
 from skforest._losses.choice import loss_for
 
-# Fewer rows cannot tell a column that helps from one that is lucky. Of more, a sample is searched.
-FEWEST_ROWS, MOST_ROWS = 50, 100_000
+# Of more rows than this, a sample is searched.
+MOST_ROWS = 100_000
 # Folds for cross-fitting. More give values nearer to `transform`'s, but hint more at the targets.
 N_FOLDS = 5
 # The share of rows in each fold that judges. Folds are added until so many rows are held out.
@@ -45,17 +45,25 @@ def cross_fitting_folds(rows: Rows, seed: int) -> list[Fold]:
 
 
 def search(
-    rows: Rows, kinds: np.ndarray, zones: Mapping[int, str], seed: int, n_jobs: int | None
+    rows: Rows,
+    kinds: np.ndarray,
+    zones: Mapping[int, str],
+    excluded: Collection[int],
+    seed: int,
+    n_jobs: int | None,
 ) -> list[Recipe]:
-    """The recipes to keep, not yet fitted. `rows.y` is numbers, and `kinds` are the schema's."""
-    if len(rows) > MOST_ROWS:
-        rows = rows.take(np.sort(np.random.default_rng(seed).permutation(len(rows))[:MOST_ROWS]))
+    """The recipes to keep, not yet fitted. None of them reads an `excluded` column.
+
+    `rows.y` is numbers, and `kinds` are the schema's.
+    """
+    rows = _holdout.sample(rows, MOST_ROWS, seed)
     folds = _holdout.folds(rows, seed, share=JUDGED_SHARE, enough=ENOUGH_JUDGED)
-    if len(rows) < FEWEST_ROWS or not folds:
+    if len(rows) < _holdout.FEWEST_ROWS or not folds:
         return []
     judge, table, n_outputs = _Judge(rows, folds, seed, n_jobs), rows.table, rows.y.shape[1]
-    best = judge.better(judge.trial([]), candidates.calendar_parts(table, kinds, zones))
-    columns, pairs = candidates.interactions(best.trees, table.n_columns)
+    parts = candidates.calendar_parts(table, kinds, zones)
+    best = judge.better(judge.trial([]), [p for p in parts if p.columns[0] not in excluded])
+    columns, pairs = candidates.interactions(best.trees, table.n_columns, excluded)
     # Each kind has a trial of its own, so that one that harms does not sink one that helps.
     for found in (
         candidates.arithmetic(table, kinds, columns, pairs),

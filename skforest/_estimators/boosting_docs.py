@@ -38,7 +38,7 @@ _PARAMETERS = f"""\
         The least sum of Hessians in a leaf. "auto" scales with the weights.
     warmup_fraction : float or "auto", default="auto"
         The share of `n_estimators` over which the rate rises evenly from 0 to `learning_rate`.
-        "auto" is 0.5 where the pilot of `fit` chooses the rate of a new model, and otherwise 0.
+        "auto" is 0. Patience does not run meanwhile.
     max_step : float, None or "auto", default="auto"
         The most that one tree moves a raw score, after `learning_rate`. "auto" is 10 for classes
         and ranks, 2 under a log link and otherwise no limit; for many classes a pilot takes 0.6.
@@ -58,7 +58,8 @@ _PARAMETERS = f"""\
 {shared.CATEGORICAL_FEATURES}\
     early_stopping : bool or "auto", default="auto"
         True keeps the round with the best held-out score, and never learns the held-out rows.
-        "auto" does so if `fit` is given `X_val`, and otherwise leaves the rounds to the pilot.
+        "auto" does so if `fit` is given `X_val`, or if `n_estimators` and `n_iter_no_change` are
+        both numbers. With False, `X_val` is only scored.
     tol : float, default=0.0
         The least rise in the score that counts.
     validation_fraction : float, int or None, default=0.1
@@ -82,6 +83,7 @@ _NOT_FOR_RANKING = """\
 _ATTRIBUTES = f"""\
     params_ : dict
         The value that each "auto" took in `fit`. As parameters they give the same model again.
+        It leaves out the settings of early stopping if they played no part.
     n_iter_ : int
         The number of rounds.
     learning_rate_ : float

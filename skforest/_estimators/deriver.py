@@ -1,6 +1,8 @@
 """The transformer that adds derived columns to a table."""
 
+import datetime as dt
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +13,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skforest import _parameters
+from skforest import _holdout, _parameters
 from skforest._data.cells import Kind, of_array
 from skforest._data.inputs import Inputs, Metadata
 from skforest._data.metadata import target_array
@@ -25,6 +27,7 @@ from skforest._derived import recipes
 from skforest._derived.search import cross_fitting_folds, search
 from skforest._estimators.public import public
 from skforest._saved import checked, checked_int, require
+from skforest._warnings import warn
 
 FORMAT_VERSION = 1
 # Integers with at most this many values are classes, and with more they are amounts.
@@ -64,6 +67,9 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
     categorical_features : "from_dtype", None or array-like, default="from_dtype"
         Text is always categorical. So are columns of a categorical dtype by default, or else those
         with these names, indices or mask.
+    exclude : list of column names or indices, default=None
+        Columns to derive nothing from. They are still passed on. List those that a later model
+        constrains, since a column derived from one would let the model get round `monotonic_cst`.
 
     Attributes
     ----------
@@ -92,10 +98,12 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
         random_state: Any = None,
         *,
         categorical_features: Any = "from_dtype",
+        exclude: Any = None,
     ) -> None:
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.categorical_features = categorical_features
+        self.exclude = exclude
 
     def fit(
         self,
@@ -193,11 +201,15 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, metadata: Metadata) -> tuple[Inputs, Rows, int]:
         n_jobs, seed = _parameters.n_jobs(self.n_jobs), _parameters.seed(self.random_state)
+        if not (self.exclude is None or _parameters.is_list(self.exclude)):
+            _parameters.refuse("exclude", self.exclude, "None or a list of columns")
         source = _dense(open_source(X))
         inputs = Inputs.read(source, y, metadata, _task(y))
         schema, rows = inputs.learnt(Schema.blank(source, self.categorical_features))
         outputs, rows = _with_outputs(rows, inputs.task)
-        chosen = search(rows, schema.kinds, _time_zones(X), seed, n_jobs)
+        rows = _holdout.with_units(_holdout.tamed(rows))
+        excluded = [] if self.exclude is None else schema.positions(self.exclude, "exclude")
+        chosen = search(rows, schema.kinds, _time_zones(X), excluded, seed, n_jobs)
         self._assign(_Derivation(schema, outputs, [recipe.fitted(rows) for recipe in chosen]))
         return inputs, rows, seed
 
@@ -245,7 +257,7 @@ class FeatureDeriver(TransformerMixin, BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update({"exclude": None} | state)  # which the first ones saved lack
         if "_saved" not in state:
             return
         saved = self.__dict__.pop("_saved")
@@ -278,20 +290,33 @@ def _frame(X: Any) -> Any:
 
 
 def _time_zones(X: Any) -> dict[int, str]:
-    """By column. A zone with no standard name is left out, so its times count in UTC."""
+    """By column, as `recipes.time_zone` reads them. A column's first zone speaks for all."""
     zones, frame = {}, _frame(X)
-    dtypes = frame.schema.dtypes() if type(frame) is nw.DataFrame else ()
-    found = [getattr(dtype, "time_zone", None) for dtype in dtypes]
-    if as_records(X) is not None:  # a column's first time that has a zone speaks for all
-        own = ((getattr(cell, "tzinfo", None) for cell in c) for c in open_source(X).columns)  # type: ignore[union-attr]
-        found = [next(filter(None, cells), None) for cells in own]
-    for column, zone in enumerate(found):
-        try:
-            recipes.time_zone(name := str(zone or ""))
-        except (LookupError, OSError, ValueError):
-            continue
-        zones[column] = name
-    return zones
+    if as_records(X) is not None:
+        for column, cells in enumerate(open_source(X).columns):  # type: ignore[arg-type]
+            zones[column] = next(filter(None, (getattr(c, "tzinfo", None) for c in cells)), None)
+    elif type(frame) is nw.DataFrame:
+        zones = dict(enumerate(getattr(d, "time_zone", None) for d in frame.schema.dtypes()))
+        if frame.implementation.is_pandas_like():  # its zones may be any library's objects
+            for column, dtype in enumerate(frame.to_native().dtypes):
+                zones[column] = getattr(dtype, "tz", zones[column])
+    return {column: _zone_name(zone) for column, zone in zones.items() if zone}
+
+
+def _zone_name(zone: dt.tzinfo | str) -> str:
+    if isinstance(zone, dt.tzinfo) and (offset := zone.utcoffset(None)) is not None:
+        return str(dt.timezone(offset))
+    # dateutil shows a zone as the path of its file, which ends in the name.
+    parts = str(zone).removeprefix("tzfile('").removesuffix("')").split("/")
+    for name in ("/".join(parts[start:]) for start in range(len(parts))):
+        with suppress(LookupError, OSError, ValueError):
+            recipes.time_zone(name)
+            return name
+    warn(
+        f"The time zone {zone} has no standard name, so hours and days are derived in UTC. "
+        "Convert the column to a zone such as 'Europe/Paris'."
+    )
+    return ""
 
 
 def _task(y: Any) -> Task:

@@ -46,7 +46,7 @@ class Boosting(Family[Settings]):
             loss.check_rows(part)
         shard = LocalShard(rows, loss.resolved(rows), settings.n_jobs, validation=validation)
         scorer = None if settings.scoring == "loss" else EstimatorScorer(training, fitting, shard)
-        return boost(shard, training.schema, fitting, validation is not None, training.cv, scorer)
+        return boost(shard, training.schema, fitting, training.cv, scorer)
 
     def for_replica(self, settings: Settings, n_rows: int) -> Settings:
         """Where the rounds are settled, no held-out score may end them."""
@@ -63,18 +63,12 @@ def boost(
     shard: Shard,
     schema: Schema,
     fitting: Fitting[Settings],
-    has_validation: bool,
     cv: Any = "auto",
     scorer: Scorer | None = None,
 ) -> Grown:
     """The fit, for rows that are here or on a cluster."""
     given, warm = fitting.settings, fitting.warm.model.copy() if fitting.warm else None
     n_earlier = warm.n_rounds if warm else 0
-    if has_validation and given.early_stopping is False:
-        raise ValueError(
-            "X_val and y_val are for early stopping, but early_stopping=False. "
-            "Leave them out, or set early_stopping=True."
-        )
     if given.n_estimators != "auto" and given.n_estimators < n_earlier:
         raise ValueError(
             f"n_estimators={given.n_estimators} must be at least the {n_earlier} rounds "

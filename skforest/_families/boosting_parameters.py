@@ -96,10 +96,9 @@ def _validation_fraction(value: Any) -> float | None:
 
 
 def with_columns(settings: Settings, schema: Schema) -> Settings:
-    """The settings with their constraints and datetimes as places of the schema's columns."""
+    """The settings with their constraints as places of the schema's columns."""
     return replace(
         settings,
         monotonic_cst=constraints.ordered_directions(settings.monotonic_cst, schema),
         interaction_cst=constraints.column_sets(settings.interaction_cst, schema),
-        datetimes=schema.datetimes,
     )

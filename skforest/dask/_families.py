@@ -55,7 +55,7 @@ class ClusterBoosting(Boosting):
         loss = loss_for(training.task, settings).resolved(sample)
         rows = training.learnt, training.validation, HoldOut.of(sample, training.task, fitting.seed)
         with ClusterShard(training.client, *rows, loss, settings.n_jobs) as shard:
-            return boost(shard, training.schema, fitting, bool(training.validation.parts))
+            return boost(shard, training.schema, fitting)
 
 
 def _require(given: Any, **only: Any) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import skops.io
+from dateutil import tz
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -95,9 +97,51 @@ def test_the_zone_that_was_learnt_decides_the_hour(fitted):
     assert_array_equal(fitted.transform(in_utc)["hour(when)"] // 1, X_NEW["when"].dt.hour)
 
 
+@pytest.mark.parametrize(
+    "zone", ["dateutil/America/Argentina/Cordoba", "dateutil/Europe/Oslo", tz.tzoffset("", -9000)]
+)
+def test_hours_follow_the_clocks_of_any_librarys_zone(zone):
+    times = pd.Series(pd.date_range("2024-03-20", periods=500, freq="h", tz="UTC"))
+    local = times.dt.tz_convert(zone)
+    derived = new().fit_transform(local.to_frame("t"), local.dt.hour < 6)
+    assert_array_equal(derived["hour(t)"] // 1, local.dt.hour)
+
+
+def test_a_zone_without_a_name_is_reported():
+    times = [{"t": t.to_pydatetime().astimezone(tz.tzstr("AAA3BBB"))} for t in X["when"][:9]]
+    with pytest.warns(UserWarning, match="no standard name"):
+        new().fit(times, y[:9])
+
+
+def test_excluded_columns_are_read_by_no_derived_one():
+    deriver = new(exclude=["debt", "when"]).fit(X, y)
+    changed = X_NEW.assign(debt=X_NEW["debt"] * 3, when=X_NEW["when"] + pd.Timedelta(hours=5))
+    before, after = (deriver.transform(rows).iloc[:, 5:] for rows in (X_NEW, changed))
+    assert "mean_y(shop & item)" in before
+    pd.testing.assert_frame_equal(before, after)
+    for wrong in ("debt", ["dept"]):
+        with pytest.raises((TypeError, ValueError), match="exclude"):
+            new(exclude=wrong).fit(X, y)
+
+
+def test_a_table_sorted_by_a_level_gets_the_means_of_its_own_levels():
+    order = np.lexsort([X["item"], X["shop"]])
+    derived = new().fit_transform(X.iloc[order], y[order])
+    assert np.corrcoef(derived["mean_y(shop & item)"], y[order])[0, 1] > 0.1
+
+
+def test_a_deriver_saved_in_format_1_transforms_as_it_did():
+    path = Path(__file__).parents[1] / "saved" / "deriver_format_1.pickle"
+    deriver, expected = pickle.loads(path.read_bytes())
+    assert deriver.get_params()["exclude"] is None
+    derived = deriver.transform(X_NEW)[:20].iloc[:, 5:]
+    assert list(derived) == list(expected)
+    np.testing.assert_allclose(derived.T, list(expected.values()), rtol=1e-12)
+
+
 def test_arrays_and_integer_labels_get_names_and_classes_get_their_means():
-    codes = np.random.default_rng(0).integers(14, size=(1200, 2))
-    labels = np.random.default_rng(1).choice(["a", "b", "c"], (14, 14))[tuple(codes.T)]
+    codes = np.random.default_rng(0).integers(24, size=(2000, 2))
+    labels = np.random.default_rng(1).choice(["a", "b", "c"], (24, 24))[tuple(codes.T)]
     deriver = new(categorical_features=[0, 1])
     derived = deriver.fit_transform(codes, labels)
     assert "mean_y=c(x0 & x1)" in deriver.get_feature_names_out()
