@@ -25,7 +25,7 @@ Named = dict[str, list[str]]  # the columns that each of some arguments, such as
 
 
 def is_dataset(X: Any) -> bool:
-    if type(X) is np.ndarray:
+    if type(X) is np.ndarray or type(X) is dict:
         return False
     arrow, polars = sys.modules.get("pyarrow.dataset"), sys.modules.get("polars")
     return bool(arrow and isinstance(X, arrow.Dataset)) or bool(

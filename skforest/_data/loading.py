@@ -19,6 +19,7 @@ from skforest._data.metadata import OPTIONAL_COLUMNS, real_numbers, refuse_missi
 from skforest._data.schema import Schema
 from skforest._data.sources import Source, check_shape, open_source
 from skforest._data.spill import Spool
+from skforest._kernels.data.rows import beyond_float32
 from skforest._progress import Progress
 
 
@@ -71,6 +72,7 @@ class _TableLoader:
     def __init__(self, schema: Schema, matrix: Spool) -> None:
         self._schema, self._matrix = schema, matrix
         self._n_rows = 0
+        self._is_wide = np.zeros(schema.n_columns, bool)  # whether a column needs float64
         self._kinds: dict[int, Kind] = {}
         self._levels: dict[int, dict[Level, int]] = {}
         self._first: Source | None = None
@@ -94,8 +96,10 @@ class _TableLoader:
             else:
                 numbers[column] = cells.numbers() if column in self._kinds else gaps
         values = assembly.table(None, numbers, np.zeros(batch.n_columns, np.int32)).values
-        is_wide = self._matrix.dtype == np.float64
-        self._matrix.append(values if is_wide else assembly.narrowed(values))
+        self._is_wide[beyond_float32(values, self._is_wide)] = True
+        self._matrix.append(
+            values if self._is_wide.any() else values.astype(np.float32, copy=False)
+        )
         self._n_rows += batch.n_rows
         check_shape((self._n_rows, batch.n_columns))
 
@@ -113,7 +117,7 @@ class _TableLoader:
         for own, (column, levels) in zip(indices, self._levels.items(), strict=True):
             columns[column] = Cells(self._kinds[column], own, list(levels))
         source.n_rows, source.matrix, source.columns = len(matrix), matrix, columns
-        source.is_scratch = True
+        source.is_scratch, source.in_float32 = True, ~self._is_wide
         return source
 
 

@@ -137,6 +137,13 @@ class Schema:
         """Rows to predict; unknown levels are missing. Errors of shape name the `estimator`."""
         if self._is_table(X):
             return Table(X, self.n_levels)
+        if type(X) is dict and self.labels:  # a request, for which `open` would be half the time
+            keys = self._keys
+            values = encode_records(
+                [X], keys.positions, self._codes, self._number_or_gap, keys.check
+            )
+            if values is not None:
+                return Table(values, self.n_levels)
         return self.encode(self.open(X, estimator))
 
     def as_it_stands(self, X: Any) -> Table | None:
@@ -182,7 +189,7 @@ class Schema:
     def learn(self, source: Source, kept: np.ndarray | None = None) -> tuple["Schema", Table]:
         """The schema that also knows the rows in the mask `kept`, and those rows."""
         schema, table = self._learn_columns(source, kept)
-        return schema._with_storage(table), table
+        return schema._with_storage(table, source.in_float32), table
 
     def _learn_columns(self, source: Source, kept: np.ndarray | None) -> tuple["Schema", Table]:
         if kept is None:
@@ -212,11 +219,12 @@ class Schema:
         kinds, needs_float64 = (np.pad(a, (0, n_new)) for a in (self.kinds, self.needs_float64))
         return self._with(labels=labels, kinds=kinds, needs_float64=needs_float64)
 
-    def _with_storage(self, table: Table) -> "Schema":
+    def _with_storage(self, table: Table, in_float32: np.ndarray | None) -> "Schema":
         """With the `sparsity` and `needs_float64` of these rows too, which exports depend on."""
         values, sparsity, wide = table.values, self.sparsity, []
         if table.indices is None:
-            wide = beyond_float32(values, self.needs_float64)
+            known = self.needs_float64 if in_float32 is None else self.needs_float64 | in_float32
+            wide = beyond_float32(values, known)
         else:
             found = Sparsity.SPARSE_WITH_GAPS if np.isnan(values).any() else Sparsity.SPARSE
             sparsity = max(sparsity, found)

@@ -36,6 +36,7 @@ class Source:
     categories: Categories = field(default_factory=dict)
     # The arrays are copies that may be written to, and the matrix has a Table's layout.
     is_scratch: bool = False
+    in_float32: np.ndarray | None = None  # columns known to fit, which saves a pass over a file
     records: list[Record] | None = None
 
 

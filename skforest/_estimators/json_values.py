@@ -106,9 +106,9 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
             return {"$set": sorted(each(value), key=repr)}
         case Collection() if not hasattr(value, "__array__"):
             return each(value)
-        case Collection() if (array := np.asarray(value)).dtype.kind in ARRAY_KINDS:
-            return {"$array": store(array.astype(array.dtype.newbyteorder("<"), copy=False))}
         case Collection():
+            if (array := np.asarray(value)).dtype.kind in ARRAY_KINDS:
+                return {"$array": store(array.astype(array.dtype.newbyteorder("<"), copy=False))}
             return {"$objects": [list(array.shape), each(array.ravel().tolist())]}
     raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
 
@@ -120,7 +120,7 @@ def decode(entries: dict[str, Any], fetch: Callable[[str], np.ndarray]) -> Any:
     return (fetch if tag == "$array" else _DECODERS[tag])(entries[tag])
 
 
-def _scalar(dtype: str, number: Any) -> np.generic:
+def _scalar(dtype: str, number: Any) -> Any:
     if np.dtype(dtype).kind not in "biufmM" or not isinstance(number, int | float):
         raise ValueError(f"{number!r} is no {dtype}")
     return np.array(number, dtype)[()]
@@ -130,7 +130,7 @@ def _bit_generator(state: dict[str, Any]) -> Any:
     # NumPy takes these places in its buffers on trust.
     if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
         raise ValueError("the state of a random generator is not valid")
-    bits = _BIT_GENERATORS[state["bit_generator"]]()
+    bits: Any = _BIT_GENERATORS[state["bit_generator"]]()
     bits.state = state
     return bits
 
