@@ -4,7 +4,7 @@ import datetime as dt
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -293,7 +293,7 @@ def _time_zones(X: Any) -> dict[int, str]:
     """By column, as `recipes.time_zone` reads them. A column's first zone speaks for all."""
     zones, frame = {}, _frame(X)
     if as_records(X) is not None:
-        for column, cells in enumerate(open_source(X).columns):  # type: ignore[arg-type]
+        for column, cells in enumerate(cast(list[Any], open_source(X).columns)):
             zones[column] = next(filter(None, (getattr(c, "tzinfo", None) for c in cells)), None)
     elif type(frame) is nw.DataFrame:
         zones = dict(enumerate(getattr(d, "time_zone", None) for d in frame.schema.dtypes()))
