@@ -51,7 +51,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     if strategy == "auto":
         is_vector = loss.n_outputs > 1 and not settings.is_monotonic
         strategy = "diagonal_hessian" if is_vector else "tree_per_class"
-        if is_vector and loss.n_outputs > N_PROJECTIONS:
+        if is_vector and loss.may_project and loss.n_outputs > N_PROJECTIONS:
             strategy = "projected"
     n_sums = summary.n_columns * n_searched(strategy, loss.n_outputs)
     n_bins = max(CHEAP_BINS // n_sums, summary.n_rows // ROWS_PER_BIN)
@@ -166,8 +166,7 @@ def _leaf_rows(summary: Summary, loss: Loss) -> float:
 
 
 def _depth(n_rows: float, loss: Loss) -> int:
-    """A tree for many classes spends its first layers on telling them apart."""
-    return min(max(3, round(math.log2(n_rows) / 2)), 9) + loss.has_cross_terms
+    return max(2, min(max(3, round(math.log2(n_rows) / 2)), 9) + loss.extra_layers)
 
 
 def patience(rate: float) -> int:

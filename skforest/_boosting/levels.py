@@ -16,7 +16,6 @@ from skforest._data.table import Table
 # Standard errors taken from the variance between levels, so that an identifier's comes out as none.
 CAUTION = 3.0
 FEWEST_PRIOR_ROWS = 0.01
-GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def prior_rows(shard: Shard, sketch: Sketch, max_bins: int) -> np.ndarray:
@@ -41,11 +40,6 @@ def level_sums(
     weight = np.ones(len(codes)) if counts is None else counts
     sums = [[np.bincount(codes, weight * t**k, n_levels + 1) for t in y.T] for k in range(3)]
     return np.array(sums)[:, :, :n_levels]
-
-
-def class_numbers(classes: np.ndarray) -> np.ndarray:
-    """One target that stands for many classes, with a scattered value for each."""
-    return (classes * GOLDEN_RATIO % 1)[:, None]
 
 
 def _prior_rows(sums: np.ndarray) -> float:

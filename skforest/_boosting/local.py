@@ -105,8 +105,7 @@ class LocalShard:
         return Sketch.of(self._given.table, weight, max_bins, self._n_jobs)
 
     def level_sums(self, column: int, n_levels: int, means: np.ndarray) -> np.ndarray:
-        rows, strata = self._given, self._strata
-        y = self._tame_y - means if strata is None else levels.class_numbers(strata)
+        rows, y = self._given, self.loss.task.deviations(self._tame_y, means)
         counts = rows.weight if self._has_counts else None
         return levels.level_sums(rows.table, column, n_levels, y, counts)
 

@@ -117,6 +117,11 @@ class Survival(Task):
         events = np.bincount(clock.interval(time), weight * event, len(clock.cuts))
         return np.append(events, np.diff(before).clip(0))
 
+    def deviations(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """The events seen less those expected."""
+        start, end = self.clock.span(y[:, 2], y[:, 1])
+        return y[:, :1] - (end - start)[:, None]
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         """0 for a censored row, and otherwise 1 more than the interval of its event."""
         return np.where(y[:, 0] > 0, 1 + self.clock.interval(y[:, 1]), 0)
@@ -169,6 +174,8 @@ class HazardRatios(Regression):
     interval over E. So a leaf's first mean is its observed over its expected events, and the gain
     of a split in it is the log-rank statistic. The next ones find hazards that cross.
     """
+
+    predicts_first_output = True
 
     def split_scales(self, y: np.ndarray) -> np.ndarray:
         """Splits do not follow the exposures, which differ with the censoring."""

@@ -15,6 +15,7 @@ from skforest._kernels.common.few_rows import looked_up
 
 # No target is magnified more than this, lest its square overflow.
 MOST_MAGNIFIED = 1e40
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Task:
@@ -123,6 +124,10 @@ class Task:
     def totals(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The weighted sum of `dense(y)`."""
         return (np.ascontiguousarray(y.T) * weight).sum(axis=1)
+
+    def deviations(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Columns of numbers whose means differ between kinds of rows, if their targets do."""
+        return y - means
 
     def strata(self, y: np.ndarray) -> np.ndarray | None:
         """A small whole number for each row, if a sample should keep the share of each."""
@@ -337,6 +342,10 @@ class Classes(Classification):
 
     def totals(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return np.bincount(self.strata(y), weight, self.n_values)
+
+    def deviations(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """One column stands for all the classes, with a scattered value for each."""
+        return y * GOLDEN_RATIO % 1
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y[:, 0].astype(np.intp)

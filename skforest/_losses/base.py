@@ -38,6 +38,8 @@ class Loss:
     may_balance = True
     # Whether the outputs are alike, so that splits may be searched on random sums of them.
     may_project = True
+    # Added to the depth that suits the number of rows.
+    extra_layers = 0
 
     def __init__(self, task: Task, given: Any = None) -> None:
         """`given` has the estimator's checked parameters, for a loss that takes any."""

@@ -31,6 +31,7 @@ class Multinomial(Loss):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.has_cross_terms = self.n_outputs > 1
+        self.extra_layers = int(self.has_cross_terms)  # the first only tell the classes apart
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
         logs = log_means(means, n_rows)

@@ -9,7 +9,7 @@ from skforest._losses.base import Loss
 
 # An interval's own log ratio moves this many times more slowly than the one that all share. More
 # keeps hazards nearer to proportional, which suits few events; less lets them cross sooner.
-STIFFNESS = 3.0
+STIFFNESS = 2.0
 # Events added to those seen and expected in an interval, as a share of all, for one that has none.
 PRIOR_EVENTS = 1e-3
 
@@ -20,6 +20,7 @@ class Hazard(Loss):
     task: Survival
     max_step = 2.0
     may_project = False
+    extra_layers = -4  # a time is mostly chance, even where its hazard is known
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
         events, expected = np.split(means, 2)

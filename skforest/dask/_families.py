@@ -33,7 +33,8 @@ class ClusterForests(Forests):
         task, seed = training.task, fitting.seed
         check_fit(fitting.settings, training.n_rows, 0)
         settings = fitting.settings.for_stream_of(training.n_rows)
-        params = pilot.parameters(training.learnt.sample(seed), settings, task, seed)
+        sample = task.forest_rows(training.learnt.sample(seed))
+        params = pilot.parameters(sample, settings, task.for_forest, seed)
         settings = replace(settings, **params, n_jobs=settings.n_jobs or 1)
         stream = replace(training.settings.stream, half_life=None, label_delay=0, verbose=0)
         plan = _forest.Plan(settings, stream, task, training.schema.n_levels, seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import dask
@@ -101,19 +102,21 @@ class Survey:
 
     schema: Schema | None
     class_totals: Any
+    task: Task  # with the count that it keeps of these rows
 
     @classmethod
     def of(cls, part: Part, task: Task, blank: Callable[[Any], Schema], class_weight: Any) -> Self:
         if part.is_void:
-            return cls(None, 0)
+            return cls(None, 0, task)
         source = open_source(part.X)
         rows = Inputs.read(source, part.y, part.metadata, task)
         totals = rows.class_totals()
         if isinstance(class_weight, tuple):
             rows = rows.weighted(class_weight)
         if not rows.weight.any():
-            return cls(None, totals)
-        return cls(rows.learnt(blank(source))[0], 0 if totals is None else totals)
+            return cls(None, totals, task)
+        schema, learnt = rows.learnt(blank(source))
+        return cls(schema, 0 if totals is None else totals, task.after(learnt))
 
     @classmethod
     def merge(cls, surveys: Sequence["Survey"]) -> Self:
@@ -121,14 +124,15 @@ class Survey:
         return cls(
             Schema.merge(schemas) if schemas else None,
             sum(survey.class_totals for survey in surveys),
+            reduce(lambda task, survey: task.merged(survey.task), surveys[1:], surveys[0].task),
         )
 
-    def reader(self, task: Task, class_weight: Any) -> Reader:
+    def reader(self, class_weight: Any) -> Reader:
         if self.schema is None:
             raise ValueError("There is nothing to learn: X has no rows, or all weights are zero.")
         if class_weight == "balanced":
             class_weight = balanced_weights(self.class_totals)
-        return Reader(self.schema, task, class_weight)
+        return Reader(self.schema, self.task.for_fit(), class_weight)
 
 
 def telling_targets(y: Any, has_classes: bool) -> np.ndarray:

@@ -69,7 +69,8 @@ def read(request: Request, family: Family[Any]) -> ClusterTraining:
     blank_schema = partial(family.blank_schema, settings)
     shared = [delayed(value, traverse=False) for value in (task, blank_schema, class_weight)]
     survey = merged([delayed(Survey.of)(part, *shared) for part in parts], Survey.merge).compute()
-    reader = survey.reader(task, class_weight)
+    reader = survey.reader(class_weight)
+    task = reader.task
     check = partial(family.check_rows, settings=settings.own, task=task)
     learnt, held_out = _batches(reader, parts, check), NO_BATCHES
     if validation := request.validation:
