@@ -8,4 +8,5 @@ cdef bint has_waited(const Rules* rules, double n_rows, long long opened) noexce
 cdef bint has_clear_lead(
     const Slot* slot, const Rules* rules, const double* gain, Py_ssize_t best
 ) noexcept nogil
+cdef double poisson_gain(double w_left, double left, double w_right, double right) noexcept nogil
 cdef double class_impurity(const double* sums, double weight, const Rules* rules) noexcept nogil

@@ -1,6 +1,6 @@
 """Choose a slot's best candidate, and tell whether its leaf is finished."""
 
-from libc.math cimport log2, sqrt
+from libc.math cimport log, log2, sqrt
 
 from .types cimport COUNT, SUMS, WEIGHT, read_rules, read_slot
 from ..common.cpu cimport vectorised
@@ -80,6 +80,37 @@ cdef void entropy_gains(
             gain[lane] = max(gain[lane], 0.0)
 
 
+cdef inline double deviance(double y, double mean) noexcept nogil:
+    """Half the Poisson deviance."""
+    return y * log(y / mean) - y + mean if y > 0 else mean
+
+
+cdef double poisson_gain(double w_left, double left, double w_right, double right) noexcept nogil:
+    """The fall in weighted `deviance`, from the weight and the sum of targets on each side."""
+    cdef double mean = (left + right) / (w_left + w_right)
+    return w_left * deviance(left / w_left, mean) + w_right * deviance(right / w_right, mean)
+
+
+cdef void poisson_gains(
+    const Slot* slot, const Rules* rules, double least, double* gain
+) noexcept nogil:
+    """A split may not leave a side with only zeros, for which it would predict a rate of 0."""
+    cdef Py_ssize_t lane, k
+    cdef double w_left, left, right
+    for lane in range(slot.n_lanes):
+        gain[lane] = -1
+        if not is_valid(slot, lane, least):
+            continue
+        gain[lane], w_left = 0, slot.left[slot.n_lanes + lane]
+        for k in range(SUMS, SUMS + rules.n_values):
+            left = slot.left[k * slot.n_lanes + lane]
+            right = slot.total[k] - left
+            if min(left, right) < 1e-12 * slot.total[k]:
+                gain[lane] = -1
+                break
+            gain[lane] += max(poisson_gain(w_left, left, slot.total[WEIGHT] - w_left, right), 0.0)
+
+
 cdef Py_ssize_t choose(
     const Slot* slot, const Rules* rules, const double* scales, double least, double* gain
 ) noexcept nogil:
@@ -91,6 +122,8 @@ cdef Py_ssize_t choose(
     cdef double highest = -1
     if rules.entropy:
         entropy_gains(slot, rules, least, gain)
+    elif rules.poisson:
+        poisson_gains(slot, rules, least, gain)
     elif vectorised() and scales == NULL:
         skf_gains(
             slot.total, slot.left, rules.n_values, slot.n_lanes, rules.classifying, least, gain

@@ -12,5 +12,9 @@ cdef void clip_branch(
 ) noexcept nogil
 
 
+cdef inline bint needs_tree_weight(const Rules* rules) noexcept nogil:
+    return rules.min_weight_share > 0 or rules.min_gain > 0 or rules.split_cost > 0
+
+
 cdef inline bint is_constrained(const Rules* rules) noexcept nogil:
-    return rules.directions != NULL or rules.min_weight_share > 0 or rules.min_gain > 0
+    return rules.directions != NULL or needs_tree_weight(rules)

@@ -77,9 +77,9 @@ cdef void start_worker(Worker* w, InHand* hand, uint64_t seed) noexcept nogil:
     start_sampler(&w.sampler, seed, batch)
     w.is_constrained = is_constrained(&hand.rules)
     # Windows cannot keep to constraints or to a tree's own columns, nor share a leaf's few columns
-    # with those that are not packed. And they know the entropy of classes only.
+    # with those that are not packed. Their impurities are the variance, and those of classes.
     w.uses_windows = (
-        batch.packed != NULL and not (hand.rules.is_block or w.is_constrained)
+        batch.packed != NULL and not (hand.rules.is_block or w.is_constrained or hand.rules.poisson)
         and hand.columns == NULL and (hand.rules.classifying or not hand.rules.entropy)
         and (batch.packed.n_rest == 0 or hand.rules.max_features == hand.n_columns)
     )

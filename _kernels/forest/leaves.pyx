@@ -7,7 +7,7 @@ that value alone. From `value_to_sums` until `update_values`, a visited node hol
 from libc.math cimport exp2
 from libc.string cimport memset
 
-from .choose cimport class_impurity
+from .choose cimport class_impurity, poisson_gain
 from .slots cimport Leaf, slot_of
 from .types cimport COUNT, SUMS, WEIGHT, Slot
 
@@ -166,11 +166,29 @@ cdef inline double added_squares(const TreeStatistics* stats, const Visit* visit
     return squares / batch.n_targets
 
 
+cdef double added_deviance(const TreeStatistics* stats, const Visit* visit) noexcept nogil:
+    """The same for the Poisson deviance. A row adds what parting it from the others would gain."""
+    cdef const Batch* batch = stats.batch
+    cdef Py_ssize_t i, k, row
+    cdef double weight, total, amount, added = 0
+    for k in range(batch.n_targets):
+        weight, total = stats.nodes.weight[visit.node], sums_of(stats.nodes, visit.node)[k]
+        for i in range(visit.start, visit.end):
+            row = stats.rows[i]
+            amount = batch.weight[row] * batch.y[row * batch.n_targets + k]
+            if weight > 0:
+                added += poisson_gain(weight, max(total, 0.0), batch.weight[row], amount)
+            weight, total = weight + batch.weight[row], total + amount
+    return max(added, 0.0) / batch.n_targets
+
+
 cdef inline void count_at_leaf(TreeStatistics* stats, const Visit* visit) noexcept nogil:
     cdef Leaf* leaf = stats.pool.leaves + visit.node
     cdef double* sums = sums_of(stats.nodes, visit.node)
     cdef double* weight = stats.nodes.weight + visit.node
-    if not stats.rules.classifying:
+    if stats.rules.poisson:
+        leaf.impurity += added_deviance(stats, visit)
+    elif not stats.rules.classifying:
         leaf.impurity += added_squares(stats, visit)
     weight[0] += add_rows(stats, visit.start, visit.end, sums)
     if stats.rules.classifying:
@@ -207,6 +225,10 @@ cdef inline void add_children(TreeStatistics* stats, Py_ssize_t node) noexcept n
         gain = class_impurity(sums, nodes.weight[node], stats.rules)
         gain -= class_impurity(left, w_left, stats.rules)
         gain -= class_impurity(right, w_right, stats.rules)
+    elif stats.rules.poisson:
+        gain = 0
+        for k in range(nodes.n_values):
+            gain += poisson_gain(w_left, max(left[k], 0.0), w_right, max(right[k], 0.0))
     nodes.gain[node] = min(gain, 3e38) if gain > 0 else 0
 
 

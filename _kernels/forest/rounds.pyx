@@ -17,7 +17,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from .candidates cimport close_at_once, close_candidates, open_candidates, sample_candidates
-from .constraints cimport clip_branch, clip_tree
+from .constraints cimport clip_branch, clip_tree, needs_tree_weight
 from .count cimport count
 from .finish cimport finish_fertile, finish_in_hand, start_worker
 from .heap cimport pop, push
@@ -89,7 +89,7 @@ cdef Py_ssize_t take_rows(Grower* g, const TreeView* tree, const Batch* batch) n
     n = bag(seed, &hand.rules, batch.weight, by_class, n, hand.order.rows, g.bag_weight)
     if hand.rules.bootstrap:
         hand.batch.weight, hand.batch.unweighted = g.bag_weight, False
-        if hand.rules.balances_classes:
+        if hand.rules.balances_classes and not hand.rules.is_block:  # which has too few rows
             balance_classes(batch, &hand.rules, g.bag_weight, g.class_factors)
     if n:
         g.n_visits = route(tree.nodes, tree.pool.leaves, &batch.table, &hand.order, n, g.visits)
@@ -100,6 +100,17 @@ cdef Py_ssize_t take_rows(Grower* g, const TreeView* tree, const Batch* batch) n
     return n
 
 
+cdef void set_minimums(Grower* g, Py_ssize_t n_rows) noexcept nogil:
+    """The least weight of a leaf and the least gain of a split, for the tree's weight by now."""
+    cdef const Rules* rules = &g.hand.rules
+    cdef double weight = 0
+    if needs_tree_weight(rules):
+        weight = earlier_weight(&g.stats) + total_weight(&g.hand.batch, in_hand(g, 0, n_rows))
+    g.hand.min_weight, g.hand.min_gain = rules.min_weight_share * weight, rules.min_gain * weight
+    if rules.is_block or g.stats.nodes.n_nodes > 1:  # only a new tree is pruned afterwards
+        g.hand.min_gain = max(g.hand.min_gain, rules.split_cost * weight)
+
+
 cdef void begin_tree(Worker* w, Grower* g, const TreeView* tree, const Batch* batch) noexcept nogil:
     """Send the rows to their leaves, and find those that are finished."""
     cdef const Rules* rules = &g.hand.rules
@@ -108,10 +119,7 @@ cdef void begin_tree(Worker* w, Grower* g, const TreeView* tree, const Batch* ba
     cdef Finished leaf
     cdef Slot slot
     cdef bint has_slot, is_finished
-    cdef double weight = 0
-    if rules.min_weight_share > 0 or rules.min_gain > 0:
-        weight = earlier_weight(&g.stats) + total_weight(&g.hand.batch, in_hand(g, 0, n))
-    g.hand.min_weight, g.hand.min_gain = rules.min_weight_share * weight, rules.min_gain * weight
+    set_minimums(g, n)
     g.from_nothing = tree.nodes.n_nodes == 1 and rules.max_slots == 0
     if g.from_nothing:  # pages cost nothing until they are used, and this saves moving them
         reserve(tree.nodes, 2 * min(n, rules.max_leaves) + 1)

@@ -4,7 +4,7 @@ from libc.math cimport exp
 from libc.stdint cimport uint32_t
 
 from .packed cimport read_copy
-from .types cimport is_by_class, read_batch, read_rules, same_target, sample_of, weight_at
+from .types cimport is_by_class, read_batch, same_target, sample_of, weight_at
 from ..common.cpu cimport prefetch
 from ..common.rng cimport below, draw, keyed, stepped, unit
 
@@ -232,10 +232,10 @@ cdef Sample sample_rows(
     return sample
 
 
-def bagged_rows(uint64_t seed, given_rules, const double[::1] weight):
+def bagged_rows(uint64_t seed, double keep_rate, bint bootstrap, const double[::1] weight):
     """The rows (int32) that a new tree with this seed learns, and their weights."""
-    cdef Rules rules = read_rules(given_rules)
-    rules.clock = len(weight)
+    cdef Rules rules
+    rules.keep_rate, rules.bootstrap, rules.clock = keep_rate, bootstrap, len(weight)
     cdef int32_t[::1] rows = np.empty(weight.shape[0], np.int32)
     cdef double[::1] bag_weight = np.array(weight)
     n_kept = bag(seed, &rules, &weight[0], NULL, len(weight), &rows[0], &bag_weight[0])

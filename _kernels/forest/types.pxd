@@ -52,12 +52,14 @@ cdef struct Rules:  # a `ForestRules`, as kernels see it; _forest/settings.py ex
     double keep_rate
     double min_weight_share
     double min_gain
+    double split_cost
     const int8_t* directions
     const double* bounds
     bint bootstrap
     bint balances_classes
     bint classifying
     bint entropy
+    bint poisson
     bint is_block
     bint is_last
     bint keeps_no_row

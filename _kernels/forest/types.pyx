@@ -50,10 +50,12 @@ cdef Rules read_rules(object given) except *:
     rules.keep_rate = given.keep_rate
     rules.min_weight_share = given.min_weight_share
     rules.min_gain = given.min_gain
+    rules.split_cost = given.split_cost
     rules.bootstrap = given.bootstrap
     rules.balances_classes = given.balances_classes
     rules.classifying = given.classifying
     rules.entropy = given.entropy
+    rules.poisson = given.poisson
     rules.is_block = given.is_block
     rules.is_last = given.is_last
     rules.keeps_no_row = given.keeps_no_row

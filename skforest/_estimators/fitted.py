@@ -37,6 +37,7 @@ class Fitted:
     intervals: Intervals | None = None
     has_offset: bool = False  # whether rows were learnt with one
     stream: Stream | None = None
+    notes: list[Any] = field(default_factory=list)  # as in `Grown`
     locks: Locks = field(init=False)
 
     def __post_init__(self) -> None:
@@ -45,6 +46,11 @@ class Fitted:
     @property
     def n_rows(self) -> int:
         return self.n_fit_rows + (0 if self.stream is None else self.stream.n_rows)
+
+    @property
+    def current_notes(self) -> list[Any]:
+        """They describe the trees of `fit`, so an update ends them."""
+        return self.notes if self.stream is None else []
 
     def frozen(self) -> "Fitted":
         """A copy without the stream, as if `fit` had learnt all its rows."""
@@ -57,6 +63,7 @@ class Fitted:
                 class_totals=totals,
                 intervals=self.intervals and self.intervals.without_rows(),
                 stream=None,
+                notes=self.current_notes,
             )
 
     def attributes(self) -> dict[str, Any]:
@@ -84,6 +91,7 @@ class Fitted:
                 "parameters": {name: to_save(value) for name, value in earlier.items()},
                 "seed": self.seed,
                 "fit_seed": self.fit_seed,
+                "notes": self.current_notes,
                 "intervals": self.intervals and self.intervals.state(),
                 "has_offset": self.has_offset,
                 "n_fit_rows": self.n_fit_rows,
@@ -118,7 +126,8 @@ class Fitted:
         if state.get("intervals") is not None:
             intervals = Intervals.restore(state["intervals"], schema.n_levels)
         learnt = n_fit_rows, totals, fit_seed, intervals, checked(state, "has_offset", bool)
-        return cls(schema, task, model, parameters, seed, *learnt)
+        notes = checked(state, "notes", list) if "notes" in state else []
+        return cls(schema, task, model, parameters, seed, *learnt, notes=notes)
 
 
 def checked_version(state: Any) -> int:

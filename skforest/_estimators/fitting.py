@@ -71,7 +71,9 @@ class _Run:
 
     @cached_property
     def start(self) -> Grown | None:
-        return Grown(self.warm.model, vars(self.estimator)) if self.warm else None
+        if self.warm is None:
+            return None
+        return Grown(self.warm.model, vars(self.estimator), notes=self.warm.current_notes)
 
     @cached_property
     def seed(self) -> int:
@@ -114,6 +116,7 @@ class _Run:
             n_fit_rows=training.n_rows,
             class_totals=training.class_totals,
             fit_seed=self.seed,
+            notes=grown.notes,
             intervals=intervals,
             has_offset=self.given.metadata.get("offset") is not None,
         )

@@ -8,6 +8,7 @@ from skforest._estimators import fitting
 from skforest._estimators.base import TreeEnsemble
 from skforest._families.forest import Forests
 from skforest._families.training import Given
+from skforest._forest.out_of_bag import Bagging
 
 
 class RandomForest(TreeEnsemble):
@@ -47,6 +48,16 @@ class RandomForest(TreeEnsemble):
         metadata = {"sample_weight": sample_weight, "groups": groups, "timestamps": timestamps}
         fitting.fit(self, Given(X, y, metadata))
         return self
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each tree, the rows that it drew in `fit`, with repeats."""
+        n_trees, fitted = len(self._model.trees), self._fitted
+        notes = fitted.current_notes if fitted else []
+        samples = [rows for fields in notes for rows in Bagging(*fields).samples()]
+        if len(samples) != n_trees:
+            raise AttributeError("estimators_samples_ is known only for the trees of a local fit.")
+        return samples
 
     def _by_tree(self, name: str) -> np.ndarray:
         model = self._model

@@ -7,7 +7,7 @@ _N_ESTIMATORS = """\
         The number of trees.
 """
 
-_PARAMETERS = f"""\
+_SIZES = """\
     n_candidates : int or "auto", default="auto"
         The random splits that each leaf chooses among. "auto" is about max(16, 2 sqrt(n_features)),
         and four times that in large leaves; with `max_features`, it is at least `max_features`.
@@ -29,19 +29,37 @@ _PARAMETERS = f"""\
         by a small pilot forest, on the rows that `cv` holds out: the more noise, the larger.
     min_samples_leaf : int or float, default=1
         The number or share of rows that each side of a split needs.
+    min_weight_fraction_leaf : float, default=0.0
+        The share of a tree's weight that each side of a split needs, up to 0.5.
+"""
+
+_GAINS = """\
+    min_impurity_decrease : float, default=0.0
+        What a split must take off the weighted mean impurity of its tree's leaves.
+    ccp_alpha : float, default=0.0
+        A grown tree is pruned to the least sum of that impurity and `ccp_alpha` for each leaf.
+        Between a stream's regrowths, each new split must gain `ccp_alpha` by itself.
+"""
+
+_PARAMETERS = f"""\
     split_after_samples : int, default=250
         The rows that a leaf scores its candidates on. It takes more if its targets are rare.
     smoothing : float or "auto", default="auto"
         How many rows its parent's prediction counts for in a node's. "auto" is chosen from 0.05
         to 80 by the pilot forest. With 0, a leaf predicts the mean of its rows.
-    bootstrap : bool, default=False
-        Whether each tree weights each row by a Poisson count, of mean `max_samples`.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        1 if the prediction must rise with a column, -1 if it must fall, and 0 if it is free. It
+        needs one output or two classes, and then holds for the probability of the second.
+    bootstrap : bool or "auto", default="auto"
+        Whether each tree weights each row by a Poisson count, of mean `max_samples`. "auto" is
+        False, unless `oob_score` is on and every tree would learn every row.
     max_samples : int, float or None, default=None
         The expected number or share of rows that each tree learns, with or without `bootstrap`.
-        None is all. `partial_fit` takes a share only.
+        None is all, and more needs `bootstrap=True`. `partial_fit` takes a share only.
     oob_score : bool or callable, default=False
-        Whether `fit` scores each row by the trees that did not learn it, which needs `bootstrap`
-        or `max_samples`. A callable `metric(y_true, y_pred)` replaces accuracy or R².
+        Whether `fit` scores each row by the trees that did not learn it. A callable
+        `metric(y_true, y_pred)` replaces the score. After a warm start on other rows, or after
+        `partial_fit`, only the new trees count, as the others may have learnt any row.
 {shared.CATEGORICAL_FEATURES}"""
 
 _ATTRIBUTES = f"""\
@@ -50,6 +68,8 @@ _ATTRIBUTES = f"""\
         they give the same model again.
     oob_score_ : float
         The out-of-bag score. The `oob_` attributes describe `fit`, and go at the first update.
+    estimators_samples_ : list of ndarray
+        For each tree, the rows that it drew in `fit`, with repeats. It goes at the first update.
     n_nodes_, n_leaves_, depth_, impurity_ : ndarray of shape (n_estimators,)
         Each tree's nodes, leaves, depth, and the weighted mean impurity of its leaves.
 {shared.ATTRIBUTES}"""
@@ -61,7 +81,11 @@ CLASSIFIER = f"""A random forest for classification, fitted at once or chunk by 
 {_N_ESTIMATORS}\
     criterion : {{"gini", "entropy", "log_loss"}}, default="gini"
         The impurity that splits reduce. The last two are the same.
-{_PARAMETERS}{shared.CLASS_WEIGHT}{shared.LAST_PARAMETERS}
+{_SIZES}{_GAINS}{_PARAMETERS}\
+    class_weight : dict, "balanced", "balanced_subsample" or None, default=None
+        Multiplies the weight of each class's rows. A stream balances by its counts so far.
+        "balanced_subsample" balances each tree's bootstrap, and without one is "balanced".
+{shared.LAST_PARAMETERS}
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
@@ -85,9 +109,10 @@ REGRESSOR = f"""A random forest for regression, fitted at once or chunk by chunk
     Parameters
     ----------
 {_N_ESTIMATORS}\
-    criterion : {{"squared_error"}}, default="squared_error"
-        The impurity that splits reduce.
-{_PARAMETERS}{shared.COVERAGE}{shared.LAST_PARAMETERS}
+    criterion : {{"squared_error", "friedman_mse", "poisson"}}, default="squared_error"
+        The impurity that splits reduce. The first two are the same. "poisson" is half the Poisson
+        deviance, for targets of at least 0.
+{_SIZES}{_GAINS}{_PARAMETERS}{shared.COVERAGE}{shared.LAST_PARAMETERS}
     Attributes
     ----------
     n_outputs_ : int
@@ -116,7 +141,7 @@ SURVIVAL = f"""A random survival forest: the time to an event that many rows hav
 
     Parameters
     ----------
-{_N_ESTIMATORS}{_PARAMETERS}{shared.LAST_PARAMETERS}
+{_N_ESTIMATORS}{_SIZES}{_PARAMETERS}{shared.LAST_PARAMETERS}
     Attributes
     ----------
 {shared.UNIQUE_TIMES}\

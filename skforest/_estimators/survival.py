@@ -174,9 +174,11 @@ class RandomForestSurvival(SurvivalEnsemble, RandomForest):
         max_fertile_nodes: int | str = "auto",
         min_samples_split: float | str = "auto",
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         split_after_samples: int = 250,
         smoothing: float | str = "auto",
-        bootstrap: bool = False,
+        monotonic_cst: Any = None,
+        bootstrap: bool | str = "auto",
         max_samples: float | None = 0.5,
         oob_score: Any = False,
         categorical_features: Any = "from_dtype",
@@ -199,8 +201,10 @@ class RandomForestSurvival(SurvivalEnsemble, RandomForest):
         self.max_fertile_nodes = max_fertile_nodes
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.split_after_samples = split_after_samples
         self.smoothing = smoothing
+        self.monotonic_cst = monotonic_cst
         self.bootstrap = bootstrap
         self.max_samples = max_samples
         self.oob_score = oob_score

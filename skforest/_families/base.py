@@ -29,6 +29,7 @@ class Grown:
     model: Ensemble
     attributes: dict[str, Any] = field(default_factory=dict)  # such as `train_score_`
     settings: Any = None  # of a finished model: the family's, with the automatic choices made
+    notes: list[Any] = field(default_factory=list)  # the family's own, as builtins and arrays
 
 
 # Hears of each round or tree: how many the model now has, and a way to get it. If it returns

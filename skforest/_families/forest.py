@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from skforest import _parameters as check
+from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.survival import Survival
 from skforest._data.tasks import Classes, Regression, Task
 from skforest._families.base import Family, Fitting, Grown
+from skforest._families.constraints import checked_directions, ordered_directions
+from skforest._families.settings import Settings
 from skforest._families.training import LocalTraining
 from skforest._forest import pilot
-from skforest._forest.fit import fit_forest, out_of_bag
+from skforest._forest.fit import fit_forest
 from skforest._forest.learner import ForestLearner
+from skforest._forest.out_of_bag import Bagging, out_of_bag
 from skforest._forest.settings import ForestSettings
 from skforest._limits import MAX_CANDIDATES, MAX_DEPTH, MAX_MAGNITUDE
 from skforest._model.ensemble import Ensemble
@@ -23,16 +27,18 @@ from skforest._warnings import warn
 AUTO = ("auto",)
 CRITERIA: dict[type[Task], tuple[str, ...]] = {
     Classes: ("gini", "entropy", "log_loss"),
-    Regression: ("squared_error",),
+    Regression: ("squared_error", "friedman_mse", "poisson"),
     Survival: ("log_rank",),
 }
+# The most times that a bootstrap may draw the average row.
+MOST_DRAWS = 100
 FINISHED_NODE_BYTES = 29  # of a node that no longer grows, without its values
 
 
 class Forests(Family[ForestSettings]):
     step_name = "tree"
     averages = True
-    fixed_after_fit = ("smoothing",)
+    fixed_after_fit = ("smoothing", "monotonic_cst")
     fixed_in_stream = (
         "n_estimators",
         "criterion",
@@ -41,7 +47,19 @@ class Forests(Family[ForestSettings]):
         "max_features_per_tree",
     )
 
+    def settings(self, given: Any, task_type: type[Task]) -> Settings[ForestSettings]:
+        """The rows are balanced as a whole, and the grower then evens out each bootstrap."""
+        settings = super().settings(given, task_type)
+        is_balanced = settings.own.balances_bootstraps
+        return replace(settings, class_weight="balanced") if is_balanced else settings
+
     def own_settings(self, given: Any, task_type: type[Task]) -> ForestSettings:
+        if task_type is Regression and str(given.criterion) == "absolute_error":
+            expected = f"one of {CRITERIA[Regression]}, as a forest's leaves keep sums, not medians"
+            advice = "; for those use BoostedTreesRegressor(loss='absolute_error')"
+            check.refuse("criterion", given.criterion, expected + advice)
+        class_weight = getattr(given, "class_weight", None)
+        bootstrap = check.boolean("bootstrap", given.bootstrap, also=AUTO)
         oob_score, criteria = given.oob_score, CRITERIA[task_type]
         return ForestSettings(
             n_estimators=check.integer("n_estimators", given.n_estimators, 1),
@@ -65,8 +83,19 @@ class Forests(Family[ForestSettings]):
             ),
             min_samples_leaf=check.count_or_share("min_samples_leaf", given.min_samples_leaf),
             split_after_samples=check.integer("split_after_samples", given.split_after_samples, 2),
-            bootstrap=check.boolean("bootstrap", given.bootstrap),
-            max_samples=check.count_or_share("max_samples", given.max_samples, also=(None,)),
+            min_weight_fraction_leaf=check.real(
+                "min_weight_fraction_leaf", given.min_weight_fraction_leaf, 0, 0.5
+            ),
+            min_impurity_decrease=check.real(
+                "min_impurity_decrease", getattr(given, "min_impurity_decrease", 0)
+            ),
+            ccp_alpha=check.real("ccp_alpha", getattr(given, "ccp_alpha", 0)),
+            monotonic_cst=checked_directions(given.monotonic_cst),
+            bootstrap=bootstrap,
+            balances_bootstraps=(
+                isinstance(class_weight, str) and class_weight == "balanced_subsample"
+            ),
+            max_samples=_checked_max_samples(given.max_samples, bootstrap is True),
             smoothing=check.real("smoothing", given.smoothing, 0, MAX_MAGNITUDE, also=AUTO),
             oob_score=oob_score if callable(oob_score) else check.boolean("oob_score", oob_score),
             cv=check.cv(given.cv),
@@ -74,12 +103,22 @@ class Forests(Family[ForestSettings]):
             verbose=check.verbose(given.verbose),
         )
 
+    def check_rows(self, rows: Rows, settings: ForestSettings, task: Task) -> None:
+        if settings.criterion == "poisson" and (least := rows.y.min(initial=0)) < 0:
+            raise ValueError(
+                f"criterion='poisson' needs targets of at least 0, but y holds {least:g}."
+            )
+
     def fit(self, training: LocalTraining, fitting: Fitting[ForestSettings]) -> Grown:
         rows, task = training.task.forest_rows(training.rows), training.task.for_forest
         seed = fitting.seed
         settings = _within_memory(replace(fitting.settings, cv=training.cv), training)
+        settings = with_directions(settings, training.schema, training.task)
+        settings = replace(settings, bootstrap=settings.bootstraps(len(rows)))
         warm = fitting.warm.model.copy() if fitting.warm else None
-        check_fit(settings, len(rows), len(warm.trees) if warm else 0)
+        n_earlier = len(warm.trees) if warm else 0
+        check_fit(settings, len(rows), n_earlier)
+        self.check_rows(rows, settings, task)
         params = pilot.parameters(rows, settings, task, seed)
         settings = replace(settings, **params)
         model = fit_forest(rows, settings, task, seed, warm, reporting_trees(fitting, warm))
@@ -89,11 +128,14 @@ class Forests(Family[ForestSettings]):
                 f"To keep within max_memory, the trees stopped at {most:,} leaves each. Raise "
                 "max_memory, or lower n_estimators or max_leaf_nodes."
             )
-        scores = _out_of_bag(model, training, settings, seed) if settings.oob_score else {}
-        return Grown(model, {"params_": params, **scores}, settings)
+        baggings = [Bagging(*fields) for fields in fitting.warm.notes] if fitting.warm else []
+        new = range(n_earlier, len(model.trees))
+        baggings.append(Bagging.of(new, seed, settings, rows.table, training.kept))
+        scores = _out_of_bag(model, baggings, training, settings) if settings.oob_score else {}
+        return Grown(model, {"params_": params, **scores}, settings, list(map(list, baggings)))
 
     def for_replica(self, settings: ForestSettings, n_rows: int) -> ForestSettings:
-        if isinstance(settings.max_samples, int):
+        if isinstance(settings.max_samples, int) and not settings.bootstrap:
             settings = replace(settings, max_samples=min(settings.max_samples, n_rows))
         return replace(settings, oob_score=False, verbose=0)
 
@@ -105,7 +147,20 @@ class Forests(Family[ForestSettings]):
         seed: int,
         model: Ensemble | None,
     ) -> ForestLearner:
-        return ForestLearner(settings, task, seed, model)
+        return ForestLearner(with_directions(settings, schema, task), task, seed, model)
+
+
+def with_directions(settings: ForestSettings, schema: Schema, task: Task) -> ForestSettings:
+    directions = ordered_directions(settings.monotonic_cst, schema)
+    settings = replace(settings, directions=directions if directions and any(directions) else None)
+    settings.check_task(task)
+    return settings
+
+
+def _checked_max_samples(value: Any, bootstrap: bool) -> int | float | None:
+    if bootstrap and check.is_real(value) and not check.is_integer(value):
+        return check.real("max_samples", value, 0, MOST_DRAWS, "right")
+    return check.count_or_share("max_samples", value, also=(None,))
 
 
 def reporting_trees(fitting: Fitting[ForestSettings], warm: Ensemble | None) -> Any:
@@ -131,14 +186,16 @@ def _within_memory(settings: ForestSettings, training: LocalTraining) -> ForestS
 
 
 def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
-    share = settings.max_samples or 1.0
-    if isinstance(share, int) and share > n_rows:
-        raise ValueError(f"max_samples is {share}, but there are only {n_rows} rows.")
-    keeps_all = share == (n_rows if isinstance(share, int) else 1)
-    if settings.oob_score and keeps_all and not settings.bootstrap:
+    keep_rate, bootstrap = settings.keep_rate(n_rows), settings.bootstraps(n_rows)
+    if keep_rate > (MOST_DRAWS if bootstrap else 1):
         raise ValueError(
-            "oob_score needs rows that a tree does not learn. Set max_samples below 1.0, or "
-            "bootstrap=True."
+            f"max_samples is {settings.max_samples}, but there are only {n_rows} rows. With "
+            f"bootstrap=True it may be up to {MOST_DRAWS} times as many."
+        )
+    if settings.oob_score and keep_rate == 1 and not bootstrap:
+        raise ValueError(
+            "oob_score needs rows that a tree does not learn, but with bootstrap=False it learns "
+            "all. Leave bootstrap at 'auto', or set max_samples below 1.0."
         )
     if settings.n_estimators < n_earlier:
         raise ValueError(
@@ -150,14 +207,14 @@ def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
 
 
 def _out_of_bag(
-    model: Ensemble, training: LocalTraining, settings: ForestSettings, seed: int
+    model: Ensemble, baggings: list[Bagging], training: LocalTraining, settings: ForestSettings
 ) -> dict[str, Any]:
     """The attributes that `oob_score` asks for. A row that was not predicted has NaN."""
     rows, task = training.rows, training.task
-    outputs = out_of_bag(model, task.forest_rows(rows), settings, task.for_forest, seed)
+    outputs = out_of_bag(model, baggings, task.forest_rows(rows), settings.n_jobs)
     known = ~np.isnan(outputs[:, 0])
     if not known.all():
-        warn("Some rows were learnt by every tree and have no OOB score. Use more trees.")
+        warn("Some inputs do not have OOB scores, as every tree may have learnt them. Add trees.")
     by_row = np.full((len(training.kept), outputs.shape[1]), np.nan)
     by_row[training.kept] = outputs
     true, predicted = task.original(rows.y), task.decode(outputs)

@@ -1,10 +1,8 @@
-"""A forest from all the rows at once, and its out-of-bag predictions."""
+"""A forest from all the rows at once."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
@@ -20,10 +18,8 @@ from skforest._forest.grower import (
 from skforest._forest.packing import working_copy
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import Tree
-from skforest._kernels.forest.sample import bagged_rows
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
-from skforest._threads import thread_count
 
 
 def fit_forest(
@@ -49,11 +45,10 @@ def fit_forest(
     with Progress(settings.verbose, len(wanted), "forest", "tree") as progress:
         for group in tree_groups(wanted, len(batch), settings.n_jobs):
             new = empty_trees(len(group), shape.n_values, smoothing)
-            ForestGrower.of(new, seeds[group], settings, shape).learn(
-                batch, rules, settings.n_jobs, copy
-            )
-            progress.advance(len(new), train_loss=new[-1].impurity)
-            if _add_until_stopped(trees, new, on_tree):
+            grower = ForestGrower.of(new, seeds[group], settings, shape)
+            grower.learn(batch, rules, settings.n_jobs, copy)
+            progress.advance(len(new), train_loss=grower.trees[-1].impurity)
+            if _add_until_stopped(trees, grower.trees, on_tree):
                 break
     model = Ensemble.mean_of(trees)
     if warm is None or warm.extent is not None:
@@ -69,20 +64,3 @@ def _add_until_stopped(trees: list[Tree], new: list[Tree], on_tree: Any) -> bool
         if on_tree and on_tree(lambda: Ensemble.mean_of([tree.copy() for tree in trees])):
             return True
     return False
-
-
-def out_of_bag(
-    model: Ensemble, batch: Rows, settings: ForestSettings, task: Task, seed: int
-) -> np.ndarray:
-    """Each row's mean prediction by the trees that did not learn it; NaN if there are none."""
-    shape = settings.shape(batch, task)
-    rules = pilot.resolve(settings, pilot.DEFAULT).rules(shape, len(batch))
-    sums, shares = np.zeros((len(batch), model.n_outputs)), np.zeros((len(batch), 1))
-    for index, tree_seed in enumerate(tree_seeds(seed, len(model.trees))):
-        left_out = np.ones(len(batch), bool)
-        left_out[bagged_rows(tree_seed, rules, batch.weight)[0]] = False
-        table = batch.table.take(left_out)
-        n_threads = thread_count(settings.n_jobs, 4 * table.n_rows)
-        sums[left_out] += model.raw(table, n_threads, slice(index, index + 1))
-        shares[left_out] += model.trees[index].weight
-    return np.divide(sums, shares, np.full_like(sums, np.nan), where=shares > 0)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from skforest._data.rows import Rows
+from skforest._forest.cost_complexity import cut_back
 from skforest._forest.packing import WorkingCopy
 from skforest._forest.settings import ForestRules, ForestSettings, Shape
 from skforest._kernels.common.tree import Tree
@@ -42,11 +43,16 @@ class ForestGrower:
     def learn(
         self, batch: Rows, rules: ForestRules, n_jobs: int | None, copy: WorkingCopy | None = None
     ) -> None:
-        """`copy` is what `working_copy` gives for the batch."""
+        """`copy` is what `working_copy` gives for the batch. Pruned trees replace the old ones."""
         if not (n_trees := len(self.trees)):
             return
         n_threads = thread_count(n_jobs, len(batch.y) * n_trees * WORK_PER_ROW)
+        is_pruned = rules.split_cost > 0 and not rules.is_block
+        new = [i for i, tree in enumerate(self.trees) if is_pruned and tree.n_nodes == 1]
         grow(self.trees, self.growths, self.seeds, batch, copy, rules, n_threads)
+        for i in new:
+            n_targets = batch.y.shape[1]
+            self.trees[i] = cut_back(self.trees[i], self.growths[i], rules.split_cost, n_targets)
 
 
 def empty_trees(n_trees: int, n_values: int, smoothing: float) -> list[Tree]:

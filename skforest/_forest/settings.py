@@ -32,6 +32,7 @@ class ForestRules:
     n_values: int  # classes or outputs
     classifying: bool  # the target is a code that stands for a one-hot vector
     entropy: bool  # in place of the Gini impurity
+    poisson: bool  # the Poisson deviance in place of the variance
     scales: np.ndarray | None  # as `output_scales` gives
     n_candidates: int
     n_candidates_tiny: int  # for a leaf of a few rows, all in hand; at most `n_candidates`
@@ -48,6 +49,7 @@ class ForestRules:
     balances_classes: bool = False  # in each bootstrap, so that they weigh as in all the rows
     min_weight_share: float = 0.0  # of a leaf, in its tree's weight
     min_gain: float = 0.0  # of a split, over its tree's weight
+    split_cost: float = 0.0  # likewise: a new tree is pruned by it, and later splits must gain it
     directions: np.ndarray | None = None  # int8, by column: 1 or -1 where trees must rise or fall
     bounds: np.ndarray | None = None  # (2, n_values): the range that outputs, not classes, keep to
     is_last: bool = False  # no rows will follow, so a tree's growth state need not be kept
@@ -93,9 +95,14 @@ class ForestSettings:
     min_samples_split: Any = 2
     min_samples_leaf: int | float = 1
     split_after_samples: int = 250
-    bootstrap: bool = False
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    bootstrap: bool | str = False
+    balances_bootstraps: bool = False  # for class_weight="balanced_subsample"
     max_samples: int | float | None = None
     smoothing: Any = 0.0
+    monotonic_cst: Any = None  # as given
     directions: tuple[int, ...] | None = None  # `monotonic_cst` by column, unless all are 0
     oob_score: Any = False
     cv: Any = "auto"
@@ -106,21 +113,36 @@ class ForestSettings:
     def leaves(self) -> int:
         return min(self.max_leaf_nodes or MOST_LEAVES, MOST_LEAVES)
 
+    @property
+    def scales_outputs(self) -> bool:
+        """Not where that would change the meaning of a parameter."""
+        return not (self.min_impurity_decrease or self.ccp_alpha or self.criterion == "poisson")
+
     def check_task(self, task: Task) -> None:
-        if self.directions and task.n_values > (2 if task.is_one_hot else 1):
+        if self.directions and len(task.explained_outputs(task.n_values)) > 1:
             raise ValueError(
                 f"monotonic_cst constrains a forest of one output or two classes, but this one "
                 f"has {task.n_values} {'classes' if task.is_one_hot else 'outputs'}."
             )
 
+    def keep_rate(self, n_rows: int) -> float:
+        share = self.max_samples or 1.0
+        return share / n_rows if isinstance(share, int) else share
+
+    def bootstraps(self, n_rows: int) -> bool:
+        """Under "auto", only if `oob_score` would otherwise have no rows to score."""
+        if self.bootstrap == "auto":
+            return bool(self.oob_score) and self.keep_rate(n_rows) >= 1
+        return bool(self.bootstrap)
+
     def for_stream_of(self, n_rows: int) -> Self:
         """The settings that mean to a stream of known length what these mean to `fit`."""
-        least, share = self.min_samples_split, self.max_samples
+        least = self.min_samples_split
         return replace(
             self,
             min_samples_leaf=_how_many_rows(self.min_samples_leaf, n_rows),
             min_samples_split=least if least == "auto" else max(2, _how_many_rows(least, n_rows)),
-            max_samples=share / n_rows if isinstance(share, int) else share,
+            max_samples=self.keep_rate(n_rows),
         )
 
     def columns_per_tree(self, n_columns: int) -> int:
@@ -154,7 +176,11 @@ class ForestSettings:
         is_free = is_auto and self.max_features is None
         min_samples_leaf = _how_many_rows(self.min_samples_leaf, n_rows)
         min_samples_split = _how_many_rows(self.min_samples_split, n_rows)
-        share = self.max_samples or 1.0
+        # scikit-learn's impurities are means over the outputs, where gains here are sums. And a
+        # label's Gini impurity is twice its variance.
+        gain_unit = 1.0
+        if not shape.is_one_hot:
+            gain_unit = shape.n_values / (2 if self.criterion == "gini" else 1)
         return ForestRules(
             n_values=shape.n_values,
             classifying=shape.is_one_hot,
@@ -163,7 +189,8 @@ class ForestSettings:
             n_candidates_tiny=min(TINY_LEAF_CANDIDATES, n_candidates) if is_free else n_candidates,
             n_candidates_large=LARGE_LEAF_FACTOR * n_candidates if is_free else n_candidates,
             exact_candidates=not is_free,
-            scales=shape.scales,
+            poisson=self.criterion == "poisson",
+            scales=shape.scales if self.scales_outputs else None,
             max_features=_how_many_columns(
                 self.max_features, self.columns_per_tree(shape.n_columns)
             ),
@@ -172,9 +199,22 @@ class ForestSettings:
             min_samples_split=max(min_samples_split, 2 * min_samples_leaf),
             min_samples_leaf=min_samples_leaf,
             split_after_samples=self.split_after_samples,
-            keep_rate=share / n_rows if isinstance(share, int) else share,
-            bootstrap=self.bootstrap,
+            keep_rate=self.keep_rate(n_rows),
+            bootstrap=self.bootstraps(n_rows),
+            balances_classes=self.balances_bootstraps and shape.is_one_hot,
+            min_weight_share=self.min_weight_fraction_leaf,
+            min_gain=self.min_impurity_decrease * gain_unit,
+            split_cost=self.ccp_alpha * gain_unit,
+            directions=self._direction_array(shape),
         )
+
+    def _direction_array(self, shape: Shape) -> np.ndarray | None:
+        """Columns that a stream has gained are free, and one class has nothing to order."""
+        if self.directions is None or (shape.is_one_hot and shape.n_values == 1):
+            return None
+        directions = np.zeros(shape.n_columns, np.int8)
+        directions[: len(self.directions)] = self.directions
+        return directions
 
 
 def output_scales(batch: Rows, task: Task) -> np.ndarray | None:

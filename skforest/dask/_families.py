@@ -11,7 +11,7 @@ from skforest._boosting.settings import Settings
 from skforest._data.tasks import Task
 from skforest._families.base import Fitting, Grown
 from skforest._families.boosting import Boosting, boost
-from skforest._families.forest import Forests, check_fit, reporting_trees
+from skforest._families.forest import Forests, check_fit, reporting_trees, with_directions
 from skforest._families.training import Request, Training
 from skforest._forest import pilot
 from skforest._forest.settings import ForestSettings
@@ -32,7 +32,8 @@ class ClusterForests(Forests):
     def fit(self, training: Any, fitting: Fitting[ForestSettings]) -> Grown:
         task, seed = training.task, fitting.seed
         check_fit(fitting.settings, training.n_rows, 0)
-        settings = fitting.settings.for_stream_of(training.n_rows)
+        settings = with_directions(fitting.settings, training.schema, task)
+        settings = settings.for_stream_of(training.n_rows)
         sample = task.forest_rows(training.learnt.sample(seed))
         params = pilot.parameters(sample, settings, task.for_forest, seed)
         settings = replace(settings, **params, n_jobs=settings.n_jobs or 1)

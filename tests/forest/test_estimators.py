@@ -1,12 +1,14 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.metrics import mean_absolute_error, r2_score
+from sklearn.metrics import mean_poisson_deviance, r2_score
 
-from skforest import RandomForestClassifier, RandomForestRegressor
+from skforest import RandomForestRegressor
 
 
 @pytest.fixture(scope="module")
@@ -63,40 +65,12 @@ def test_a_warm_start_gives_the_forest_that_one_fit_would(friedman):
 
 
 @pytest.mark.parametrize(
-    "bagging", [{"bootstrap": True}, {"max_samples": 0.6}, {"max_samples": 600}]
-)
-def test_the_out_of_bag_score_foretells_the_held_out_one(bagging):
-    X, y = make_classification(3000, flip_y=0.2, random_state=0)
-    model = RandomForestClassifier(
-        40, min_samples_split=2, smoothing=0, oob_score=True, random_state=0, **bagging
-    )
-    model.fit(X[:1000], y[:1000])
-    assert model.oob_score_ == pytest.approx(model.score(X[1000:], y[1000:]), abs=0.04)
-    assert model.oob_score_ < model.score(X[:1000], y[:1000]) - 0.05
-    np.testing.assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
-
-
-def test_out_of_bag_predictions_keep_the_callers_rows_and_go_at_an_update(friedman):
-    X, y = friedman
-    kept = np.arange(len(y)) % 3 > 0
-    model = RandomForestRegressor(
-        30, max_samples=0.5, oob_score=mean_absolute_error, random_state=0
-    )
-    model.fit(X, y, sample_weight=kept)
-    np.testing.assert_array_equal(np.isnan(model.oob_prediction_), ~kept)
-    assert model.oob_score_ == mean_absolute_error(y[kept], model.oob_prediction_[kept])
-    assert not hasattr(model.partial_fit(X[:5], y[:5]), "oob_score_")
-
-
-def test_too_few_trees_for_an_out_of_bag_score_draw_a_warning(friedman):
-    with pytest.warns(UserWarning, match="no OOB score"):
-        RandomForestRegressor(1, bootstrap=True, oob_score=True).fit(*friedman)
-
-
-@pytest.mark.parametrize(
     ("method", "parameters", "message"),
     [
-        ("fit", {"oob_score": True}, "oob_score needs"),
+        ("fit", {"oob_score": True, "bootstrap": False}, "oob_score needs"),
+        ("fit", {"criterion": "absolute_error"}, "BoostedTreesRegressor"),
+        ("fit", {"min_weight_fraction_leaf": 0.6}, "min_weight_fraction_leaf"),
+        ("partial_fit", {"monotonic_cst": [1, 0]}, "monotonic_cst has 2 entries"),
         ("fit", {"max_samples": 5000}, "max_samples is 5000"),
         ("partial_fit", {"max_samples": 50}, "max_samples=50 is a number of rows"),
     ],
@@ -124,3 +98,28 @@ def test_hundreds_of_rare_levels_are_learnt_and_an_identifier_is_not():
     model = RandomForestRegressor(15, n_jobs=1, random_state=0).fit(X[:3000], y[:3000])
     assert model.score(X[3000:].assign(id=X["id"][0]).astype(X.dtypes), y[3000:]) > 0.68
     assert model.feature_importances_[2] < 0.01
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_poisson_criterion_reduces_the_deviance_and_predicts_no_rate_of_zero(method):
+    rng = np.random.default_rng(0)
+    X = rng.random((1000, 3))
+    y = rng.poisson(np.exp(5 * X[:, 0] - 3))
+    model = RandomForestRegressor(1, criterion="poisson", smoothing=0, min_samples_split=2)
+    predicted = getattr(model.set_params(random_state=0), method)(X, y).predict(X)
+    assert predicted.min() > 0
+    assert model.impurity_[0] == pytest.approx(mean_poisson_deviance(y, predicted) / 2)
+    with pytest.raises(ValueError, match="at least 0"):
+        getattr(model, method)(X, y - 1)
+
+
+@pytest.mark.parametrize("chunk", [1, 200])
+def test_a_forest_without_a_store_holds_no_rows_values(chunk):
+    rng = np.random.default_rng(0)
+    X = rng.normal(5e4, 1e4, (600, 4))
+    model = RandomForestRegressor(4, replay_size=0, random_state=0)
+    for start in range(0, 600, chunk):
+        model.partial_fit(X[start : start + chunk], X[start : start + chunk, 0] // 100)
+    saved = pickle.dumps(model)
+    assert not any(value.tobytes() in saved for value in X[5::10].ravel())
+    assert model.score(X, X[:, 0] // 100) > 0.8

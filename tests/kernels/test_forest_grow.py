@@ -180,3 +180,18 @@ def test_a_split_that_is_given_up_leaves_the_classes_in_order():
     reaches = forests.rows_by_node(tree, batch.table.values)
     np.testing.assert_array_equal(tree.array("weight"), reaches.sum(axis=1))
     assert tree.n_leaves > 12 and reaches.sum(axis=1).min() >= 120
+
+
+def test_slots_keep_to_the_bytes_that_the_leaves_leave_free():
+    batch = forests.mixed_batch(2000, 0)
+    limits = {"max_bytes": 80_000, "leaf_bytes": 200}
+    tree, growth = grown(batch, 0, 100, changes=limits, min_samples_split=10)
+    slots = growth.dump(tree.n_nodes)[1]
+    assert 75_000 < slots.nbytes + 200 * tree.n_leaves <= 80_000
+    assert tree.n_leaves > 1.5 * len(slots)
+
+
+def test_a_streams_values_keep_to_their_bounds():
+    batch, bounds = forests.mixed_batch(500, 0), np.array([[0, -1], [1, 0.5]])
+    values = grown(batch, 0, 50, changes={"bounds": bounds})[0].array("value")
+    np.testing.assert_array_equal([values.min(axis=0), values.max(axis=0)], bounds)

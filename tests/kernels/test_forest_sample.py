@@ -25,8 +25,7 @@ def test_a_sample_holds_a_rare_class_and_weights_the_common_one_back(is_packed):
 @pytest.mark.parametrize("bootstrap", [False, True])
 def test_a_tree_takes_each_row_by_its_chance(bootstrap):
     batch = forests.mixed_batch(40_000, 0, weighted=True)
-    rules = forests.rules_for(batch, 0, bootstrap=bootstrap, max_samples=0.7)
-    rows, weight = bagged_rows(5, rules, batch.weight)
+    rows, weight = bagged_rows(5, 0.7, bootstrap, batch.weight)
     times = np.zeros(len(batch), int)
     times[rows] = np.round(weight / batch.weight[rows])
     law = stats.poisson(0.7) if bootstrap else stats.bernoulli(0.7)
