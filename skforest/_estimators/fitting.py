@@ -1,5 +1,6 @@
 """The steps of `fit`. Nothing is assigned until the call can no longer fail."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -33,13 +34,10 @@ def fit(estimator: "TreeEnsemble", given: Given, validation: Given | None = None
             given = replace(given, source=warm.schema.open(given.X, estimator))
         request = Request(given, validation, settings, warm.schema, warm.task)
 
-    with family.read(request) as training:
-        run = _Run(estimator, parameters, settings, training, warm)
-        if estimator._has_callbacks:
-            n_steps = None if settings.own.n_estimators == "auto" else settings.own.n_estimators
-            fitted, attributes = watching(estimator, "fit", n_steps, run.given, run.learn)
-        else:
-            fitted, attributes = run.learn()
+    # No variable here holds the rows, or a traceback that is kept would keep their files too.
+    with ExitStack() as stack:
+        new_run = partial(_Run, estimator, parameters, settings, warm=warm)
+        fitted, attributes = new_run(stack.enter_context(family.read(request))).watched()
     estimator.__dict__ = fitted.held_by(vars(estimator), attributes | disk.unmapped(attributes))
 
 
@@ -52,6 +50,13 @@ class _Run:
     settings: Settings[Any]
     training: Training
     warm: Fitted | None
+
+    def watched(self) -> tuple[Fitted, dict[str, Any]]:
+        if not self.estimator._has_callbacks:
+            return self.learn()
+        n_steps = self.settings.own.n_estimators
+        n_steps = None if n_steps == "auto" else n_steps
+        return watching(self.estimator, "fit", n_steps, self.given, self.learn)
 
     def learn(self, watched: Watched | None = None) -> tuple[Fitted, dict[str, Any]]:
         family = self.estimator._family

@@ -100,16 +100,20 @@ def read(request: Request, blank_schema: Callable[[Source], Schema]) -> Iterator
     stream = request.settings.stream
     is_on_disk = any(rows and is_dataset(rows.X) for rows in (request.given, request.validation))
     with disk.loading(stream.max_memory, stream.verbose) if is_on_disk else nullcontext() as loader:
-        given = _opened(request.given, request.schema, loader, request.settings)
-        assert given.source is not None
-        schema = request.schema or blank_schema(given.source)
-        validation = request.validation
-        if validation and is_dataset(validation.X):
-            validation = _opened(validation, schema, loader, request.settings)
-        training = _encoded(replace(request, given=given, validation=validation), schema)
-        if is_dataset(given.X):
-            training = replace(training, tree_bytes=int(disk.TREES_SHARE * stream.max_memory))
-        yield training
+        yield _read(request, blank_schema, loader)
+
+
+def _read(request: Request, blank_schema: Callable[[Source], Schema], loader: Any) -> LocalTraining:
+    given = _opened(request.given, request.schema, loader, request.settings)
+    assert given.source is not None
+    schema = request.schema or blank_schema(given.source)
+    validation = request.validation
+    if validation and is_dataset(validation.X):
+        validation = _opened(validation, schema, loader, request.settings)
+    training = _encoded(replace(request, given=given, validation=validation), schema)
+    if is_dataset(given.X):
+        training = replace(training, tree_bytes=int(disk.TREES_SHARE * loader.max_memory))
+    return training
 
 
 def _opened(given: Given, schema: Schema | None, loader: Any, settings: Settings[Any]) -> Given:
