@@ -67,7 +67,7 @@ def weights_are_counts(rows: Rows) -> bool:
     be the size of a cell whose mean is the target, and says only how much the row counts.
     """
     weight = rows.weight
-    if weight.min() == weight.max() or weight.max() > 2**53 or (weight % 1).any():
+    if (weight == weight[:1]).all() or weight.max() > 2**53 or (weight % 1).any():
         return False
     return _Sample.of(rows).lists_frequencies()
 

@@ -135,7 +135,7 @@ class Forests(Family[ForestSettings]):
         return Grown(model, {"params_": params, **scores}, settings, list(map(list, baggings)))
 
     def for_replica(self, settings: ForestSettings, n_rows: int) -> ForestSettings:
-        if isinstance(settings.max_samples, int) and not settings.bootstrap:
+        if isinstance(settings.max_samples, int) and settings.bootstrap is not True:
             settings = replace(settings, max_samples=min(settings.max_samples, n_rows))
         return replace(settings, oob_score=False, verbose=0)
 

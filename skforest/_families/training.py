@@ -90,8 +90,10 @@ class LocalTraining:
 
     def calibration_folds(self, seed: int) -> Iterator[tuple["LocalTraining", Rows]]:
         for learnt, held_out in _intervals.calibration_folds(self.rows, self.cv, seed):
-            part = self.schema, self.task, self.rows.take(learnt)
-            yield LocalTraining(*part, tree_bytes=self.tree_bytes), self.rows.take(held_out)
+            yield (
+                LocalTraining(self.schema, self.task, learnt, tree_bytes=self.tree_bytes),
+                held_out,
+            )
 
 
 @contextmanager

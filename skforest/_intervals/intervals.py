@@ -6,7 +6,7 @@ and the misses are those of an earlier copy, since the user's intervals were mad
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -32,12 +32,13 @@ WINDOW_ROWS, WINDOW_CELLS, RENEWED_SHARE = 4000, 500_000, 1 / 3
 LEAST_DELAY = 100
 
 
-def calibration_folds(rows: Rows, cv: Any, seed: int) -> list[_holdout.Fold]:
+def calibration_folds(rows: Rows, cv: Any, seed: int) -> Iterator[tuple[Rows, Rows]]:
+    """Rows to learn, and rows to err on. Those know their units, which the spread keeps whole."""
+    rows = _holdout.with_units(rows)
     folds = _holdout.folds(rows, seed, enough=ENOUGH_ERRORS, cv=cv)
-    return [
-        _holdout.Fold(learnt, rest[:: math.ceil(len(rest) * len(folds) / MOST_ERRORS)])
-        for learnt, rest in folds
-    ]
+    for learnt, held_out in folds:
+        step = math.ceil(len(held_out) * len(folds) / MOST_ERRORS)
+        yield rows.take(learnt), rows.take(held_out[::step])
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Spread:
         """
         sizes = np.abs(errors.y)
         rows = replace(errors, y=sizes.clip(max=_largest_usual(sizes[-n_newest:, 0])))
+        rows = _holdout.with_units(rows)
         settings, trees = replace(FOREST, n_jobs=n_jobs), []
         sums, counts = np.zeros(len(rows)), np.zeros(len(rows))
         for own_seed in range(seed, seed + HALVINGS):
