@@ -1,4 +1,4 @@
-"""What a growing tree asks of its rows. `skforest._boosting.shard.Shard` explains each method."""
+"""What a growing tree asks of its rows. The stub, tree_rows.pyi, explains each method."""
 
 from ..common.views cimport first, first_2d
 from ..data.binning cimport BinnedTable

@@ -1,10 +1,7 @@
 """Add boosted trees to a model, grown on the rows of a shard."""
 
-from typing import Any
-
 import numpy as np
 
-from skforest._boosting.local import LocalShard
 from skforest._boosting.rules import Rules
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Shard, Summary
@@ -41,17 +38,16 @@ class Grower:
         work = pool[0].size * rules.max_leaves + summary.n_rows * bins.n_features
         self._team = Team(thread_count(settings.n_jobs, work))
         self._kernel = TreeGrower(bins, layout, rules, pool, max_kept, self._team.n_threads)
-        self._calls = _StampedCalls(shard, model)
         shard.start(model, layout, float(unit))
 
     def set_quantile_baseline(self) -> None:
         """Move the baseline of a model without trees to the best constant."""
         shares = self.shard.loss.leaf_quantiles
         assert shares is not None
-        self._calls.plant(1.0, 0)
+        rows = self._plant(1.0, 0)
         for output in range(len(shares)):
-            step = self._calls.quantiles(ROOT, output, shares[output : output + 1])
-            self._calls.add(ROOT, step, output)
+            step = rows.quantiles(ROOT, output, shares[output : output + 1])
+            rows.add(ROOT, step, output)
             self.model.baseline[output] += step[0, 0]
 
     def add_round(self, seed: int, number: int) -> None:
@@ -66,53 +62,17 @@ class Grower:
                 f"learning_rate, which is {self.settings.learning_rate:g}."
             ) from None
 
+    def _plant(self, share: float, key: int) -> TreeRows:
+        self.model.stamp += 1
+        return self.shard.plant(self.model.stamp - 1, share, key)
+
     def _grow(self, output: int, rate: float, key: int, number: int) -> Tree:
-        rows = self.shard.tree_rows if isinstance(self.shard, LocalShard) else self._calls
         with self._team as n_threads:
-            self._calls.plant(self.settings.subsample, key)
+            rows = self._plant(self.settings.subsample, key)
             weights = self._is_weighted, self._node_weight
             # Rounding is no choice of the user's, so the seed has no say in it.
             keys = _key(key, output), _key(_key(0, number), output)
             return self._kernel.grow(rows, output, rate, *keys, *weights, n_threads)
-
-
-class _StampedCalls(TreeRows):
-    """Passes the kernel's calls on to a shard, each with the model's stamp."""
-
-    def __init__(self, shard: Shard, model: Ensemble) -> None:
-        self._shard, self._model = shard, model
-
-    def _change(self) -> int:
-        """The stamp for a call that changes the shard."""
-        self._model.stamp += 1
-        return self._model.stamp - 1
-
-    def plant(self, share: float, key: int) -> None:
-        self._shard.plant(self._change(), share, key)
-
-    def gradients(self, output: int, anew: bool, key: int) -> tuple[float, ...]:
-        return self._shard.gradients(self._change(), output, anew, key)
-
-    def quantise(self, g_scale: float, h_scale: float, is_narrow: bool, key: int) -> None:
-        self._shard.quantise(self._change(), g_scale, h_scale, is_narrow, key)
-
-    def histograms(self, nodes: Any, out: Any, slots: Any) -> None:
-        self._shard.histograms(self._model.stamp, np.array(nodes), np.asarray(out), np.array(slots))
-
-    def split(self, splits: Any, masks: Any) -> None:
-        self._shard.split(self._change(), np.array(splits), np.array(masks))
-
-    def leaf_sums(self, leaves: Any, g_scale: float, h_scale: float) -> np.ndarray:
-        return self._shard.leaf_sums(self._model.stamp, np.array(leaves), g_scale, h_scale)
-
-    def weigh(self, nodes: Any) -> np.ndarray:
-        return self._shard.weigh(self._model.stamp, np.array(nodes))
-
-    def quantiles(self, nodes: Any, output: int, shares: Any) -> np.ndarray:
-        return self._shard.quantiles(self._model.stamp, np.array(nodes), output, np.array(shares))
-
-    def add(self, leaves: Any, steps: Any, output: int) -> None:
-        self._shard.add(self._change(), np.array(leaves), np.array(steps), output)
 
 
 def _rate(settings: Settings, number: int) -> float:

@@ -186,52 +186,15 @@ class LocalShard:
         )  # fmt: skip
         self.stamp = model.stamp
 
-    def _check(self, stamp: int, changes: bool = False) -> None:
+    def _check(self, stamp: int) -> None:
         if stamp != self.stamp:
             raise StaleStampError(f"A call for stamp {stamp} reached a shard at {self.stamp}.")
-        self.stamp += changes
 
-    def plant(self, stamp: int, share: float, key: int) -> None:
-        self._check(stamp, changes=True)
+    def plant(self, stamp: int, share: float, key: int) -> LocalRows:
+        self._check(stamp)
+        self.stamp += 1
         self.tree_rows.plant(self._held_out, share, key, uncrowded(self._n_threads))
-
-    def gradients(self, stamp: int, output: int, anew: bool, key: int) -> tuple[float, ...]:
-        self._check(stamp, changes=True)
-        return self.tree_rows.gradients(output, anew, key)
-
-    def quantise(
-        self, stamp: int, g_scale: float, h_scale: float, is_narrow: bool, key: int
-    ) -> None:
-        self._check(stamp, changes=True)
-        self.tree_rows.quantise(g_scale, h_scale, is_narrow, key)
-
-    def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
-        self._check(stamp)
-        self.tree_rows.histograms(nodes, out, slots)
-
-    def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
-        self._check(stamp, changes=True)
-        self.tree_rows.split(splits, masks)
-
-    def leaf_sums(
-        self, stamp: int, leaves: np.ndarray, g_scale: float, h_scale: float
-    ) -> np.ndarray:
-        self._check(stamp)
-        return self.tree_rows.leaf_sums(leaves, g_scale, h_scale)
-
-    def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
-        self._check(stamp)
-        return self.tree_rows.weigh(nodes)
-
-    def quantiles(
-        self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
-    ) -> np.ndarray:
-        self._check(stamp)
-        return self.tree_rows.quantiles(nodes, output, shares)
-
-    def add(self, stamp: int, leaves: np.ndarray, steps: np.ndarray, output: int) -> None:
-        self._check(stamp, changes=True)
-        self.tree_rows.add(leaves, steps, output)
+        return self.tree_rows
 
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
         self._check(stamp)

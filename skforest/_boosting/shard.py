@@ -1,11 +1,7 @@
 """All that boosting asks of its rows. A local fit has one shard; a cluster adds up many.
 
-Every answer merges, as each method says. A call that answers nothing may be held back and sent
-with the next, so a layer costs one round trip.
-
-From `start` on, each call carries the stamp of the ensemble that it was made for, the unfinished
-tree included. A shard refuses any other, and a call that changes it raises its stamp by one.
-The grower reaches the rows of a `LocalShard` without Python, so there a whole tree is one change.
+Every answer merges, as each method says. From `start` on, each call carries the stamp of the
+ensemble that it was made for. A shard refuses any other, and each tree raises the stamp by one.
 """
 
 from collections.abc import Sequence
@@ -17,6 +13,7 @@ import numpy as np
 from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.sketch import Sketch
+from skforest._kernels.boosting.tree_rows import TreeRows
 from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 
@@ -63,8 +60,6 @@ class Summary:
 
 
 class Shard(Protocol):
-    """Nodes are numbered as the grower made them, in int32 arrays; the root is 0."""
-
     loss: Loss
 
     def summary(self) -> Summary:
@@ -94,48 +89,11 @@ class Shard(Protocol):
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
         """Cache the model's raw scores, and take its stamp. Weights are summed in this unit."""
 
-    def plant(self, stamp: int, share: float, key: int) -> None:
-        """Begin a tree, which learns from a `share` of the rows, drawn by `key` and row number."""
-
-    def gradients(self, stamp: int, output: int, anew: bool, key: int) -> tuple[float, ...]:
-        """Take the derivatives of the outputs from `output` on; `key` draws their projections.
-
-        Unless `anew`, they are those of the last call that was. Returns the largest |g| and h,
-        which merge by their maximum, and Σ |g|, Σ g² and Σ h, which add.
-        """
-
-    def quantise(
-        self, stamp: int, g_scale: float, h_scale: float, is_narrow: bool, key: int
-    ) -> None:
-        """Make the integers that histograms add up. Narrow ones are rounded by `key` and row."""
-
-    def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
-        """Write the nodes' histograms, which add, to `out[slots]`. Changes nothing."""
-
-    def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
-        """Send the rows of some leaves to their children, as `Split` in partition.pxd describes."""
-
-    def leaf_sums(
-        self, stamp: int, leaves: np.ndarray, g_scale: float, h_scale: float
-    ) -> np.ndarray:
-        """Each leaf's Σ g and Σ h for each output, as integers, which add. Changes nothing."""
-
-    def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
-        """The nodes' weights as integers, which add. Changes nothing."""
-
-    def quantiles(
-        self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
-    ) -> np.ndarray:
-        """Quantiles of the nodes' residuals, (nodes, shares); NaN without rows. Changes nothing.
-
-        Merged by `merge_quantiles`, from each part's quantiles at `QUANTILE_GRID`.
-        """
-
-    def add(self, stamp: int, leaves: np.ndarray, steps: np.ndarray, output: int) -> None:
-        """Add `steps`, (leaves, values), to the raw scores of the outputs from `output` on."""
+    def plant(self, stamp: int, share: float, key: int) -> TreeRows:
+        """Begin a tree, on a `share` of the rows that is drawn by `key` and row number."""
 
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
-        """The weighted loss and the weight, which add, of one kind of rows. Changes nothing."""
+        """The weighted loss and the weight, which add, of one kind of rows."""
 
 
 # Each point stands for an equal share of a node's weight. More are more exact, and more traffic.
@@ -145,7 +103,7 @@ QUANTILE_GRID = (np.arange(200) + 0.5) / 200
 def merge_quantiles(
     grids: Sequence[np.ndarray], weights: Sequence[np.ndarray], shares: np.ndarray
 ) -> np.ndarray:
-    """What `Shard.quantiles` gives for all the parts, from their grids and their `weigh`."""
+    """What `TreeRows.quantiles` gives for all the parts, from their grids and their `weigh`."""
     values = np.hstack(grids)
     order = values.argsort(axis=1)
     masses = np.repeat(np.transpose(weights).astype(float), len(QUANTILE_GRID), axis=1)

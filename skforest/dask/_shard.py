@@ -1,8 +1,10 @@
 """The shard that a cluster is, as the driver of a boosted fit sees it.
 
-Every call that changes the rows' state goes into a log, and travels with the next question. A reply
-is stamped with the length of the log that it answers for. A partition that no good reply covers,
-as when its worker has died, is read again and brought up to date from the log.
+Every call that changes the rows' state goes into a log, and travels with the next question, so a
+layer of a tree costs one round trip. A reply is stamped with the length of the log that it answers
+for. A partition that no good reply covers, as when its worker has died, is read again and brought
+up to date from the log. The rows live outside Dask's tasks, since a task for each layer would cost
+more than the layer.
 """
 
 import pickle
@@ -21,6 +23,7 @@ from skforest._boosting.sums import Layout
 from skforest._data.bins import Bins
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
+from skforest._kernels.boosting.tree_rows import TreeRows
 from skforest._losses.base import Loss
 from skforest._model.ensemble import Ensemble
 from skforest.dask import _worker
@@ -66,11 +69,11 @@ class ClusterShard:
 
     def summary(self) -> Summary:
         if self._log:
-            return Summary.merge(self._each("summary"))
+            return Summary.merge(self.each("summary"))
         return self._on_raw_rows("summary", (), self._batches, Summary.merge)
 
     def derivative_sums(self, baseline: np.ndarray) -> np.ndarray:
-        return np.sum(self._each("derivative_sums", baseline), axis=0)
+        return np.sum(self.each("derivative_sums", baseline), axis=0)
 
     def sketch(self, max_bins: int) -> Sketch:
         learnt = [place for place in self._batches if not place.is_held_out]
@@ -82,63 +85,25 @@ class ClusterShard:
 
     def bin(self, bins: Bins) -> None:
         self._check_memory(bins)
-        self._change("bin", bins)
+        self.change("bin", bins)
         self._load(self._batches)
 
     def make_folds(self, share: float, enough: int, cv: Any, seed: int) -> None:
-        self._change("make_own_folds", self._rule, share, enough / self._n_rows, seed)
+        self.change("make_own_folds", self._rule, share, enough / self._n_rows, seed)
 
     def hold_out(self, fold: int | None, is_pilot: bool) -> None:
-        self._change("hold_out", fold, is_pilot)
+        self.change("hold_out", fold, is_pilot)
 
     def start(self, model: Ensemble, layout: Layout, weight_unit: float) -> None:
-        self._count_lane = 1 if layout.count_bits else layout.width - 1
-        self._change("start", model, layout, weight_unit)
+        self._rows = ClusterRows(self, layout)
+        self.change("start", model, layout, weight_unit)
 
-    def plant(self, stamp: int, share: float, key: int) -> None:
-        self._change("plant", stamp, share, key)
-
-    def gradients(self, stamp: int, output: int, anew: bool, key: int) -> tuple[float, ...]:
-        self._change("gradients", stamp, output, anew, key)
-        g_peaks, h_peaks, *sums = zip(*_in_order(self._ask(None)), strict=True)
-        return max(g_peaks), max(h_peaks), *map(sum, sums)
-
-    def quantise(
-        self, stamp: int, g_scale: float, h_scale: float, is_narrow: bool, key: int
-    ) -> None:
-        self._change("quantise", stamp, g_scale, h_scale, is_narrow, key)
-
-    def histograms(self, stamp: int, nodes: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
-        replies = self._ask(("histograms", (stamp, nodes, out.shape[1:], self._count_lane)))
-        total = np.zeros((len(nodes) * out.shape[1], out.shape[2]), np.int64)
-        for reply in replies:
-            used, sums = reply.answers
-            places = np.flatnonzero(np.unpackbits(used))
-            _records(total)[places] = _records(total.take(places, axis=0) + sums)
-        out[slots] = total.reshape(len(nodes), *out.shape[1:])
-
-    def split(self, stamp: int, splits: np.ndarray, masks: np.ndarray) -> None:
-        self._change("split", stamp, splits, masks)
-
-    def leaf_sums(
-        self, stamp: int, leaves: np.ndarray, g_scale: float, h_scale: float
-    ) -> np.ndarray:
-        return np.sum(self._each("leaf_sums", stamp, leaves, g_scale, h_scale), axis=0)
-
-    def weigh(self, stamp: int, nodes: np.ndarray) -> np.ndarray:
-        return np.sum(self._each("weigh", stamp, nodes), axis=0)
-
-    def quantiles(
-        self, stamp: int, nodes: np.ndarray, output: int, shares: np.ndarray
-    ) -> np.ndarray:
-        grids = self._each("quantiles", stamp, nodes, output, QUANTILE_GRID)
-        return merge_quantiles(grids, self._each("weigh", stamp, nodes), shares)
-
-    def add(self, stamp: int, leaves: np.ndarray, steps: np.ndarray, output: int) -> None:
-        self._change("add", stamp, leaves, steps, output)
+    def plant(self, stamp: int, share: float, key: int) -> TreeRows:
+        self.change("plant", stamp, share, key)
+        return self._rows
 
     def losses(self, stamp: int, held_out: bool) -> tuple[float, float]:
-        losses, weights = zip(*self._each("losses", stamp, held_out), strict=True)
+        losses, weights = zip(*self.each("losses", stamp, held_out), strict=True)
         return sum(losses), sum(weights)
 
     def _check_memory(self, bins: Bins) -> None:
@@ -154,7 +119,7 @@ class ClusterShard:
                 f"leave {room / 1e6:,.0f} MB. Add workers, or use partial_fit on one machine."
             )
 
-    def _change(self, method: str, *arguments: Any) -> None:
+    def change(self, method: str, *arguments: Any) -> None:
         """Pickled at once, since the grower goes on to change what it has passed."""
         self._log.append(pickle.dumps((method, arguments)))
 
@@ -171,10 +136,10 @@ class ClusterShard:
         loads = [delayed(_worker.keep)(self._batches[place], place, *shared) for place in places]
         dask.compute(*loads, scheduler=self._client)
 
-    def _each(self, method: str, *arguments: Any) -> list[Any]:
-        return _in_order(self._ask((method, arguments)))
+    def each(self, method: str, *arguments: Any) -> list[Any]:
+        return _in_order(self.ask((method, arguments)))
 
-    def _ask(self, question: Call | None) -> list[Reply]:
+    def ask(self, question: Call | None) -> list[Reply]:
         """Replies that cover each partition once."""
         first, self._n_sent = self._n_sent, len(self._log)
         message = self._fit, first, self._log[first:], question
@@ -191,6 +156,50 @@ class ClusterShard:
             f"The workers lost their partitions {MOST_RELOADS} times in a row. Their logs say why; "
             "most often the binned rows do not fit in their memory."
         )
+
+
+class ClusterRows(TreeRows):
+    """Passes a growing tree's calls on to the rows of every partition, and merges their answers."""
+
+    def __init__(self, shard: ClusterShard, layout: Layout) -> None:
+        self._shard = shard
+        self._count_lane = 1 if layout.count_bits else layout.width - 1
+
+    def gradients(self, output: int, anew: bool, key: int) -> tuple[float, ...]:
+        self._shard.change("tree_rows.gradients", output, anew, key)
+        g_peaks, h_peaks, *sums = zip(*_in_order(self._shard.ask(None)), strict=True)
+        return max(g_peaks), max(h_peaks), *map(sum, sums)
+
+    def quantise(self, g_scale: float, h_scale: float, is_narrow: bool, key: int) -> None:
+        self._shard.change("tree_rows.quantise", g_scale, h_scale, is_narrow, key)
+
+    def histograms(self, nodes: Any, out: Any, slots: Any) -> None:
+        out, nodes = np.asarray(out), np.array(nodes)
+        total = np.zeros((len(nodes) * out.shape[1], out.shape[2]), np.int64)
+        for reply in self._shard.ask(("histograms", (nodes, out.shape[1:], self._count_lane))):
+            used, sums = reply.answers
+            places = np.flatnonzero(np.unpackbits(used))
+            _records(total)[places] = _records(total.take(places, axis=0) + sums)
+        out[np.asarray(slots)] = total.reshape(len(nodes), *out.shape[1:])
+
+    def split(self, splits: Any, masks: Any) -> None:
+        self._shard.change("tree_rows.split", np.array(splits), np.array(masks))
+
+    def leaf_sums(self, leaves: Any, g_scale: float, h_scale: float) -> np.ndarray:
+        return np.sum(
+            self._shard.each("tree_rows.leaf_sums", np.array(leaves), g_scale, h_scale), 0
+        )
+
+    def weigh(self, nodes: Any) -> np.ndarray:
+        return np.sum(self._shard.each("tree_rows.weigh", np.array(nodes)), 0)
+
+    def quantiles(self, nodes: Any, output: int, shares: Any) -> np.ndarray:
+        grids = self._shard.each("tree_rows.quantiles", np.array(nodes), output, QUANTILE_GRID)
+        weights = self._shard.each("tree_rows.weigh", np.array(nodes))
+        return merge_quantiles(grids, weights, np.array(shares))
+
+    def add(self, leaves: Any, steps: Any, output: int) -> None:
+        self._shard.change("tree_rows.add", np.array(leaves), np.array(steps), output)
 
 
 def sift(replies: Mapping[str, Any], stamp: int) -> tuple[list[Reply], list[str]]:

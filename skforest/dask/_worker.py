@@ -6,6 +6,7 @@ import math
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from skforest._kernels.boosting.gradients import aligned_empty
 from skforest._losses.base import Loss
 from skforest.dask._batches import HoldOut
 
-Call = tuple[str, tuple[Any, ...]]  # a method of `Shard`, and its arguments
+Call = tuple[str, tuple[Any, ...]]  # a method of the shard or of its `tree_rows`, and its arguments
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Held:
         """Apply those of the changes, numbered from `first`, that are next."""
         if first <= self.stamp:
             for method, arguments in changes[self.stamp - first :]:
-                self.result = getattr(self.shard, method)(*arguments)
+                self.result = attrgetter(method)(self.shard)(*arguments)
                 self.stamp += 1
 
 
@@ -113,19 +114,19 @@ def _reply(held: dict[int, Held], first: int, changes: list[bytes], question: Ca
         if method == "histograms":
             answers = _nonzero_sums(shards, *arguments)
         else:
-            answers = [getattr(shard, method)(*arguments) for shard in shards]
+            answers = [attrgetter(method)(shard)(*arguments) for shard in shards]
     return Reply(stamp, list(held), answers)
 
 
 def _nonzero_sums(
-    shards: list[PartitionShard], stamp: int, nodes: np.ndarray, shape: tuple[int, int], lane: int
+    shards: list[PartitionShard], nodes: np.ndarray, shape: tuple[int, int], lane: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A mask of the bins that hold rows, whose count is in `lane`, and those bins' sums."""
     slots = np.arange(len(nodes), dtype=np.int32)
     total, part = aligned_empty((2, len(nodes), *shape))
-    shards[0].histograms(stamp, nodes, total, slots)
+    shards[0].tree_rows.histograms(nodes, total, slots)
     for shard in shards[1:]:
-        shard.histograms(stamp, nodes, part, slots)
+        shard.tree_rows.histograms(nodes, part, slots)
         total += part
     used = total[..., lane] != 0
     return np.packbits(used), total.reshape(-1, shape[1]).compress(used.ravel(), axis=0)

@@ -46,8 +46,8 @@ def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=25
     shard.bin(bins)
     shard.start(Ensemble(np.zeros(n_outputs), IDENTITY), layout, 1.0)
     shard.plant(0, 1.0, 0)
-    shard.gradients(1, 0, True, 0)
-    shard.quantise(2, SCALE, 1.0, is_narrow, 0)
+    shard.tree_rows.gradients(0, True, 0)
+    shard.tree_rows.quantise(SCALE, 1.0, is_narrow, 0)
     edges = [
         bins.edges[a + 1 : b - 1] for a, b in zip(bins.offsets, bins.offsets[1:], strict=False)
     ]
@@ -59,7 +59,7 @@ def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=25
 
 def split_root(shard, bins, binned, feature):
     mask = np.random.default_rng(0).integers(2, size=np.diff(bins.offsets)[feature], dtype=np.uint8)
-    shard.split(shard.stamp, np.array([[0, 1, feature, 0]], np.int32), mask)
+    shard.tree_rows.split(np.array([[0, 1, feature, 0]], np.int32), mask)
     return mask[binned[:, feature]] == 1
 
 
@@ -76,7 +76,7 @@ def test_histograms_are_the_sums_of_the_rows_in_each_bin(
     shard, batch, bins, layout, binned = started(form, n_outputs, is_narrow, n_jobs, max_bins)
     goes_left = split_root(shard, bins, binned, feature)
     found = aligned_empty((2, bins.n_bins, layout.width))
-    shard.histograms(shard.stamp, CHILDREN, found, CHILDREN - 1)
+    shard.tree_rows.histograms(CHILDREN, found, CHILDREN - 1)
     counts = found[..., 1] % 2**layout.count_bits if layout.count_bits else found[..., -1]
     gradients = np.rint(-batch.y[:, -1] * SCALE)
     unfilled = (bins.offsets[:-1] + bins.zeros)[bins.listed]
@@ -89,17 +89,17 @@ def test_histograms_are_the_sums_of_the_rows_in_each_bin(
 
 def root_sums(shard, bins, layout):
     found = aligned_empty((1, bins.n_bins, layout.width))
-    shard.histograms(shard.stamp, ROOT, found, ROOT)
+    shard.tree_rows.histograms(ROOT, found, ROOT)
     return found[0, 0, 0], found[0, 0, 1] >> layout.count_bits
 
 
 def test_narrow_gradients_are_rounded_without_bias_and_anew_for_each_key():
     shard, _, bins, layout, _ = started()
-    shard.add(shard.stamp, ROOT, np.array([[100.0]]), 0)
-    sizes = shard.gradients(shard.stamp, 0, True, 0)[2]
+    shard.tree_rows.add(ROOT, np.array([[100.0]]), 0)
+    sizes = shard.tree_rows.gradients(0, True, 0)[2]
     found = []
     for key in range(30):  # a gradient is about 0.3 units, and a Hessian 2.25
-        shard.quantise(shard.stamp, 0.003, 2.25, True, key)
+        shard.tree_rows.quantise(0.003, 2.25, True, key)
         found.append(root_sums(shard, bins, layout))
     assert_allclose(np.mean(found, axis=0), [0.003 * sizes, 2.25 * N_ROWS], atol=35)
     assert_allclose(np.std(found, axis=0), np.sqrt(0.2 * N_ROWS), rtol=0.5)
@@ -108,9 +108,9 @@ def test_narrow_gradients_are_rounded_without_bias_and_anew_for_each_key():
 def test_the_largest_narrow_gradients_do_not_overflow():
     shard, _, bins, layout, _ = started()
     for step in (2.0**60, -(2.0**61)):  # the targets vanish beside these
-        shard.add(shard.stamp, ROOT, np.array([[step]]), 0)
-        shard.gradients(shard.stamp, 0, True, 0)
-        shard.quantise(shard.stamp, 2.0**-46, 2.0**13, True, 0)
+        shard.tree_rows.add(ROOT, np.array([[step]]), 0)
+        shard.tree_rows.gradients(0, True, 0)
+        shard.tree_rows.quantise(2.0**-46, 2.0**13, True, 0)
         assert root_sums(shard, bins, layout) == (np.sign(step) * 2**14 * N_ROWS, 2**13 * N_ROWS)
 
 
@@ -118,9 +118,9 @@ def test_measures_and_exact_sums_are_those_of_the_rows():
     shard, batch, bins, _, binned = started(n_outputs=3, n_jobs=3)
     sizes = abs(batch.y)
     expected = sizes.max(), 1, sizes.sum(), (sizes**2).sum(), sizes.size
-    assert shard.gradients(shard.stamp, 0, True, 0) == pytest.approx(expected)
+    assert shard.tree_rows.gradients(0, True, 0) == pytest.approx(expected)
     goes_left = split_root(shard, bins, binned, 3)
-    found = shard.leaf_sums(shard.stamp, CHILDREN, SCALE, 4.0).reshape(2, 3, 2)
+    found = shard.tree_rows.leaf_sums(CHILDREN, SCALE, 4.0).reshape(2, 3, 2)
     for child, rows in enumerate([goes_left, ~goes_left]):
         assert_array_equal(found[child, :, 0], -batch.y[rows].sum(axis=0) * SCALE)
         assert_array_equal(found[child, :, 1], 4 * rows.sum())
@@ -129,8 +129,8 @@ def test_measures_and_exact_sums_are_those_of_the_rows():
 def test_steps_weights_and_quantiles_follow_the_rows_of_each_leaf():
     shard, batch, bins, _, binned = started(n_jobs=2)
     goes_left = split_root(shard, bins, binned, 3)
-    assert_array_equal(shard.weigh(shard.stamp, CHILDREN), [goes_left.sum(), (~goes_left).sum()])
-    shard.add(shard.stamp, CHILDREN, np.array([[2.0], [-1.0]]), 0)
+    assert_array_equal(shard.tree_rows.weigh(CHILDREN), [goes_left.sum(), (~goes_left).sum()])
+    shard.tree_rows.add(CHILDREN, np.array([[2.0], [-1.0]]), 0)
     residuals = batch.y[:, 0] - np.where(goes_left, 2, -1)
     assert shard.losses(shard.stamp, False) == pytest.approx((residuals @ residuals / 2, N_ROWS))
     shares = np.array([0.1, 0.5])
@@ -138,16 +138,16 @@ def test_steps_weights_and_quantiles_follow_the_rows_of_each_leaf():
         np.quantile(residuals[rows], shares, method="averaged_inverted_cdf")
         for rows in (goes_left, ~goes_left)
     ]
-    assert_allclose(shard.quantiles(shard.stamp, CHILDREN, 0, shares), expected)
+    assert_allclose(shard.tree_rows.quantiles(CHILDREN, 0, shares), expected)
 
 
 def test_a_call_with_a_stale_stamp_is_refused_and_changes_nothing():
     shard = started()[0]
     before, stale = shard.losses(shard.stamp, False), shard.stamp - 1
     with pytest.raises(StaleStampError):
-        shard.add(stale, ROOT, np.ones((1, 1)), 0)
+        shard.plant(stale, 0.5, 0)
     with pytest.raises(StaleStampError):
-        shard.histograms(stale, ROOT, np.empty(0), ROOT)
+        shard.losses(stale, False)
     assert shard.losses(shard.stamp, False) == before
 
 

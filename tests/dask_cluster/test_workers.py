@@ -33,7 +33,7 @@ def fit(request, monkeypatch):
 
 def test_a_lost_worker_costs_only_time(client, fit, monkeypatch):
     expected, lost = fit(), []
-    progress, split = _forest.Progress, _shard.ClusterShard.split
+    progress, split = _forest.Progress, _shard.ClusterRows.split
 
     def lose(address):
         """The worker goes at once, with all that it holds."""
@@ -48,13 +48,13 @@ def test_a_lost_worker_costs_only_time(client, fit, monkeypatch):
                     return progress(*arguments)
             time.sleep(0.002)
 
-    def split_and_lose(shard, stamp, *arguments):
-        if stamp > 15 and not lost:
+    def split_and_lose(rows, *arguments):
+        if len(rows._shard._log) > 18 and not lost:
             lose(next(address for _, address in _worker._HELD))
-        split(shard, stamp, *arguments)
+        split(rows, *arguments)
 
     monkeypatch.setattr(_forest, "Progress", lose_growing_trees)
-    monkeypatch.setattr(_shard.ClusterShard, "split", split_and_lose)
+    monkeypatch.setattr(_shard.ClusterRows, "split", split_and_lose)
     try:
         assert_array_equal(fit(), expected)
         assert lost[0].address not in client.nthreads()
