@@ -58,6 +58,24 @@ class ArrowFiles:
             is_given = self._has_given_schema()
             files = [file for file in files if _has_rows(file)]
             schema = schema if is_given else self._common_schema(files, names)
+        n_read = 0
+        try:
+            for table in self._tables(files, schema, names, n_rows):
+                n_read += len(table)
+                yield table
+            return
+        except ValueError:
+            if not files or self._has_given_schema():
+                raise
+            if (wider := _with_late_csv_types(schema, files, names)).equals(schema):
+                raise
+        for table in self._tables(files, wider, names, n_rows):
+            yield table[n_read:]
+            n_read = max(0, n_read - len(table))
+
+    def _tables(
+        self, files: list[_File], schema: Any, names: list[str], n_rows: int
+    ) -> Iterator[Any]:
         pool = pa.system_memory_pool()
         scanning = {
             "columns": {name: ds.field(name) for name in names},  # a bare name may be a path
@@ -93,7 +111,6 @@ class ArrowFiles:
         Unchecked, Arrow would read a column that a file lacks as missing values, drop one that the
         first file lacks, and cast every file to the types of the first.
         """
-        schema = self._schema
         for file in files:
             differing = set(file.schema.names) ^ set(files[0].schema.names)
             for name in sorted(differing - self.index - self._keys):
@@ -103,17 +120,24 @@ class ArrowFiles:
                         f"has the column {name!r}. Add it to the other, or give the dataset a "
                         + ("schema= without it." if name in names else "schema= that has it.")
                     )
-        for name in names:
-            types = [file.schema.field(name).type for file in files if name in file.schema.names]
-            if types and name not in self._keys:
-                field = pa.field(name, _common_type(list(dict.fromkeys(types))))
-                schema = schema.set(schema.get_field_index(name), field)
-        return schema
+        types = {
+            name: [file.schema.field(name).type for file in files if name in file.schema.names]
+            for name in set(names) - self._keys
+        }
+        return _retyped(self._schema, types)
+
+
+def _retyped(schema: Any, types: dict[str, list[Any]]) -> Any:
+    """With the common type of each column that has `types`."""
+    return pa.schema(
+        pa.field(field.name, _common_type(found)) if (found := types.get(field.name)) else field
+        for field in schema
+    )
 
 
 def _common_type(types: list[Any]) -> Any:
-    """Arrow's promotion. Where it has none, the first type, to which the others are then cast."""
-    types = [dtype for dtype in types if dtype != pa.null()] or types
+    """Arrow's promotion. A type that it cannot join to the earlier ones is later cast to theirs."""
+    types = [dtype for dtype in dict.fromkeys(types) if dtype != pa.null()] or [pa.null()]
     if len(types) == 1:
         return types[0]
     if not all(map(pa.types.is_dictionary, types)):
@@ -124,11 +148,12 @@ def _common_type(types: list[Any]) -> Any:
         pa.date32(): pa.timestamp("s"),
         pa.date64(): pa.timestamp("ms"),
     }
-    schemas = [pa.schema([("", wider.get(dtype, dtype))]) for dtype in types]
-    try:
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except pa.ArrowException:
-        return types[0]
+    common = pa.schema([("", pa.null())])
+    for dtype in types:
+        with suppress(pa.ArrowException):
+            own = pa.schema([("", wider.get(dtype, dtype))])
+            common = pa.unify_schemas([common, own], promote_options="permissive")
+    return common.field(0).type
 
 
 def _with_pandas_types(schema: Any) -> Any:
@@ -229,9 +254,38 @@ def _filtered_batches(
             yield found.fragment, found.record_batch
 
 
+def _is_csv(fragment: Any) -> bool:
+    return isinstance(getattr(fragment, "format", None), ds.CsvFileFormat)
+
+
+def _with_late_csv_types(schema: Any, files: list[_File], names: list[str]) -> Any:
+    """Arrow guesses from a CSV file's start, where a column may yet be empty or hold integers.
+
+    This has it guess from all the rows, a block at a time, which takes a pass of its own.
+    """
+    types = {name: [schema.field(name).type] for name in names}
+    for file in (file for file in files if _is_csv(file.fragment)):
+        options = file.fragment.format.default_fragment_scan_options.convert_options
+        options.include_columns = guessed = [
+            name
+            for name in file.schema.names
+            if name in types
+            and name not in options.column_types
+            and types[name][0] in (pa.null(), pa.int64())
+        ]
+        as_text = pa.schema(dict.fromkeys(guessed, pa.string()))
+        with reading(f"The file {file.path!r}", ARROW_ERRORS):
+            for batch in file.fragment.to_batches(as_text, use_threads=False) if guessed else ():
+                pyarrow.csv.write_csv(batch, block := pa.BufferOutputStream())
+                parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
+                for field in pyarrow.csv.read_csv(block.getvalue(), None, parsing, options).schema:
+                    types[field.name].append(field.type)
+    return _retyped(schema, types)
+
+
 def _with_csv_gaps(table: Any, fragment: Any) -> Any:
     """Empty cells, "NA" and the like are missing in pandas. In text, Arrow keeps them."""
-    if not isinstance(getattr(fragment, "format", None), ds.CsvFileFormat):
+    if not _is_csv(fragment):
         return table
     options = fragment.format.default_fragment_scan_options.convert_options
     if options.strings_can_be_null:

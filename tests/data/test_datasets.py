@@ -236,6 +236,21 @@ def test_old_time_stamps_are_read_in_the_unit_that_is_asked_for(tmp_path):
     assert_same_model(ds.dataset(tmp_path, format=format), frame)
 
 
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_a_csv_column_may_get_its_type_after_the_first_block(is_filtered, tmp_path):
+    frame = trips(300).assign(toll=[1] * 200 + [0.5] * 100, city=[None] * 250 + ["Oslo"] * 50)
+    frame.to_csv(tmp_path / "0.csv", index=False, float_format="%g")
+    format = ds.CsvFileFormat(read_options=pyarrow.csv.ReadOptions(block_size=500))
+    dataset = ds.dataset(tmp_path, format=format)
+    if is_filtered:
+        dataset, frame = dataset.filter(ds.field("km") > 2), frame[frame["km"] > 2]
+    assert_same_model(dataset, frame)
+    with open(tmp_path / "0.csv", "a") as file:
+        file.write("3,Oslo,1,free\n")
+    with pytest.raises(ValueError, match="'free'"):
+        MODEL.new().fit(dataset, "y")
+
+
 def test_the_options_of_a_csv_format_are_obeyed(tmp_path):
     frame = trips().assign(city=["NA", "Köln", None, "02139"] * 10)
     frame.to_csv(tmp_path / "0.csv", index=False, sep=";", na_rep="?", encoding="latin1")

@@ -12,19 +12,19 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from support.estimators import NAMES, Subject, fingerprint, mixed_rows, outputs, reloaded, update
+from support.saved import PUBLIC_CLASSES, SAVED, results, rows_for
 
 import skforest
 from skforest import FeatureDeriver, RandomForestRegressor, load, save
 
 X, y = mixed_rows()
 BOOSTING = Subject("BoostedTreesRegressor")
-CLASSES = [cls for name in skforest.__all__ if isinstance(cls := getattr(skforest, name), type)]
 
 
 @pytest.fixture
@@ -69,9 +69,22 @@ def test_a_loaded_model_goes_on_as_if_it_had_never_stopped(name, method, path):
     assert_array_equal(outputs(loaded, X), outputs(model, X))
 
 
-@pytest.mark.parametrize("cls", CLASSES, ids=lambda cls: cls.__name__)
+@pytest.mark.parametrize("cls", PUBLIC_CLASSES, ids=lambda cls: cls.__name__)
 def test_an_unfitted_estimator_keeps_its_parameters(cls, path):
     assert vars(through(cls(random_state=3), path)) == vars(cls(random_state=3))
+
+
+@pytest.mark.filterwarnings("ignore:All the rows are ranked as one query")
+@pytest.mark.parametrize(
+    "file", sorted(SAVED.glob("format_*/*.skf")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
+def test_the_files_of_every_release_predict_as_before_and_go_on_learning(file):
+    expected = json.loads(file.with_name("model_files.json").read_text())[file.stem]
+    model = load(file)
+    rows, targets = rows_for(type(model))
+    assert_allclose(results(model, rows), expected, atol=1e-12)
+    if hasattr(model, "partial_fit"):
+        assert model.partial_fit(rows, targets).n_samples_seen_ == 2 * len(rows)
 
 
 def test_a_deriver_gives_the_same_columns(path):

@@ -4,13 +4,15 @@ Run `PYTHONPATH=tests python tests/saved/write.py` once for each new format vers
 of earlier versions stay as they are, and every later skforest must load them.
 """
 
+import json
 import lzma
 import pickle
 from pathlib import Path
 
 from support.estimators import NAMES, Subject, outputs, update
-from support.saved import FORMS, STAGES
+from support.saved import FORMS, PUBLIC_CLASSES, STAGES, results, rows_for
 
+import skforest
 from skforest._estimators.fitted import FORMAT_VERSION
 
 
@@ -35,6 +37,22 @@ def main():
                 model = trained(name, stage, X, y)
                 saved[form, stage] = pickle.dumps(model, protocol=4), outputs(model, X).tolist()
         (folder / f"{name}.xz").write_bytes(lzma.compress(pickle.dumps(saved, protocol=4)))
+    write_model_files(folder)
+
+
+def write_model_files(folder):
+    """One for each public class: fitted, and then updated if it can be."""
+    expected = {}
+    for cls in PUBLIC_CLASSES:
+        model, (X, y) = cls(random_state=0), rows_for(cls)
+        if hasattr(cls, "partial_fit"):
+            model.set_params(n_estimators=4, max_leaf_nodes=12, half_life=500)
+            model.fit(X[:120], y[:120]).partial_fit(X[120:], y[120:])
+        else:
+            model.fit(X, y)
+        skforest.save(model, folder / f"{cls.__name__}.skf")
+        expected[cls.__name__] = results(model, X).tolist()
+    (folder / "model_files.json").write_text(json.dumps(expected))
 
 
 if __name__ == "__main__":

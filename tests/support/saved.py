@@ -4,10 +4,14 @@ import lzma
 import pickle
 from pathlib import Path
 
+import numpy as np
 from scipy import sparse
-from support.estimators import mixed_rows, plain_rule
+from support.estimators import mixed_rows, outputs, plain_rule
+
+import skforest
 
 SAVED = Path(__file__).parents[1] / "saved"
+PUBLIC_CLASSES = [c for name in skforest.__all__ if isinstance(c := getattr(skforest, name), type)]
 
 
 def sparse_rows():
@@ -32,3 +36,18 @@ STAGES = {
 def saved_models(version, name):
     """By form and stage: the model's pickle, and what it predicted for its rows."""
     return pickle.loads(lzma.decompress((SAVED / f"format_{version}" / f"{name}.xz").read_bytes()))
+
+
+def rows_for(cls):
+    """What the model file of this class learnt."""
+    X, y = mixed_rows()
+    if cls.__name__.endswith("Survival"):
+        y = np.rec.fromarrays([y == 1, 10.0 - 5 * y + np.arange(len(y)) % 4], names="event,time")
+    return X, y
+
+
+def results(model, X):
+    """Predictions or, for a deriver, the columns that it adds."""
+    if hasattr(model, "transform"):
+        return model.transform(X).iloc[:, X.shape[1] :].to_numpy(float)
+    return outputs(model, X)
