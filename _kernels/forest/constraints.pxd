@@ -4,8 +4,9 @@ from ..common.tree cimport Nodes
 
 
 cdef Py_ssize_t best_allowed(
-    const Slot* slot, const Rules* rules, double min_weight, double* gain
+    const Slot* slot, const Rules* rules, double min_weight, double min_gain, double* gain
 ) noexcept nogil
+cdef double gain_factor(const Rules* rules, Py_ssize_t feature) noexcept nogil
 cdef void clip_tree(Nodes* nodes, const Rules* rules) noexcept nogil
 cdef void clip_branch(
     Nodes* nodes, const Rules* rules, Py_ssize_t top, const TableView* table, Py_ssize_t row

@@ -13,6 +13,10 @@ from libc.math cimport INFINITY
 from .types cimport SUMS, WEIGHT, read_rules
 from ..common.tree cimport Tree, child_of
 
+# A split on a monotone column competes with this share of its gain. Its bound also cuts off what
+# other columns do below it, so it is best made late; with much less it would be made too late.
+cdef double MONOTONE_SHARE = 0.2
+
 
 cdef struct Bounds:
     double low, high
@@ -33,25 +37,29 @@ cdef inline bint is_in_order(const Slot* slot, const Rules* rules, Py_ssize_t la
     return excess * direction_of(rules, slot.feature[lane], slot.threshold[lane]) <= 0
 
 
-cdef Py_ssize_t best_allowed(
-    const Slot* slot, const Rules* rules, double min_weight, double* gain
-) noexcept nogil:
-    """The first lane of highest gain that is in order and has `min_weight` on each side, or -1.
+cdef double gain_factor(const Rules* rules, Py_ssize_t feature) noexcept nogil:
+    return MONOTONE_SHARE if rules.directions != NULL and rules.directions[feature] else 1
 
-    `gain` (IN and OUT) is what `choose` gave. The lanes that are not allowed get -1.
+
+cdef Py_ssize_t best_allowed(
+    const Slot* slot, const Rules* rules, double min_weight, double min_gain, double* gain
+) noexcept nogil:
+    """The best lane that is in order, gains `min_gain` and has `min_weight` on each side, or -1.
+
+    `gain` (IN and OUT) is what `choose` gave. It is multiplied by `gain_factor`, and the lanes that
+    are not allowed get -1.
     """
     cdef Py_ssize_t lane, best = -1
     cdef double weight
     for lane in range(slot.n_candidates):
-        if gain[lane] < 0:
-            continue
         weight = slot.left[WEIGHT * slot.n_lanes + lane]
-        if min(weight, slot.total[WEIGHT] - weight) < min_weight:
+        if gain[lane] < min_gain or min(weight, slot.total[WEIGHT] - weight) < min_weight:
             gain[lane] = -1
         elif rules.directions != NULL and not is_in_order(slot, rules, lane):
             gain[lane] = -1
-        elif best < 0 or gain[lane] > gain[best]:
-            best = lane
+        else:
+            gain[lane] *= gain_factor(rules, slot.feature[lane])
+            best = lane if best < 0 or gain[lane] > gain[best] else best
     return best
 
 

@@ -18,7 +18,7 @@ from libc.string cimport memcpy
 
 from .candidates cimport Pair, sample_candidates, start_sampler
 from .choose cimport choose, has_clear_lead, has_waited
-from .constraints cimport best_allowed, is_constrained
+from .constraints cimport best_allowed, gain_factor, is_constrained
 from .count cimport clear_statistics, count
 from .levels cimport (
     count_by_dummy, count_by_level, count_partition, count_split, lay_out_levels, list_columns,
@@ -111,8 +111,10 @@ cdef inline Py_ssize_t best_lane(Worker* w, const Slot* slot, double least) noex
     cdef Py_ssize_t best = choose(slot, &w.hand.rules, w.hand.batch.scales, least, w.gain)
     if not w.is_constrained:
         return best
-    cdef double min_weight = w.hand.min_weight * (slot.total[WEIGHT] / w.leaf_weight)
-    return best_allowed(slot, &w.hand.rules, min_weight, w.gain)
+    cdef double share = slot.total[WEIGHT] / w.leaf_weight
+    return best_allowed(
+        slot, &w.hand.rules, share * w.hand.min_weight, share * w.hand.min_gain, w.gain
+    )
 
 
 cdef inline void take_candidate(
@@ -184,6 +186,7 @@ cdef bint beats(Worker* w, double gain, Sample sample, Finished* leaf) noexcept 
         count_split(&slot, &w.hand.batch, sample, rules, &leaf.split)
         choose(&slot, rules, w.hand.batch.scales, 1, w.gain)
         leaf.gain = max(w.gain[0], 0.0) * (leaf.end - leaf.start) / sample.n
+        leaf.gain *= gain_factor(rules, leaf.split.feature)
     return gain > leaf.gain
 
 
@@ -251,7 +254,7 @@ cdef bint meets_constraints(Worker* w, const Finished* leaf) noexcept nogil:
     clear_statistics(&slot, rules)
     set_candidate(&slot, 0, leaf.split)
     count_partition(&slot, &w.hand.batch, rows_of(w, leaf), rules, leaf.middle - leaf.start)
-    return best_lane(w, &slot, 1) == 0 and w.gain[0] >= w.hand.min_gain
+    return best_lane(w, &slot, 1) == 0
 
 
 cdef bint finish_on_sample(
@@ -350,8 +353,8 @@ cdef bint finish_fertile(Worker* w, Pool* pool, Py_ssize_t node, Finished* leaf)
         release(pool, node)  # its candidates are of no use
         return finish_in_hand(w, leaf)
     if w.is_constrained:  # the counted rows must meet them by themselves; until then, count on
-        best = best_allowed(&slot, rules, hand.min_weight, w.gain)
-        if best < 0 or w.gain[best] < hand.min_gain:
+        best = best_allowed(&slot, rules, hand.min_weight, hand.min_gain, w.gain)
+        if best < 0:
             return False
     if not (has_waited(rules, n, kept.opened[0]) or has_clear_lead(&slot, rules, w.gain, best)):
         return False

@@ -62,6 +62,13 @@ def test_a_forest_is_monotone_after_every_call(forest, way):
         np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
+def test_a_constraint_that_is_true_costs_little_beside_strong_free_columns():
+    X = np.random.default_rng(0).random((3000, 3))
+    y = 4 * X[:, 0] + np.sin(9 * X[:, 1]) + X[:, 2]
+    model = RandomForestRegressor(8, monotonic_cst=[1, 0, 0], **PLAIN).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.93
+
+
 def test_a_sparse_forest_is_monotone_after_saving_and_a_change_of_settings():
     X, y = wavy()
     X = sparse.csr_array(X * (X > 0.2))
