@@ -12,6 +12,7 @@ nav:
   - Prediction intervals: intervals.md
   - Watching a fit: callbacks.md
   - Coming from other libraries: migrating.md
+  - Importing a model: importing.md
   - Explaining: explaining.md
   - Saving: saving.md
   - The model file: format.md

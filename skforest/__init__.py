@@ -3,6 +3,7 @@
 from skforest._estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._estimators.deriver import FeatureDeriver
 from skforest._estimators.forest import RandomForestClassifier, RandomForestRegressor
+from skforest._estimators.importing import from_model
 from skforest._estimators.model_file import load, save
 from skforest._estimators.ranker import BoostedTreesRanker
 from skforest._explain.plots import plot_history, plot_tree
@@ -21,6 +22,7 @@ __all__ = [
     "RandomForestRegressor",
     "export_frame",
     "export_text",
+    "from_model",
     "load",
     "plot_history",
     "plot_tree",

@@ -22,6 +22,7 @@ ENDINGS = {
     "explain_and_export": r"Treelite differs by at most (0|\de-\d+)",
     "forecast": r"held (8[7-9]|9[0-3])% of the hours",
     "hashed_text": r"accuracy (0\.9\d+|1\.000)",
+    "imported_model": r"LightGBM 0\.[67]\d, updated 0\.(8[5-9]|9\d)",
     "late_labels": r"the stream 0\.[01]\d+",
     "large_csv": r"new trips: 0\.9\d+",
     "parquet_folder": r"December: 0\.9\d+",

@@ -1,5 +1,8 @@
 """New trees made from the arrays of others."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 
 from skforest._data.extent import Edge
@@ -40,7 +43,7 @@ def split_at_edge(
     grown["left"][leaves], grown["feature"][leaves] = left, edge.column
     grown["flags"][leaves] = MISSING_LEFT * edge.is_upper + CATEGORICAL * edge.is_categorical
     if edge.is_categorical:
-        known = _level_set(int(edge.value) + 1)
+        known = level_set(range(int(edge.value) + 1))
         grown["threshold"][leaves] = len(levels) + len(known) * np.arange(len(leaves))
         levels = np.concatenate([levels, np.tile(known, len(leaves))])
     else:
@@ -50,8 +53,9 @@ def split_at_edge(
     return grown | {"levels": levels}, inner, outer
 
 
-def _level_set(n_levels: int) -> np.ndarray:
-    """Of the first `n_levels`, as `_kernels/common/tree.pxd` lays it out."""
-    starts = range(0, n_levels, 64)
-    blocks = [word for at in starts for word in (at // 64, 2 ** min(64, n_levels - at) - 1)]
-    return np.array([len(starts), *blocks], np.uint64)
+def level_set(codes: Iterable[int]) -> np.ndarray:
+    """As `_kernels/common/tree.pxd` lays it out."""
+    blocks: dict[int, int] = {}
+    for code in sorted(codes):
+        blocks[code // 64] = blocks.get(code // 64, 0) | 1 << code % 64
+    return np.array([len(blocks), *chain.from_iterable(blocks.items())], np.uint64)

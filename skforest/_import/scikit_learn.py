@@ -1,0 +1,144 @@
+"""scikit-learn's forests, extra trees, gradient boosting and histogram gradient boosting."""
+
+import copy
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from skforest._data.libraries import SCIKIT_LEARN
+from skforest._data.tasks import Classes, Labels, Regression, Task
+from skforest._import.foreign import Foreign, Levels, Sample, directions, task_and_link
+from skforest._import.trees import ForeignTree, Parsed, parse, refuse
+from skforest._links import IDENTITY
+
+FORESTS = (
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+)
+BOOSTING = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
+ON_HISTOGRAMS = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
+ESTIMATORS = *FORESTS, *BOOSTING, *ON_HISTOGRAMS
+# Categories that are all from 0 to below this are taken for codes. Those that no split lists are
+# then looked for among `CANDIDATES`.
+MOST_CODES, CANDIDATES = 255, range(-100, 10_000)
+
+
+def read(model: Any, sample: Sample | None) -> Foreign:
+    check_is_fitted(model)
+    names = getattr(model, "feature_names_in_", None)
+    names = None if names is None else names.tolist()
+    is_binned, is_forest = isinstance(model, ON_HISTOGRAMS), isinstance(model, FORESTS)
+    parsed = parse(partial(_load, model), rounds_to_float32=not is_binned)
+    parameters: dict[str, Any] = {
+        "monotonic_cst": directions(getattr(model, "monotonic_cst", None), names)
+    }
+    if is_forest:
+        task, link = _forest_task(model, parsed), IDENTITY
+        parameters["n_estimators"] = len(parsed.trees)
+    else:
+        loss = parameters["loss"] = "log_loss" if is_classifier(model) else model.loss
+        if not isinstance(model.loss, str):
+            refuse("its loss is an object, so it is not known what its scores mean")
+        if loss == "quantile":
+            parameters["quantile"] = model.quantile if is_binned else model.alpha
+        parsed.scale(2 if model.loss == "exponential" else 1)  # its scores are half the log odds
+        n_outputs = len(parsed.baseline)
+        task, link = task_and_link(model, loss, n_outputs, is_softmax=n_outputs > 1)
+    return Foreign(
+        SCIKIT_LEARN,
+        parsed,
+        task,
+        link,
+        partial(_predict, model),
+        names,
+        _levels(model, parsed, sample) if is_binned else {},
+        parameters,
+        n_rows=parsed.trees[0].cover[0] if is_binned else _count_rows(model),
+        rounds_to_float32=not is_binned,
+        is_forest=is_forest,
+        takes_nan=get_tags(model).input_tags.allow_nan,
+        impurities=[_impurity(tree.tree_) for tree in model.estimators_] if is_forest else [],
+    )
+
+
+def _load(model: Any, treelite: Any) -> Any:
+    if not isinstance(model, ON_HISTOGRAMS):
+        # Treelite reads `n_estimators` trees, even if the fit stopped early.
+        model = copy.copy(model).set_params(n_estimators=len(model.estimators_))
+        return treelite.sklearn.import_model(model)
+    try:
+        _predict(model, np.zeros((1, model.n_features_in_)))  # which fails if categories are text
+        with np.errstate(invalid="ignore"):  # it casts categories to integers, and NaN is one
+            return treelite.sklearn.import_model(model)
+    except (ValueError, TypeError, NotImplementedError):
+        refuse(
+            "its categories are not whole numbers, and Treelite reads no others. Fit it on codes, "
+            "as OrdinalEncoder gives them"
+        )
+
+
+def _predict(model: Any, rows: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        found = model.predict_proba(rows) if is_classifier(model) else model.predict(rows)
+    return np.column_stack([label[:, 1] for label in found]) if isinstance(found, list) else found
+
+
+def _count_rows(model: Any) -> float:
+    """A bootstrap sample has its repeats as weights."""
+    tree = np.ravel(np.array(model.estimators_, object))[0].tree_
+    is_bagged = getattr(model, "bootstrap", False)
+    return (tree.weighted_n_node_samples if is_bagged else tree.n_node_samples)[0]
+
+
+def _forest_task(model: Any, parsed: Parsed) -> Task:
+    """It also gives the trees the values and gains of our forests."""
+    task: Task = Regression(model.n_outputs_)
+    if is_classifier(model) and model.n_outputs_ == 1:
+        task = Classes.learn(model.classes_)
+    elif is_classifier(model):
+        if any(classes.tolist() != [0, 1] for classes in model.classes_):
+            refuse("it has several targets, and they are not all labels of 0 and 1")
+        task = Labels(model.n_outputs_)
+        for tree in parsed.trees:
+            tree.value = tree.value[:, 1::2]
+    for tree in parsed.trees:
+        tree.gain = _fall_in_squared_error(tree)
+    return task
+
+
+def _fall_in_squared_error(tree: ForeignTree) -> np.ndarray:
+    splits, gain = np.flatnonzero(tree.left), np.zeros(len(tree.left))
+    for child in (tree.left[splits], tree.left[splits] + 1):
+        moves = np.square(tree.value[child] - tree.value[splits]).sum(axis=1)
+        gain[splits] += tree.cover[child] * moves
+    return gain.clip(max=np.finfo(np.float32).max)
+
+
+def _impurity(tree: Any) -> float:
+    is_leaf = tree.children_left < 0
+    mean = np.average(tree.impurity[is_leaf], weights=tree.weighted_n_node_samples[is_leaf])
+    return max(0.0, float(mean) * tree.n_outputs)
+
+
+def _levels(model: Any, parsed: Parsed, sample: Sample | None) -> dict[int, Levels]:
+    """It takes an unknown category for missing, and has no public list of those that it knows."""
+    listed, levels = parsed.listed(), {}
+    for column in np.flatnonzero(model.is_categorical_ if listed else []).tolist():
+        numbers = listed.get(column, [])
+        candidates = sample.numbers(column) if sample else []
+        if sample is None and not all(0 <= number < MOST_CODES for number in numbers):
+            refuse(
+                f"it does not list the categories of column {column}, and they are not small "
+                "codes. Pass the rows that it learnt as X="
+            )
+        levels[column] = Levels.as_given(numbers, sorted({*candidates, *CANDIDATES} - {*numbers}))
+    return levels
