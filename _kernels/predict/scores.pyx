@@ -49,7 +49,7 @@ cdef enum:
     WALKS_PER_ROUND = 4000000  # of one thread between looks for Ctrl-C
 
 
-cdef struct Job:
+cdef struct Prediction:
     TableView rows
     Member* members
     Py_ssize_t n_trees
@@ -125,7 +125,7 @@ cdef inline void add_values(
 
 
 cdef void deliver(
-    const Job* job, Py_ssize_t first, Py_ssize_t n_trees, Py_ssize_t start, Py_ssize_t n,
+    const Prediction* job, Py_ssize_t first, Py_ssize_t n_trees, Py_ssize_t start, Py_ssize_t n,
     const int32_t* leaves,
 ) noexcept nogil:
     """Use leaves[tree][row] of some trees and rows: keep them, or add their values."""
@@ -154,12 +154,12 @@ cdef void deliver(
             add_values(member, leaves + tree * n, n, member.n_values, out, job.stride)
 
 
-cdef inline bint is_packed(const Job* job, Py_ssize_t tree) noexcept nogil:
+cdef inline bint is_packed(const Prediction* job, Py_ssize_t tree) noexcept nogil:
     return job.members[tree].roots[job.wide] != NULL
 
 
 cdef void walk_block(
-    const Job* job, const TableView* rows, Py_ssize_t offset, Py_ssize_t start, Py_ssize_t n,
+    const Prediction* job, const TableView* rows, Py_ssize_t offset, Py_ssize_t start, Py_ssize_t n,
     bint plain,
 ) noexcept nogil:
     """Take the job's n rows from `start`, which lie in `rows` from `offset`, down every tree."""
@@ -198,7 +198,9 @@ cdef void spread_rows(
             cells[i * rows.n_columns + rows.indices[at]] = 0 if wipe else stored(rows, at)
 
 
-cdef void run_block(const Job* job, Py_ssize_t start, Py_ssize_t n, void* scratch) noexcept nogil:
+cdef void run_block(
+    const Prediction* job, Py_ssize_t start, Py_ssize_t n, void* scratch
+) noexcept nogil:
     cdef const TableView* rows = &job.rows
     cdef TableView dense
     cdef Py_ssize_t i, k
@@ -223,7 +225,7 @@ cdef void run_block(const Job* job, Py_ssize_t start, Py_ssize_t n, void* scratc
         undo_link(job.link, job.out + i * job.stride, job.n_outputs)
 
 
-cdef int enrol(Job* job, list trees) except -1:
+cdef int enrol(Prediction* job, list trees) except -1:
     """Fill in the job's members, and choose the layout that serves them and its rows."""
     cdef const TableView* rows = &job.rows
     cdef Py_ssize_t i
@@ -241,13 +243,13 @@ cdef int enrol(Job* job, list trees) except -1:
     return 0
 
 
-cdef inline bint is_due(const Job* job, Py_ssize_t tree) noexcept nogil:
+cdef inline bint is_due(const Prediction* job, Py_ssize_t tree) noexcept nogil:
     cdef const Member* member = job.members + tree
     cdef bint repaid = member.packed.unpacked_steps >= STEPS_PER_NODE * member.nodes.n_nodes
     return repaid and not is_packed(job, tree)
 
 
-cdef void pack_due_trees(const Job* job, int n_threads) noexcept:
+cdef void pack_due_trees(const Prediction* job, int n_threads) noexcept:
     """Pack each tree that this call, and those since the tree last changed, walk often enough."""
     cdef Py_ssize_t i, n_due = 0
     if job.rows.n_columns > WIDE_COLUMNS or (job.rows.indptr != NULL and not job.spread):
@@ -263,7 +265,7 @@ cdef void pack_due_trees(const Job* job, int n_threads) noexcept:
                 job.members[i].roots[job.wide] = job.members[i].packed.nodes[job.wide]
 
 
-cdef Py_ssize_t rows_per_block(const Job* job, int n_threads) noexcept:
+cdef Py_ssize_t rows_per_block(const Prediction* job, int n_threads) noexcept:
     cdef Py_ssize_t most, n_blocks, n_rows = job.rows.n_rows
     if job.program != NULL:
         return SWEPT
@@ -277,7 +279,7 @@ cdef Py_ssize_t rows_per_block(const Job* job, int n_threads) noexcept:
     return (n_rows - 1) // n_blocks + 1
 
 
-cdef int run_blocks(const Job* job, int n_threads) except -1:
+cdef int run_blocks(const Prediction* job, int n_threads) except -1:
     cdef Py_ssize_t n_rows = job.rows.n_rows, size = rows_per_block(job, n_threads)
     cdef Py_ssize_t block, first = 0, n_blocks = (n_rows - 1) // size + 1, last
     cdef Py_ssize_t per_round = n_threads * (WALKS_PER_ROUND // (size * job.n_trees + 1) + 1)
@@ -306,7 +308,7 @@ cdef int run_blocks(const Job* job, int n_threads) except -1:
     return 0
 
 
-cdef int run(Job* job, list trees, object program, int n_threads) except -1:
+cdef int run(Prediction* job, list trees, object program, int n_threads) except -1:
     """Do a job whose rows and outputs are filled in."""
     cdef Program compiled
     if job.rows.n_rows == 0:
@@ -327,8 +329,12 @@ cdef int run(Job* job, list trees, object program, int n_threads) except -1:
         free(job.members)
 
 
-cdef int run_one_row(const Job* job, list trees) except -1:
-    """Do the job at once if it is one dense row and the trees are packed; return whether it was."""
+cdef int run_one_row(const Prediction* job, list trees) except -1:
+    """Do the job at once if it is one dense row and the trees are packed; return whether it was.
+
+    `run` gives the same bits. This second path lists no members, which takes a quarter off the time
+    of a service's request: 19 against 25 microseconds, as measured on 300 boosted trees.
+    """
     cdef const TableView* row = &job.rows
     if row.n_rows != 1 or row.indptr != NULL:
         return 0
@@ -340,16 +346,16 @@ cdef int run_one_row(const Job* job, list trees) except -1:
     return 1
 
 
-cdef Job new_job(table) except *:
-    cdef Job job
-    memset(&job, 0, sizeof(Job))
+cdef Prediction new_job(table) except *:
+    cdef Prediction job
+    memset(&job, 0, sizeof(Prediction))
     read_table(table, &job.rows)
     return job
 
 
 def scores(list trees, program, table, baseline, str link, int n_threads):
     """link⁻¹(baseline + Σ weight * the value of the row's leaf), a row for each of the table's."""
-    cdef Job job = new_job(table)
+    cdef Prediction job = new_job(table)
     job.link = <Link><int>LINK_CODES[link]
     job.n_outputs = len(baseline)
     job.baseline = read_doubles(baseline, "baseline", job.n_outputs)
@@ -362,7 +368,7 @@ def scores(list trees, program, table, baseline, str link, int n_threads):
 
 def add_raw(list trees, program, table, double[:, ::1] raw, int n_threads):
     """raw[row] (IN, OUT) += Σ weight * the value of the row's leaf."""
-    cdef Job job = new_job(table)
+    cdef Prediction job = new_job(table)
     job.out = first_2d(raw)
     job.n_outputs = job.stride = raw.shape[1]
     run(&job, trees, program, n_threads)
@@ -370,7 +376,7 @@ def add_raw(list trees, program, table, double[:, ::1] raw, int n_threads):
 
 def find_leaves(list trees, table, int n_threads):
     """[row, tree] is the node where the row stops."""
-    cdef Job job = new_job(table)
+    cdef Prediction job = new_job(table)
     cdef int32_t[:, ::1] leaves = np.empty((job.rows.n_rows, len(trees)), np.int32)
     job.leaves = first_2d(leaves)
     run(&job, trees, None, n_threads)

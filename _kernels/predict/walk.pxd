@@ -15,21 +15,21 @@ cdef enum:
 
 
 # A tree's splits with each node in one place, under the same node numbers.
-cdef struct Packed:
+cdef struct PackedNodes:
     void* nodes[2]  # [wide]; NULL until it is worth deriving
     int64_t stamp  # of the tree that they describe
     int64_t unpacked_steps  # taken without them since the tree last changed
     int steps  # that a walk takes in a balanced tree of this size
 
 
-cdef class Layout:
-    cdef Packed packed
+cdef class TreeLayout:
+    cdef PackedNodes packed
 
 
 # A tree, as one call sees it.
 cdef struct Member:
     const Nodes* nodes
-    Packed* packed
+    PackedNodes* packed
     const void* roots[2]  # of `packed`
     const double* values
     double weight
@@ -41,9 +41,9 @@ cdef int renew_layout(Tree tree) except -1
 
 cdef inline int read_member(Tree tree, Member* member) except -1:
     """Fill in `member` (OUT). A layout is emptied if its tree has changed since it was derived."""
-    if tree.layout is None or (<Layout>tree.layout).packed.stamp != tree.nodes.stamp:
+    if tree.layout is None or (<TreeLayout>tree.layout).packed.stamp != tree.nodes.stamp:
         renew_layout(tree)
-    cdef Packed* packed = &(<Layout>tree.layout).packed
+    cdef PackedNodes* packed = &(<TreeLayout>tree.layout).packed
     member.nodes, member.packed, member.steps = &tree.nodes, packed, packed.steps
     member.roots[0], member.roots[1] = packed.nodes[0], packed.nodes[1]
     member.values, member.n_values = tree.nodes.value, <int32_t>tree.nodes.n_values
@@ -51,7 +51,7 @@ cdef inline int read_member(Tree tree, Member* member) except -1:
     return 0
 
 
-cdef void pack(const Nodes* nodes, Packed* packed, bint wide) noexcept nogil
+cdef void pack(const Nodes* nodes, PackedNodes* packed, bint wide) noexcept nogil
 cdef void warm(const Member* member, bint wide) noexcept nogil
 
 # leaves[tree][row] (OUT) for the n rows from `start`, with n_trees * n <= MAX_WALKS.

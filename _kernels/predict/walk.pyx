@@ -50,14 +50,14 @@ ctypedef fused Mode:
     Checked
 
 
-cdef class Layout:
+cdef class TreeLayout:
     """What `Tree.layout` holds."""
 
     def __dealloc__(self):
         forget(&self.packed)
 
 
-cdef void forget(Packed* packed) noexcept:
+cdef void forget(PackedNodes* packed) noexcept:
     free(packed.nodes[0])
     free(packed.nodes[1])
     packed.nodes[0] = packed.nodes[1] = NULL
@@ -67,8 +67,8 @@ cdef void forget(Packed* packed) noexcept:
 cdef int renew_layout(Tree tree) except -1:
     """Give the tree an empty layout, under its present stamp."""
     if tree.layout is None:
-        tree.layout = Layout()
-    cdef Packed* packed = &(<Layout?>tree.layout).packed
+        tree.layout = TreeLayout()
+    cdef PackedNodes* packed = &(<TreeLayout?>tree.layout).packed
     forget(packed)
     packed.stamp = tree.nodes.stamp
     packed.steps = 1
@@ -129,7 +129,7 @@ cdef void* packed_nodes(const Nodes* nodes, Node* out) noexcept nogil:
     return out
 
 
-cdef void pack(const Nodes* nodes, Packed* packed, bint wide) noexcept nogil:
+cdef void pack(const Nodes* nodes, PackedNodes* packed, bint wide) noexcept nogil:
     """Derive one form of the layout. If memory runs out, the tree does without."""
     if wide:
         packed.nodes[1] = packed_nodes(nodes, <Wide*>NULL)
@@ -286,13 +286,13 @@ cdef int add_trees(
             if tree.ob_type != <PyTypeObject*>Tree:
                 return 0
             layout = <PyObject*>(<Tree>tree).layout
-            if layout.ob_type != <PyTypeObject*>Layout:
+            if layout.ob_type != <PyTypeObject*>TreeLayout:
                 return 0
-            root = <const Node*>(<Layout>layout).packed.nodes[wide]
-            if root == NULL or (<Layout>layout).packed.stamp != (<Tree>tree).nodes.stamp:
+            root = <const Node*>(<TreeLayout>layout).packed.nodes[wide]
+            if root == NULL or (<TreeLayout>layout).packed.stamp != (<Tree>tree).nodes.stamp:
                 return 0
             at[i] = roots[i] = root
-            steps = max(steps, (<Layout>layout).packed.steps)
+            steps = max(steps, (<TreeLayout>layout).packed.steps)
             checked |= (<Tree>tree).nodes.n_level_words > 0
         if checked:
             walk_to_leaves(at, n, steps, row, <Checked*>NULL)

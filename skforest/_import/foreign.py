@@ -20,16 +20,18 @@ class Levels:
 
     values: list[Any]
     numbers: Sequence[float]
-    # If the source does not list its categories: further numbers that it may know.
+    # If the source does not list its categories: further numbers that it may know, and those of
+    # them that are taken as known if its predictions cannot tell.
     candidates: Sequence[float] = ()
+    likely: Sequence[float] = ()
 
     @classmethod
     def by_position(cls, values: list[Any]) -> "Levels":
         return cls(values, range(len(values)))
 
     @classmethod
-    def as_given(cls, numbers: Sequence[float], candidates: Sequence[float] = ()) -> "Levels":
-        return cls(list(numbers), numbers, candidates)
+    def as_given(cls, numbers: Sequence[float], **others: Sequence[float]) -> "Levels":
+        return cls(list(numbers), numbers, **others)
 
 
 @dataclass

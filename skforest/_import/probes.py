@@ -57,7 +57,7 @@ class Probes:
         outputs = [self._model.link.inverse(scores) for scores in raw]
         gaps = np.abs(outputs[0] - outputs[1]).max(axis=1)
         if not gaps.any():  # they all go the way of missing values
-            return []
+            return list(levels.likely)
         numbers = [np.nan, *levels.candidates, *levels.numbers]
         rows = np.tile(self.rows[gaps.argmax()], (len(numbers), 1))
         rows[:, column] = numbers

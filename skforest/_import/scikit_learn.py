@@ -132,13 +132,16 @@ def _impurity(tree: Any) -> float:
 def _levels(model: Any, parsed: Parsed, sample: Sample | None) -> dict[int, Levels]:
     """It takes an unknown category for missing, and has no public list of those that it knows."""
     listed, levels = parsed.listed(), {}
-    for column in np.flatnonzero(model.is_categorical_ if listed else []).tolist():
+    for column in np.flatnonzero(model.is_categorical_).tolist():
         numbers = listed.get(column, [])
-        candidates = sample.numbers(column) if sample else []
         if sample is None and not all(0 <= number < MOST_CODES for number in numbers):
             refuse(
                 f"it does not list the categories of column {column}, and they are not small "
                 "codes. Pass the rows that it learnt as X="
             )
-        levels[column] = Levels.as_given(numbers, sorted({*candidates, *CANDIDATES} - {*numbers}))
+        likely = {*(sample.numbers(column) if sample else range(MOST_CODES))} - {*numbers}
+        candidates = {*likely, *CANDIDATES} - {*numbers}
+        levels[column] = Levels.as_given(
+            numbers, candidates=sorted(candidates), likely=sorted(likely)
+        )
     return levels

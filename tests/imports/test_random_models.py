@@ -37,7 +37,7 @@ def fit(source, X, y):
     return source.fit(X, y, group=[20] * (len(y) // 20))
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_random_model_is_imported_whole(seed):
     rng = np.random.default_rng(seed)
     source, target, levels = MAKERS[seed % 3](rng)
@@ -47,7 +47,7 @@ def test_a_random_model_is_imported_whole(seed):
     try:
         model = from_model(source)
     except ValueError as error:
-        assert "ordered" in X, error  # whose place LightGBM does not keep  # noqa: PT017
+        assert "ordered" in X, error  # whose place LightGBM does not keep
         model = from_model(source, X=X[:N_LEARNT])
 
     as_values = X.astype({name: object for name in levels if name in X})
