@@ -1,14 +1,21 @@
 """What the forests share: `fit`, and the attributes that describe their trees."""
 
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from skforest._estimators import fitting
 from skforest._estimators.base import TreeEnsemble
+from skforest._estimators.fitted import Fitted
+from skforest._estimators.parameters import Parameters
+from skforest._explain.paths import decision_paths
 from skforest._families.forest import Forests
 from skforest._families.training import Given
 from skforest._forest.out_of_bag import Bagging
+from skforest._model.ensemble import Ensemble
 
 
 class RandomForest(TreeEnsemble):
@@ -59,6 +66,64 @@ class RandomForest(TreeEnsemble):
             raise AttributeError("estimators_samples_ is known only for the trees of a local fit.")
         return samples
 
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """Find the nodes that each row passes in each tree.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            A 1 where the row passes the node. Within a tree, nodes are numbered as by `apply`.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree i has the columns from ``n_nodes_ptr[i]`` up to ``n_nodes_ptr[i + 1]``.
+        """
+        while True:  # again, if another thread has replaced the model meanwhile
+            model = self._model
+            with model.lock:
+                leaves = self.apply(X)
+                if model is self._model:
+                    return decision_paths(model.trees, leaves)
+
+    @property
+    def estimators_(self) -> "Trees":
+        """The trees, each as a fitted forest of one tree that is copied when it is asked for."""
+        self._require_fitted()
+        return Trees(self)
+
+    def __len__(self) -> int:
+        return len(self._model.trees)
+
+    def __bool__(self) -> bool:
+        """Whether fitted or not, as any estimator is."""
+        return True
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        """To NumPy it is one object. As a sequence, it would hold forests without end."""
+        array = np.empty((), object)
+        array[()] = self
+        return array
+
+    def __iter__(self) -> Iterator[Self]:
+        return iter(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        fitted = self._require_fitted()
+        with fitted.model.lock:
+            number, whole = range(len(fitted.model.trees))[operator.index(index)], fitted.model
+            model = Ensemble.mean_of([whole.trees[number].copy()], whole.link)
+            model.extent = whole.extent
+            parameters = Parameters(fitted.parameters.given | {"n_estimators": 1})
+            seed = (fitted.seed + number) % 2**32
+            alone = Fitted(fitted.schema, fitted.task, model, parameters, seed, fitted.n_rows)
+        alone.class_totals = fitted.class_totals
+        return self._holding(alone, {"n_estimators": 1, "params_": self.params_})
+
     def _by_tree(self, name: str) -> np.ndarray:
         model = self._model
         with model.lock:
@@ -83,3 +148,19 @@ class RandomForest(TreeEnsemble):
     def impurity_(self) -> np.ndarray:
         """The weighted mean impurity of each tree's leaves, by `criterion`."""
         return self._by_tree("impurity")
+
+
+class Trees(Sequence[Any]):
+    """A forest's `estimators_`. A list would copy all the trees whenever one is wanted."""
+
+    def __init__(self, forest: RandomForest) -> None:
+        self._forest = forest
+
+    def __len__(self) -> int:
+        return len(self._forest)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._forest[index]
+
+    def __repr__(self) -> str:
+        return f"<the {len(self)} trees of a {type(self._forest).__name__}>"

@@ -59,5 +59,5 @@ def from_model(model: Any, *, X: Any = None) -> Any:
     estimator = cls(**imported.parameters)
     parameters = Parameters.of(estimator)
     fitted = Fitted(imported.schema, imported.task, imported.model, parameters, 0, imported.n_rows)
-    estimator.__dict__ = fitted.held_by(vars(estimator), {})
+    estimator.__dict__ = fitted.held_by(estimator.__dict__, {})
     return estimator

@@ -38,7 +38,7 @@ class Graph:
     def input(self, name: str, width: int, *, text: bool = False) -> str:
         return self._declare("inputs", name, np.dtype(object) if text else self.dtype, ["N", width])
 
-    def output(self, name: str, value: str, *shape: int, dtype: DTypeLike = None) -> None:
+    def output(self, name: str, value: str, *shape: int, dtype: DTypeLike | None = None) -> None:
         """`shape` is that of one row. Without a `dtype`, the value is cast to the graph's."""
         if dtype is None:
             value, dtype = self.cast(value, self.dtype), self.dtype

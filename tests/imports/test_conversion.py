@@ -189,6 +189,7 @@ def test_sparse_rows_are_read_as_the_source_reads_them_or_refused():
         lightgbm.LGBMRegressor(monotone_constraints=[1, 0, 0], **QUIET),
         xgboost.XGBRegressor(monotone_constraints=(1,), **FEW),
         ensemble.HistGradientBoostingRegressor(monotonic_cst=[1, 0, 0], max_iter=20),
+        ensemble.RandomForestRegressor(5, monotonic_cst=[1, 0, 0], random_state=0),
     ],
 )
 def test_a_monotone_model_stays_monotone_as_it_learns(source):
