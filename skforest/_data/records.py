@@ -7,6 +7,8 @@ another model, would be predicted in silence as if its values were missing. Both
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from scipy.sparse import issparse
+
 from skforest import _limits
 from skforest._data import labels as labelling
 from skforest._data.labels import Label
@@ -16,7 +18,8 @@ Record = dict[Any, Any]
 
 def as_records(X: Any) -> list[Record] | None:
     """X as a list of plain dicts, if it is one dict or a sequence of them."""
-    if type(X) is dict or isinstance(X, Mapping):
+    # A sparse matrix in DOK format is a dict too.
+    if type(X) is dict or (isinstance(X, Mapping) and not issparse(X)):
         if X and all(map(_is_column, X.values())):
             raise TypeError(
                 "X is a dict of columns, but a dict is taken for one row. Make a DataFrame of it "

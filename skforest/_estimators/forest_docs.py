@@ -68,6 +68,8 @@ _ATTRIBUTES = f"""\
         they give the same model again.
     oob_score_ : float
         The out-of-bag score. The `oob_` attributes describe `fit`, and go at the first update.
+    estimators_ : sequence of forests
+        A copy of each tree, as a fitted forest of one. The forest can be indexed for them too.
     estimators_samples_ : list of ndarray
         For each tree, the rows that it drew in `fit`, with repeats. It goes at the first update.
     n_nodes_, n_leaves_, depth_, impurity_ : ndarray of shape (n_estimators,)

@@ -26,7 +26,7 @@ def test_a_forest_is_the_mean_of_its_trees(method):
 
 def test_a_tree_is_an_estimator_of_its_own():
     X, y = plain_rule()
-    model = RandomForestRegressor(3, oob_score=True, random_state=0).fit(X, y)
+    model = RandomForestRegressor(30, oob_score=True, random_state=0).fit(X, y)
     before, tree = model.predict(X), pickle.loads(pickle.dumps(model.estimators_[1]))
     assert (tree.n_estimators, hasattr(tree, "oob_score_")) == (1, False)
     assert_array_equal(tree.predict(X), model[1].predict(X))
@@ -53,10 +53,8 @@ def test_decision_path_marks_each_leaf_and_its_ancestors(constant):
     model = RandomForestRegressor(3, random_state=0).fit(X, y * (not constant))
     (indicator, starts), leaves = model.decision_path(X), model.apply(X)
     assert_array_equal(np.diff(starts), model.n_nodes_)
-    parent, expected = (
-        export_frame(model)["parent"].fillna(-1).to_numpy(),
-        np.zeros(indicator.shape),
-    )
+    parent = export_frame(model)["parent"].fillna(-1).to_numpy()
+    expected = np.zeros(indicator.shape)
     for (row, tree), node in np.ndenumerate(leaves):
         while node >= 0:
             expected[row, starts[tree] + node] = 1
