@@ -88,8 +88,8 @@ def test_the_files_of_every_release_predict_as_before_and_go_on_learning(file):
 
 
 def test_a_deriver_gives_the_same_columns(path):
-    frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (500, 2)), columns=["a", "b"])
-    deriver = FeatureDeriver(1, 0).fit(frame, frame["a"] > 2 * frame["b"])
+    frame, targets = rows_for(FeatureDeriver)
+    deriver = FeatureDeriver(1, 0).fit(frame, targets)
     assert deriver.transform(frame).shape[1] > 2
     pd.testing.assert_frame_equal(through(deriver, path).transform(frame), deriver.transform(frame))
 

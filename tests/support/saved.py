@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from support.estimators import mixed_rows, outputs, plain_rule
 
@@ -40,6 +41,9 @@ def saved_models(version, name):
 
 def rows_for(cls):
     """What the model file of this class learnt."""
+    if hasattr(cls, "transform"):
+        X = pd.DataFrame(np.random.RandomState(0).uniform(1, 9, (500, 2)), columns=["a", "b"])
+        return X, X["a"] > 2 * X["b"]
     X, y = mixed_rows()
     if cls.__name__.endswith("Survival"):
         y = np.rec.fromarrays([y == 1, 10.0 - 5 * y + np.arange(len(y)) % 4], names="event,time")
