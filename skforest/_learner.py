@@ -1,13 +1,16 @@
 """What a stream and a family's learner ask of each other."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from skforest._data.extent import Extent
+from skforest._data.regions import Region
 from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._data.tasks import Task
 from skforest._model.ensemble import Ensemble
 
@@ -29,6 +32,27 @@ class Regrowth(NamedTuple):
     is_gradual: bool = False  # whether `regrow` pauses, so that its work can be spread over calls
 
 
+class Part(NamedTuple):
+    """Rows that a correction learns."""
+
+    rows: Rows
+    region: Region = ()  # that they lie in, and that the correction keeps to
+    is_whole: bool = True  # whether they are all the rows of their time, and not just a region's
+    errors: np.ndarray | None = None  # on the last of them, if the model has learnt them since
+
+    def within(self, extent: Extent | None, learner: "Learner") -> list["Part"]:
+        """The rows of `fit` are gone and cannot object, so rows beyond them are corrected apart."""
+        if extent is None or not self.is_whole:
+            return [self]
+        parts, found = [], extent.parted(self.rows, learner.can_fence)
+        for region, rows in found if any(region for region, _ in found) else ():
+            errors = self.errors
+            if errors is not None:
+                errors = errors[(fresh := rows - (len(self.rows) - len(errors)))[fresh >= 0]]
+            parts.append(Part(self.rows.take(rows), region or self.region, not region, errors))
+        return parts or [self]
+
+
 class StreamView(Protocol):
     """A stream at one moment, as a learner sees it. It never changes."""
 
@@ -43,6 +67,10 @@ class StreamView(Protocol):
     @property
     def mass(self) -> float:
         """The streamed rows, each counted by what forgetting has left of it."""
+
+    @property
+    def n_seen(self) -> float:
+        """`mass`, with what is left of the rows of `fit`."""
 
     @property
     def age(self) -> float:
@@ -80,10 +108,11 @@ class StreamView(Protocol):
     def tree_bytes(self) -> float:
         """What the trees and their growth state may take, those being regrown included."""
 
-    def replay(self) -> Rows:
-        """Stored rows, oldest first, weighted to stand for all the rows streamed.
+    def replay(self) -> tuple[Rows, list[Part]]:
+        """The stored rows for the base, and those of each drift that it has not absorbed.
 
-        Class weights and forgetting are applied.
+        Together they stand for all the rows streamed, with class weights and forgetting applied.
+        Rows come oldest first. The base has some rows, and so has each part.
         """
 
     def sample(self, size: int) -> Rows | None:
@@ -126,11 +155,23 @@ class Learner(Protocol):
     def least_tree_bytes(self, rows: Rows) -> float:
         """The smallest `tree_bytes` with which the settings still make sense for such rows."""
 
-    def losses(self, model: Ensemble, rows: Rows) -> np.ndarray:
-        """The loss of one of the family's models on each row."""
+    def outputs(self, model: Ensemble, rows: Rows) -> np.ndarray:
+        """What one of the family's models makes of the rows, for `losses` and `errors`."""
+
+    def losses(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+        """The loss on each row."""
+
+    def errors(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+        """By row and output, how steeply the loss falls as the output rises."""
 
     def learn(self, block: Rows, stream: StreamView) -> list[Step]:
         """Prepare to learn new rows in the trees as they are. The store does not hold them yet."""
+
+    def can_fence(self, region: Region) -> bool:
+        """Whether splits that set the region apart would keep to the settings."""
+
+    def corrected(self, part: Part, stream: StreamView) -> Iterator[Self]:
+        """Learners to put into service in turn, of which the last has answered a drift."""
 
     def plan(self, stream: StreamView) -> Regrowth | None:
         """The next piece of regrowth, if enough is owed for one. A model without trees is due."""
@@ -162,6 +203,8 @@ def pieces(rows: Rows, size: int, task: Task) -> list[slice]:
 
 def joined(parts: Sequence[Rows]) -> Rows:
     """A copy of the rows of several calls. Those that came without an offset get one of 0."""
+    if parts[0].table.n_columns < len(n_levels := parts[-1].table.n_levels):
+        parts = [replace(part, table=with_columns(part.table, n_levels)) for part in parts]
     widths = {0 if part.offset is None else part.offset.shape[1] for part in parts}
     if len(widths) > 1:
         zeros = np.zeros(max(widths))
@@ -170,6 +213,13 @@ def joined(parts: Sequence[Rows]) -> Rows:
             replace(p, offset=offset + zeros) for p, offset in zip(parts, offsets, strict=True)
         ]
     return Rows.concatenate(parts)
+
+
+def with_columns(table: Table, n_levels: np.ndarray) -> Table:
+    """The table under a later schema. Columns that were added since are missing in its rows."""
+    if (n_added := len(n_levels) - table.n_columns) and not table.is_sparse:
+        return Table(np.pad(table.values, [(0, 0), (0, n_added)], constant_values=np.nan), n_levels)
+    return Table(table.values, n_levels, table.indices, table.indptr)
 
 
 def finished(work: Generator[Any, None, T]) -> T:

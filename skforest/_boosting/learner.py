@@ -1,13 +1,14 @@
 """Boosted trees that learn from a stream.
 
-Every row refreshes the leaves of the model in service. While the store stands for the stream, a
-challenger is a whole new model. After `fit` it is the fitted trees, with rounds that correct them.
-Past the store it is the model with more rounds, or with other last ones.
+Every row refreshes the leaves of the model in service, and a drift adds rounds that correct them.
+A challenger is a base with such corrections. While the store stands for the stream, the base is a
+whole new model. After `fit` it is the fitted trees, which the later rows correct. Past the store
+it is the model with more rounds, or with other last ones.
 """
 
 import copy
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,11 +18,13 @@ from skforest._boosting import defaults, refresh
 from skforest._boosting.fitting import Boosted
 from skforest._boosting.regrowth import TREE_BYTES, Regrower, tree_bytes
 from skforest._boosting.settings import Settings, refuse_combinations
+from skforest._data.extent import Extent
+from skforest._data.regions import Region
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._kernels.boosting.leaves import settle
 from skforest._kernels.common.tree import Tree
-from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView
+from skforest._learner import NODE_BYTES, Part, Regrowth, Step, StreamView, finished
 from skforest._links import LOGIT
 from skforest._losses.base import Loss
 from skforest._losses.choice import loss_for
@@ -40,6 +43,8 @@ NEW_ROWS, OLD_ROWS = (16, 128, 1024, 8192), (32, 256, 256, 1024)
 KEPT_SHARES = (0.75, 0.5, 0.75, 0.0)
 # The trees of the model, of a challenger and of the copy that this is judged against.
 N_MODELS = 3
+# Corrections come on top of a model's rounds: up to as many again, and this share of its bytes.
+CORRECTING_BYTES = 0.25
 # `max_memory` is too low if it leaves no room for so many rounds, or trees of so many leaves.
 FEWEST_ROUNDS, FEWEST_LEAVES = 100, 4
 # The probability that a class starts with when it is added.
@@ -67,6 +72,7 @@ class BoostingLearner:
         self.base = model.copy() if model and model.trees else None  # as `fit` left it
         self.chosen: dict[str, Any] = {}
         self.age = 0.0  # to which the leaves' weights have decayed
+        self.search = refresh.LineSearch()
 
     def _loss(self) -> Loss:
         loss = loss_for(self.task, replace(self.settings, **self.automatic))
@@ -80,10 +86,13 @@ class BoostingLearner:
         return twin
 
     def with_settings(self, settings: Settings) -> Self:
-        if settings.n_estimators != "auto" and settings.n_estimators < self._own_rounds(self.model):
+        n_rounds = self._own_rounds(self.model)
+        if self.settings.n_estimators != "auto":  # any more are corrections
+            n_rounds = min(n_rounds, self.settings.n_estimators)
+        if settings.n_estimators != "auto" and settings.n_estimators < n_rounds:
             raise ValueError(
                 f"n_estimators is {settings.n_estimators}, but the stream has "
-                f"{self._own_rounds(self.model)} rounds, and partial_fit cannot drop any. Set it "
+                f"{n_rounds} rounds, and partial_fit cannot drop any. Set it "
                 "back, or fit afresh."
             )
         kept = {name: getattr(self.settings, name) for name in ("monotonic_cst", "interaction_cst")}
@@ -129,9 +138,14 @@ class BoostingLearner:
         )
         return 2 * (n_trees * NODE_BYTES + 8 * self.loss.n_outputs)
 
-    def losses(self, model: Ensemble, rows: Rows) -> np.ndarray:
-        n_threads = thread_count(self.settings.n_jobs, model.work(rows.table))
-        return self.loss.values(rows, model.raw(rows.table, n_threads))
+    def outputs(self, model: Ensemble, rows: Rows) -> np.ndarray:
+        return model.raw(rows.table, thread_count(self.settings.n_jobs, model.work(rows.table)))
+
+    def losses(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+        return self.loss.values(rows, outputs)
+
+    def errors(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+        return -self.loss.derivatives(rows, outputs)[0]
 
     def learn(self, block: Rows, stream: StreamView) -> list[Step]:
         model, settings = self.model, self.settings
@@ -141,12 +155,40 @@ class BoostingLearner:
         else:
             weight = old.weight.sum() + (_weight(self.base) * 2**-stream.age if self.base else 0)
         old = old.scaled(max(weight / old.weight.sum(), 1e-9))
-        leaves = refresh.refreshed(model, self.loss, block, old, _n_seen(stream), settings.n_jobs)
+        leaves, search = refresh.refreshed(
+            model, self.loss, block, old, stream.n_seen, self.search, settings.n_jobs
+        )
         steps: list[Step] = [(leaves.commit, 2 ** (self.age - stream.age))]
         if settings.is_monotonic:
             directions = np.array(settings.monotonic_cst, np.int8)
             steps += [(settle, tree, directions) for tree in model.trees]
-        return [*steps, (setattr, self, "age", stream.age)]
+        return [*steps, (setattr, self, "age", stream.age), (setattr, self, "search", search)]
+
+    def can_fence(self, region: Region) -> bool:
+        settings = self.settings
+        if settings.interaction_cst or self.task.whole_groups:
+            return not region
+        return not (settings.is_monotonic and any(settings.monotonic_cst[c.column] for c in region))
+
+    def corrected(self, part: Part, stream: StreamView) -> Iterator[Self]:
+        model, base = self.model, self.base
+        n_bytes = tree_bytes(model.trees[len(base.trees) if base else 0 :])
+        room = (1 + CORRECTING_BYTES) * self._model_bytes(stream) - n_bytes
+        n_rounds = 2 * defaults.most_rounds(self.settings) - self._own_rounds(model)
+        if room <= 0 or not model.trees:
+            return
+        loss = loss_for(self.task, replace(self.settings, **self.automatic)).resolved(part.rows)
+        regrower = self._regrower(stream, loss, self.seed + stream.n_rows, room / 2)
+        parts = [(piece, None) for piece in part.within(base and base.extent, self)]
+        n_rounds = min(n_rounds // 2, defaults.most_rounds(self.settings))
+        corrected = finished(_with_corrections(regrower, model, parts, n_rounds))
+        corrected.extent = model.extent
+        yield self._with(model=corrected, search=refresh.LineSearch())
+
+    def _regrower(self, stream: StreamView, loss: Loss, seed: int, most_bytes: float) -> Regrower:
+        usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
+        settings = self._within(self._model_bytes(stream))
+        return Regrower(settings, loss, seed, most_bytes, usual_rounds)
 
     def plan(self, stream: StreamView) -> Regrowth | None:
         if not self.model.trees:
@@ -159,31 +201,41 @@ class BoostingLearner:
     def regrow(
         self, share: float, stream: StreamView, rival: Ensemble | None
     ) -> Generator[int, None, Self]:
-        rows, base = stream.replay(), None if stream.fit_has_faded else self.base
+        (rows, drifted), base = stream.replay(), None if stream.fit_has_faded else self.base
         loss = loss_for(self.task, self.settings).resolved(rows)
-        kept = rival and self._kept(rival, base, stream)
-        most_bytes = self._model_bytes(stream)
-        if kept:
-            most_bytes = max(most_bytes - tree_bytes(kept.trees), most_bytes / 8)
-        seed = self.seed + (stream.n_regrowths if kept else 0)
-        settings = self._within(self._model_bytes(stream))
-        usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
-        regrower = Regrower(settings, loss, seed, most_bytes, usual_rounds)
-        if kept:
-            chosen = self.chosen
-            n_own = kept.n_rounds - (base.n_rounds if base else 0)
-            n_rounds = defaults.most_rounds(self.settings) - n_own
-            extent = base.extent if base else None
-            rows_share = stream.mass / _n_seen(stream) if base and stream.can_regrow else None
-            model = yield from regrower.on_top(kept, rows, n_rounds, extent, rows_share)
+        model = rival and self._kept(rival, base, stream)
+        most_bytes, n_rounds = self._model_bytes(stream), defaults.most_rounds(self.settings)
+        corrector = self._regrower(stream, loss, self.seed, CORRECTING_BYTES * most_bytes)
+        weight = sum(some.weight.sum() for some in (rows, *(part.rows for part in drifted)))
+
+        def with_shares(parts: list[Part]) -> list[tuple[Part, float | None]]:
+            pieces = (piece for part in parts for piece in part.within(base and base.extent, self))
+            unit = stream.mass / stream.n_seen / weight
+            return [(piece, unit * piece.rows.weight.sum()) for piece in pieces]
+
+        if model:
+            chosen, extent = self.chosen, model.extent
+            n_left = n_rounds - (model.n_rounds - (base.n_rounds if base else 0))
+            most_bytes = max(most_bytes - tree_bytes(model.trees), CORRECTING_BYTES * most_bytes)
+            regrower = self._regrower(stream, loss, self.seed + stream.n_regrowths, most_bytes)
+            if base and stream.can_regrow:
+                model = yield from _with_corrections(
+                    regrower, model, with_shares([Part(rows)]), n_left
+                )
+            else:
+                whole, *beyond = Part(rows).within(base and base.extent, self)
+                if whole.is_whole:
+                    model.trees += yield from regrower.on_top(model, whole.rows, n_left)
+                drifted = [*[whole] * (not whole.is_whole), *beyond, *drifted]
+            extent = extent and Extent.bounding(rows.table).joined(extent)
         else:
-            boosted = yield from regrower.whole(rows)
-            base, model = None, boosted.model
+            boosted = yield from self._regrower(stream, loss, self.seed, most_bytes).whole(rows)
+            base, model, extent = None, boosted.model, boosted.model.extent
             chosen = self._chosen_in(boosted) | loss.automatic_values()
-        automatic = loss.automatic_values()
-        return self._with(
-            model=model, base=base, chosen=chosen, automatic=automatic, age=stream.age
-        )
+        model = yield from _with_corrections(corrector, model, with_shares(drifted), n_rounds)
+        model.extent = extent
+        changes = {"base": base, "chosen": chosen, "automatic": loss.automatic_values()}
+        return self._with(model=model, age=stream.age, search=refresh.LineSearch(), **changes)
 
     def _chosen_in(self, boosted: Boosted) -> dict[str, Any]:
         used = vars(boosted.settings) | {"n_estimators": boosted.model.n_rounds}
@@ -202,6 +254,7 @@ class BoostingLearner:
             n_own / defaults.most_rounds(self.settings), tree_bytes(rival.trees) / most_bytes
         )
         if used > KEPT_SHARES[0]:
+            n_own = min(n_own, defaults.most_rounds(self.settings))
             n_own = int(n_own * KEPT_SHARES[stream.n_regrowths % len(KEPT_SHARES)])
         kept = rival.first_rounds(n_base + n_own).copy()
         kept.extent = rival.extent
@@ -225,7 +278,7 @@ class BoostingLearner:
     def state(self) -> dict[str, Any]:
         base = self.base and ensemble_state(self.base)
         values = copy.deepcopy({"automatic": self.automatic, "chosen": self.chosen})
-        return {"base": base, "age": self.age, **values}
+        return {"base": base, "age": self.age, **self.search._asdict(), **values}
 
     def restored(self, state: Any, model: Ensemble, n_levels: np.ndarray) -> Self:
         twin = self._with(
@@ -234,6 +287,7 @@ class BoostingLearner:
             automatic=checked(state, "automatic", dict),
             chosen=checked(state, "chosen", dict),
             age=checked_float(state, "age", 0, 2**63),
+            search=refresh.LineSearch(*(checked_float(state, key, 0) for key in ("gain", "cost"))),
         )
         require(twin.base is None or twin.base.trees, "the fitted trees are missing")
         _require_boosted(model, twin.loss)
@@ -241,14 +295,22 @@ class BoostingLearner:
         return twin
 
 
+def _with_corrections(
+    regrower: Regrower, model: Ensemble, parts: list[tuple[Part, float | None]], most_rounds: int
+) -> Generator[int, None, Ensemble]:
+    """A model that shares its trees, with rounds for each part and its rows' share in turn."""
+    model, most_rounds = model.with_trees(model.trees), most_rounds + model.n_rounds
+    for number, (part, rows_share) in enumerate(parts):
+        n_left = len(parts) - number
+        n_rounds = math.ceil((most_rounds - model.n_rounds) / n_left)
+        within = replace(regrower, most_bytes=regrower.most_bytes / len(parts))
+        model.trees += yield from within.correction(model, part, n_rounds, rows_share)
+    return model
+
+
 def _require_boosted(model: Ensemble, loss: Loss) -> None:
     fits = (model.link, model.n_outputs) == (loss.link, loss.n_outputs)
     require(fits and not model.is_averaged, "its trees are not its loss's")
-
-
-def _n_seen(stream: StreamView) -> float:
-    """The rows of `fit` and of the stream, each counted by what forgetting has left of it."""
-    return stream.n_fit_rows * 2**-stream.age + stream.mass
 
 
 def _weight(model: Ensemble) -> float:

@@ -1,4 +1,4 @@
-"""Growing a stream's challenger from stored rows: a whole model, or rounds on top of others."""
+"""Growing boosted trees in a stream: a whole model, or rounds on top of others."""
 
 import math
 from collections.abc import Generator
@@ -9,19 +9,20 @@ import numpy as np
 from skforest._boosting import defaults, fitting, pilot
 from skforest._boosting.local import LocalShard
 from skforest._boosting.settings import Settings
-from skforest._data.extent import Edge, Extent, with_clocks_stopped
+from skforest._data.extent import with_clocks_stopped
+from skforest._data.regions import Region
 from skforest._data.rows import Rows
 from skforest._kernels.common.tree import Tree
-from skforest._learner import NODE_BYTES
+from skforest._learner import NODE_BYTES, Part
 from skforest._losses.base import Loss
-from skforest._model.editing import rebuilt, split_at_edge
+from skforest._model.editing import fenced, rebuilt
 from skforest._model.ensemble import Ensemble
 from skforest._threads import thread_count
 
 # What a tree takes beside its nodes.
 TREE_BYTES = 600
 # Fewer rows than this get no rounds of their own.
-FEWEST_ROWS = 20
+FEWEST_FOR_ROUNDS = 10
 # The share of the rows on which further rounds are counted. A small one sees only the near future.
 HELD_OUT_SHARE = 0.25
 # Rounds that correct a fitted model go at least this far (rounds times their rate), and are then
@@ -29,6 +30,8 @@ HELD_OUT_SHARE = 0.25
 CORRECTING_DISTANCE = 6.0
 # A correction counts for this much more than its rows' share of all, since they are the newest.
 RECENCY = 0.25
+# The learning rate of the first answer to a drift, for which a call waits.
+QUICK_RATE = 0.3
 
 
 def tree_bytes(trees: list[Tree]) -> int:
@@ -51,70 +54,49 @@ class Regrower:
         return self._fit(rows, None, most_rounds, is_counted=self.settings.early_stopping is True)
 
     def on_top(
-        self,
-        kept: Ensemble,
-        rows: Rows,
-        most_rounds: int,
-        fit_extent: Extent | None,
-        rows_share: float | None,
-    ) -> Generator[int, None, Ensemble]:
-        """`kept`, whose trees it takes, with as many further rounds as help held-out rows.
-
-        The rows of `fit` are gone, and cannot object to what these rounds do to them. So rows
-        beyond their extent get rounds of their own, which leave all other rows alone. The rounds
-        for the others are scaled down if `kept` has learnt none of `rows`: then `rows_share` is
-        their share of its rows and these together.
-        """
-        model = kept.with_trees(kept.trees)
-        parts = self._parts(rows, fit_extent)
-        for number, (edge, part) in enumerate(parts):
-            n_threads = thread_count(self.settings.n_jobs, model.work(part.table))
-            raw = model.raw(part.table, n_threads)
-            part = replace(part, offset=raw if part.offset is None else raw + part.offset)
-            nothing = Ensemble(np.zeros(model.n_outputs), model.link)
-            share = len(part) / sum(len(other) for _, other in parts[number:])
-            n_rounds = math.ceil(share * most_rounds)
-            if fit_extent is not None:
-                part = _seen_from_afar(part)
-            if n_rounds <= 0:
-                continue
-            if edge or rows_share is None:
-                new = (yield from self._fit(part, nothing, n_rounds, is_counted=True)).model.trees
-            else:
-                new = yield from self._correction(part, nothing, n_rounds, rows_share)
-            model.trees += [_beyond(edge, tree) if edge else tree for tree in new]
-            most_rounds -= sum(tree.first_output == 0 for tree in new)
-        model.extent = Extent.bounding(rows.table).joined(kept.extent) if kept.extent else None
-        return model
-
-    def _correction(
-        self, rows: Rows, nothing: Ensemble, most_rounds: int, rows_share: float
+        self, kept: Ensemble, rows: Rows, most_rounds: int
     ) -> Generator[int, None, list[Tree]]:
-        """Trees that count for their rows' share, and for the share of the loss that they remove.
+        """As many further rounds as help held-out rows."""
+        if most_rounds <= 0 or len(rows) < FEWEST_FOR_ROUNDS:
+            return []
+        return (yield from self._after(kept, rows, most_rounds, 0)).model.trees
 
-        A small drift is as likely to pass as to stay, and the old rows then say as much about the
-        future as the new ones. After a large one they say little.
+    def correction(
+        self, kept: Ensemble, part: Part, most_rounds: int, rows_share: float | None
+    ) -> Generator[int, None, list[Tree]]:
+        """Rounds that learn what `kept` gets wrong on these rows, and leave other regions alone.
+
+        For the whole table they count for the rows' share of all, and for the share of the loss
+        that they remove. A small drift is as likely to pass as to stay, and the old rows then say
+        as much about the future as the new ones. Without `rows_share` they are few and quick.
         """
-        boosted = yield from self._fit(rows, nothing, most_rounds, True, CORRECTING_DISTANCE)
-        losses, scale = -boosted.validation_scores, RECENCY + rows_share
+        if most_rounds <= 0 or len(part.rows) < FEWEST_FOR_ROUNDS:
+            return []
+        regrower, distance = self, CORRECTING_DISTANCE * part.is_whole
+        if rows_share is None:
+            rate = (
+                QUICK_RATE if self.settings.learning_rate == "auto" else self.settings.learning_rate
+            )
+            regrower, distance = (
+                replace(self, settings=replace(self.settings, learning_rate=rate)),
+                0,
+            )
+        boosted = yield from regrower._after(
+            kept, _seen_from_afar(part.rows), most_rounds, distance
+        )
+        losses, scale = -boosted.validation_scores, RECENCY + (rows_share or 0)
         if len(losses) and 0 < losses[0] < math.inf:
             scale += 1 - np.nanmin(losses) / losses[0]
-        scale = min(scale, 1)
-        return [rebuilt(tree, value=scale * tree.array("value")) for tree in boosted.model.trees]
+        scale = min(scale, 1) if part.is_whole else 1
+        return [_within(part.region, tree, scale) for tree in boosted.model.trees]
 
-    def _parts(self, rows: Rows, extent: Extent | None) -> list[tuple[Edge | None, Rows]]:
-        """A split at an edge must not break a constraint."""
-        settings, is_inside = self.settings, np.ones(len(rows), bool)
-        is_free = not (settings.interaction_cst or self.loss.task.whole_groups)
-        parts: list[tuple[Edge | None, Rows]] = []
-        for edge, beyond in extent.edges_passed(rows) if extent and is_free else ():
-            is_monotonic = settings.is_monotonic and settings.monotonic_cst[edge.column]
-            if len(beyond) >= FEWEST_ROWS and not is_monotonic:
-                parts.append((edge, rows.take(beyond)))
-                is_inside[beyond] = False
-        if is_inside.sum() >= FEWEST_ROWS:
-            parts.insert(0, (None, rows.take(np.flatnonzero(is_inside)) if parts else rows))
-        return parts
+    def _after(
+        self, kept: Ensemble, rows: Rows, most_rounds: int, least_distance: float
+    ) -> Generator[int, None, fitting.Boosted]:
+        raw = kept.raw(rows.table, thread_count(self.settings.n_jobs, kept.work(rows.table)))
+        rows = replace(rows, offset=raw if rows.offset is None else raw + rows.offset)
+        nothing = Ensemble(np.zeros(kept.n_outputs), kept.link)
+        return self._fit(rows, nothing, most_rounds, True, least_distance)
 
     def _fit(
         self,
@@ -164,16 +146,8 @@ def _seen_from_afar(rows: Rows) -> Rows:
     return replace(rows, table=with_clocks_stopped(rows.table, 0.5), time=time)
 
 
-def _beyond(edge: Edge, tree: Tree) -> Tree:
-    """A tree that is this one beyond the edge, and 0 within it."""
-    arrays = tree.arrays()
-    root = {name: array if name == "levels" else array[:1].copy() for name, array in arrays.items()}
-    root["gain"][0] = 0
-    grown, inner, outer = split_at_edge(root, np.zeros(1, np.intp), edge)
-    arrays["left"] = np.where(arrays["left"], arrays["left"] + 2, 0)
-    for name in grown.keys() - {"levels"}:
-        grown[name][outer] = arrays[name][0]
-        grown[name] = np.concatenate([grown[name], arrays[name][1:]])
-    grown["weight"][inner] = arrays["weight"][0]
-    grown["weight"][0], grown["value"][0] = 2 * arrays["weight"][0], arrays["value"][0] / 2
-    return rebuilt(tree, **grown)
+def _within(region: Region, tree: Tree, scale: float) -> Tree:
+    """A tree that is `scale` times this one in the region, and 0 elsewhere."""
+    inner = tree.arrays() | {"value": scale * tree.array("value")}
+    outer = Tree(tree.n_values).arrays() | {"weight": inner["weight"][:1]}
+    return rebuilt(tree, **fenced(region, inner, outer))

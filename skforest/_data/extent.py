@@ -1,29 +1,22 @@
 """Where the rows of a model lay, column by column. It tells which later rows are novel."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from skforest._data.regions import Condition, Region, dense_columns
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
 from skforest._saved import checked_array, require, saved_array
 
 # A few rows pass an edge by chance. Each edge that counts costs a pass over the trees.
-FEWEST_ROWS, MOST_EDGES = 8, 4
+FEWEST_BEYOND, MOST_EDGES = 8, 4
 # A column is a clock if it correlates this well with the order of arrival, in so many rows.
 CLOCK_CORRELATION, CLOCK_ROWS = 0.9, 256
-
-
-@dataclass(frozen=True)
-class Edge:
-    """The least or the greatest value that a column had."""
-
-    column: int
-    value: float
-    is_upper: bool
-    is_categorical: bool
 
 
 @dataclass(frozen=True)
@@ -65,8 +58,12 @@ class Extent:
         low, high = np.fmin(mine, theirs)[:, 0], np.fmax(mine, theirs)[:, 1]
         return Extent(columns, np.column_stack([low, high]))
 
-    def edges_passed(self, rows: Rows) -> list[tuple[Edge, np.ndarray]]:
-        """The edges that the most rows lie beyond, each with the numbers of those rows.
+    def parted(
+        self, rows: Rows, counts_as_edge: Callable[[Region], bool]
+    ) -> list[tuple[Region, np.ndarray]]:
+        """The numbers of the rows within the extent, and then of those beyond each of its edges.
+
+        Only the edges that the most rows pass count, and no part is empty.
 
         Time passes every edge of a time stamp, or of a year, and the old rows still tell about
         the new ones. So where there is a clock, an edge that all the latest rows pass is left out.
@@ -82,15 +79,24 @@ class Extent:
             owners = np.searchsorted(table.indptr, places, "right") - 1
         keys = 2 * columns[cells].astype(np.int64) + is_above.flat[places]
         counts = np.bincount(keys)
-        passed: list[tuple[Edge, np.ndarray]] = []
+        passed: list[tuple[Region, np.ndarray]] = []
+        is_within = np.ones(len(rows), bool)
         for key in np.argsort(-counts, kind="stable")[: 4 * MOST_EDGES]:
             beyond, (column, side) = owners[keys == key], divmod(int(key), 2)
-            if len(beyond) < FEWEST_ROWS or len(passed) == MOST_EDGES:
+            if len(passed) == MOST_EDGES or len(beyond) < FEWEST_BEYOND:
                 break
-            if not (has_clock and len(beyond) > CLOCK_CORRELATION * (len(rows) - beyond[0])):
-                value = self._ends_of(np.array([column]))[0, side]
-                passed.append((Edge(column, value, side == 1, table.n_levels[column] > 0), beyond))
-        return passed
+            is_time = has_clock and len(beyond) > CLOCK_CORRELATION * (len(rows) - beyond[0])
+            if table.n_levels[column]:
+                codes = np.unique(dense_columns(table, [column])[beyond]).astype(int)
+                edge = Condition(column, levels=tuple(codes.tolist()))
+            else:
+                low, high = self._ends_of(np.array([column]))[0].tolist()
+                edge = Condition(column, high if side else math.nextafter(low, -math.inf), side > 0)
+            beyond = beyond[is_within[beyond]]
+            if len(beyond) >= FEWEST_BEYOND and not is_time and counts_as_edge((edge,)):
+                passed.append(((edge,), beyond))
+                is_within[beyond] = False
+        return [((), np.flatnonzero(is_within))] * bool(is_within.any()) + passed[::-1]
 
     def _ends_of(self, columns: np.ndarray) -> np.ndarray:
         at = np.searchsorted(self.columns, columns)
@@ -116,17 +122,21 @@ class Extent:
         return cls(columns, knots[:, [0, -1]])
 
 
-def clocks(table: Table) -> np.ndarray:
-    """The numeric columns of a dense table that rise with the order of its rows."""
-    if table.is_sparse or table.n_rows < FEWEST_ROWS:
-        return np.zeros(0, np.intp)
+def order_correlations(table: Table) -> np.ndarray:
+    """Of each numeric column of a dense table with the order of its rows, and 0 for the others."""
+    if table.is_sparse or table.n_rows < FEWEST_BEYOND:
+        return np.zeros(0)
     cells = table.values[:: 1 + table.n_rows // CLOCK_ROWS].astype(np.float64)
     order = np.arange(len(cells)) - (len(cells) - 1) / 2
     with np.errstate(all="ignore"):
         cells -= cells.mean(axis=0)
         spread = np.sqrt(np.square(cells).sum(axis=0) * np.square(order).sum())
-        is_rising = (cells * order[:, None]).sum(axis=0) > CLOCK_CORRELATION * spread
-    return np.flatnonzero(is_rising & (table.n_levels == 0))
+        return np.nan_to_num((cells * order[:, None]).sum(axis=0) / spread) * (table.n_levels == 0)
+
+
+def clocks(table: Table) -> np.ndarray:
+    """The columns that rise with the order of the rows."""
+    return np.flatnonzero(order_correlations(table) > CLOCK_CORRELATION)
 
 
 def with_clocks_stopped(table: Table, share: float) -> Table:

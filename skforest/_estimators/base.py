@@ -29,6 +29,7 @@ from skforest._estimators.fitted import Fitted
 from skforest._estimators.parameters import Parameters, defaults
 from skforest._estimators.public import refuse_foreign
 from skforest._explain import contributions
+from skforest._explain.regions import region_text
 from skforest._families.base import Family
 from skforest._families.settings import Settings, checked_coverage
 from skforest._losses.base import check_offset
@@ -335,8 +336,17 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
 
     @property
     def drift_points_(self) -> np.ndarray:
-        """The values of `n_samples_seen_` at which the loss on unlearnt rows clearly rose."""
+        """The values of `n_samples_seen_` at which a change in the errors was confirmed."""
         return np.array(self._require_stream("drift_points_").history.drift_points, np.int64)
+
+    @property
+    def drift_regions_(self) -> list[str]:
+        """For each of `drift_points_`, where the errors rose, such as "shop in {'new'}"."""
+        fitted, regions = (
+            self._require_fitted(),
+            self._require_stream("drift_regions_").history.drift_regions,
+        )
+        return [region_text(region, fitted.schema, fitted.task) for region in regions]
 
     @property
     def half_life_(self) -> float | timedelta:

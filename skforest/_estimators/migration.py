@@ -1,7 +1,6 @@
 """Saved models of earlier formats, rewritten into the present one."""
 
-import math
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from skforest._intervals import intervals_from_format_2
 from skforest._model.migration import ensemble_from_format_2
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked_float, checked_int
-from skforest._stream.history import DriftDetector
 from skforest._stream.schedule import Schedule
 
 
@@ -37,14 +35,14 @@ def with_present_models(saved: dict[str, Any], is_forest: bool) -> dict[str, Any
 
 
 def from_format_1(saved: dict[str, Any], n_columns: int) -> dict[str, Any]:
-    """Only a stream's state differs. It keeps its trees, rows, weights and counts.
+    """A stream's state as format 2 has it. It keeps its trees, rows, weights and counts.
 
     A regrowth that was under way starts again, and so does the search for a half-life.
     """
     if (old := saved["stream"]) is None:
         return saved
     past, course, learner = old["past"], old["course"], saved["learner"]
-    schedule = Schedule(checked_float(course, "half_life", 1), now=-math.inf)
+    schedule = Schedule(checked_float(course, "half_life", 1))
     if n_rows := checked_int(past, "n_rows", 0, 2**62):
         schedule = schedule.after(n_rows, None)
     schedule = replace(
@@ -52,7 +50,7 @@ def from_format_1(saved: dict[str, Any], n_columns: int) -> dict[str, Any]:
     )
     if "successor" in learner:
         learner = _boosting(learner, saved["model"], n_columns)
-    history = {"drift_points": np.zeros(0, np.int64), "detector": asdict(DriftDetector())}
+    history = {"drift_points": np.zeros(0, np.int64)}
     stream = {
         "seed": old["seed"],
         "n_fit_rows": old["n_fit_rows"],
@@ -67,6 +65,34 @@ def from_format_1(saved: dict[str, Any], n_columns: int) -> dict[str, Any]:
         "waiting": None,
     }
     return saved | {"stream": stream, "learner": learner}
+
+
+def from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """A stream begins to watch its errors afresh. Its earlier drift points are for all rows."""
+    if (old := saved["stream"]) is None:
+        return saved
+
+    def schedule(holder: Any) -> Any:
+        return holder | {"schedule": holder["schedule"] | {"pause": 0.0}}
+
+    def snapshot(holder: Any) -> Any:
+        return holder and holder | {"snapshot": schedule(holder["snapshot"]) | {"drifts": []}}
+
+    def learner(holder: Any) -> Any:
+        state = dict(holder["learner"])
+        if refinement := state.pop("refinement", None):
+            state |= {"bounds": None, "heaviest": refinement["heaviest"]}
+        return holder | {"learner": state | {"gain": 0.0, "cost": 0.0}}
+
+    history, search = old["history"], old["search"]
+    stream = snapshot(old) | {
+        "history": history | {"drift_regions": [[] for _ in history["drift_points"]]},
+        "watcher": {"rows": None, "last_alarm": 0},
+        "challenger": snapshot(old["challenger"]),
+        "search": search and search | {"probes": [learner(schedule(p)) for p in search["probes"]]},
+        "waiting_outputs": None,
+    }
+    return learner(saved) | {"stream": stream}
 
 
 def _boosting(old: dict[str, Any], model: Any, n_columns: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from skforest._estimators.fitted import Fitted, checked_version
-from skforest._estimators.migration import from_format_1, with_present_models
+from skforest._estimators.migration import from_format_1, from_format_2, with_present_models
 from skforest._estimators.parameters import Parameters, defaults
 from skforest._estimators.saved_loss import loaded, to_save
 from skforest._estimators.streaming import probe
@@ -41,6 +41,8 @@ def restore(estimator: "TreeEnsemble", state: dict[str, Any]) -> None:
         fitted = Fitted.restore(saved, estimator._tasks, Parameters.of(estimator))
         if version == 1:
             saved = from_format_1(saved, fitted.schema.n_columns)
+        if version < 3:
+            saved = from_format_2(saved)
         if saved["stream"] is not None:
             fitted.stream = _restored_stream(estimator, saved, fitted)
     except (ArithmeticError, AttributeError, LookupError, TypeError) as error:

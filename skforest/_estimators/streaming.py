@@ -94,6 +94,8 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
         return stream.update(rows)
     inputs = _inputs(estimator, fitted, task, given)
     schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
+    if schema.n_columns > fitted.schema.n_columns:
+        return _update_with_changes(estimator, fitted, task, given)
     observer = _observer(fitted, fitted.parameters, stream) if fitted.intervals else None
     stream.update(rows, _noting(fitted, schema, rows), observer)
 
@@ -101,7 +103,7 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
 def _update_with_changes(
     estimator: "TreeEnsemble", fitted: Fitted, task: Task, given: Given
 ) -> None:
-    """The first update after `fit`, or one with other parameters or more classes."""
+    """The first update after `fit`, or one with other parameters, more classes or more columns."""
     family, parameters, stream = estimator._family, Parameters.of(estimator), fitted.stream
     inputs, fixed = _inputs(estimator, fitted, task, given), family.fixed_after_fit
     if stream is None:
@@ -137,6 +139,9 @@ def _learn_anew(
     family, task = estimator._family, fitted.task
     has_intervals = wants_intervals(family, settings, task)
     schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
+    if schema.n_columns > fitted.schema.n_columns:
+        learner = family.learner(settings.own, schema, task, fitted.seed, None)
+        stream = stream.with_columns(learner, schema.n_levels)
     if len(rows):
         stream.check(rows)
     changed: dict[str, Any] = {"stream": stream, "parameters": parameters}
@@ -149,7 +154,8 @@ def _learn_anew(
         )
     steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
     steps += _noting(fitted, schema, rows)
-    steps.append((setattr, estimator, "__dict__", fitted.held_by(vars(estimator), {})))
+    attributes = replace(fitted, schema=schema).held_by(vars(estimator), {}) | {"_fitted": fitted}
+    steps.append((setattr, estimator, "__dict__", attributes))
     with fitted.locks.updating:
         stream.update(rows, steps, observer)
 

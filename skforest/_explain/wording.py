@@ -61,7 +61,7 @@ class Wording:
         threshold = self._nodes["threshold"][node]
         if column in self._levels:
             left, right = self._view.sides(self._tree, node, column)
-            listed = self._level_set(column, min(left, right, key=len), max_levels)
+            listed = self.level_set(column, min(left, right, key=len), max_levels)
             sides = [f"in {listed}", f"not in {listed}"][:: 1 if len(left) <= len(right) else -1]
         elif threshold == np.inf and not flags & MISSING_LEFT:
             return "is not missing", "is missing"
@@ -101,7 +101,7 @@ class Wording:
     def weight(self, node: int) -> str:
         return f"weight {self._number(self._covers[node])}"
 
-    def _level_set(self, column: int, codes: np.ndarray, max_levels: int | None) -> str:
+    def level_set(self, column: int, codes: Any, max_levels: int | None) -> str:
         words = []
         for code in codes[:max_levels]:
             level = self._levels[column][code]

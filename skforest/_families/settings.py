@@ -56,4 +56,5 @@ def _stream_settings(given: Any, tree_share: float) -> StreamSettings:
         label_delay=delay or 0,
         verbose=check.verbose(given.verbose),
         tree_share=tree_share,
+        is_ceiling_given=given.max_memory != "auto",
     )

@@ -1,41 +1,44 @@
 """A forest that learns from a stream.
 
-Every row is counted by the trees in service, whose leaves split as they fill. The trees are
-regrown in turn from the store. Once the store no longer stands for the stream, each in its turn
+Every row is counted by the trees in service, whose leaves split as they fill, and a drift corrects
+them. The trees are regrown in turn from the store, each as a base and its corrections.
+
+Once the store no longer stands for the stream, each in its turn
 gives back the leaves that gain least instead, and spends them again on the rows that follow.
 """
 
 import copy
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from skforest._data.extent import Extent
+from skforest._data.regions import Region
 from skforest._data.rows import Rows
 from skforest._data.tasks import MOST_MAGNIFIED, Task
 from skforest._forest import pilot
-from skforest._forest.after_fit import LaterRows
+from skforest._forest.corrections import Corrector
 from skforest._forest.grower import (
     WORK_PER_ROW,
     ForestGrower,
     empty_trees,
-    tree_columns,
     tree_groups,
     tree_seeds,
     usual_weight,
 )
 from skforest._forest.packing import working_copy
 from skforest._forest.pruning import pruned
-from skforest._forest.refinement import Refinement
+from skforest._forest.refinement import refiner
 from skforest._forest.settings import ForestRules, ForestSettings, Shape, output_scales
 from skforest._forest.state import growth_state, load_growth
 from skforest._kernels.common.few_rows import squared_errors
+from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.constraints import make_monotone
 from skforest._kernels.forest.grow import grow
 from skforest._kernels.forest.slots import LEAF, slot_dtype
-from skforest._learner import NODE_BYTES, Regrowth, Step, StreamView
+from skforest._learner import NODE_BYTES, Part, Regrowth, Step, StreamView
 from skforest._limits import MAX_CANDIDATES
 from skforest._links import IDENTITY
 from skforest._model.editing import rebuilt, widened
@@ -68,6 +71,10 @@ FEWEST_LEAVES = 32
 # The pilot is run on so many rows, and again whenever the stream has grown so many times, or
 # forgetting has replaced as many rows.
 PILOT_ROWS, PILOT_GROWTH = 100, 3
+# A tree may hold copies of itself up to so many leaves for each row seen.
+COPIED_LEAVES = 3
+# The least share of their moves that trees make for a drift that the watcher has confirmed.
+CONFIRMED_SCALE = 0.5
 # For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.
 PROBE = ForestSettings(
     4, max_leaf_nodes=4096, max_fertile_nodes=64, min_samples_split=8, smoothing=1.0, n_jobs=1
@@ -94,7 +101,8 @@ class ForestLearner:
         self.regularization = pilot.DEFAULT
         self.piloted = 0  # the rows that had been streamed when that was chosen
         self.next_tree = 0
-        self.refinement = Refinement.begin(task.n_values)
+        self.bounds = _bounds(task, self.bases or [])  # the least and greatest of each output
+        self.heaviest = 0.0  # the greatest weight of a row that has refined the leaves
         self.shape: Shape | None = None  # until the first rows give it
         self.grower: ForestGrower | None = None
         self.settings = self._accepted(settings)
@@ -130,7 +138,7 @@ class ForestLearner:
             task=task,
             model=Ensemble.mean_of(trees),
             bases=self.bases and [widened(tree, codes, task.n_values) for tree in self.bases],
-            refinement=Refinement.begin(task.n_values),
+            bounds=_bounds(task, trees),
         )
         if self.shape and self.grower:
             twin.shape = replace(self.shape, n_values=task.n_values)
@@ -160,9 +168,14 @@ class ForestLearner:
         leaves = min(FEWEST_LEAVES, self.settings.leaves) * self._leaf_bytes
         return len(self.seeds) * (leaves + _slot_bytes(self._shape_for(rows)))
 
-    def losses(self, model: Ensemble, rows: Rows) -> np.ndarray:
-        n_threads = thread_count(self.settings.n_jobs, model.work(rows.table))
-        return squared_errors(model.predict(rows.table, n_threads), rows.y, self.task.is_one_hot)
+    def outputs(self, model: Ensemble, rows: Rows) -> np.ndarray:
+        return model.predict(rows.table, thread_count(self.settings.n_jobs, model.work(rows.table)))
+
+    def losses(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+        return squared_errors(outputs, rows.y, self.task.is_one_hot)
+
+    def errors(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+        return self.task.dense(rows.y) - outputs
 
     def learn(self, block: Rows, stream: StreamView) -> list[Step]:
         model, grower, shape = self.model, self.grower, self.shape
@@ -175,15 +188,68 @@ class ForestLearner:
             steps.append((setattr, self, "grower", grower))
         if self._block_rules is None or self._block_rules[0] is not stream:
             self._block_rules = stream, self._rules_for_blocks(stream, shape)
-        if not (stream.can_regrow or self.settings.directions):  # refining would undo their order
-            refinement, refiner = self.refinement.prepare(
-                model, block, self.task, self.settings.n_jobs
-            )
-            steps += [(refiner,), (setattr, self, "refinement", refinement)]
         n_trees, rules = len(model.trees), self._block_rules[1]
+        if (bounds := self._bounds_with(block)) is not self.bounds:
+            rules = replace(rules, bounds=bounds)
+            steps += [(setattr, self, "bounds", bounds), (setattr, self, "_block_rules", None)]
+        if not (stream.can_regrow or self.settings.directions):  # refining would undo their order
+            heaviest = max(self.heaviest, float(block.weight.max()))
+            refine = refiner(model, block, self.task, bounds, heaviest, self.settings.n_jobs)
+            steps += [(refine,), (setattr, self, "heaviest", heaviest)]
         n_threads = thread_count(self.settings.n_jobs, len(block.y) * n_trees * WORK_PER_ROW)
         growing = grow, grower.trees, grower.growths, grower.seeds, block, None, rules
         return [(*growing, min(n_trees, n_threads)), *steps]
+
+    def _bounds_with(self, rows: Rows) -> np.ndarray:
+        """The same array, if the targets are within it."""
+        (low, high), y = self.bounds, rows.y
+        if self.task.is_one_hot or not np.count_nonzero((y < low) | (y > high)):
+            return self.bounds
+        return np.array([np.minimum(low, y.min(axis=0)), np.maximum(high, y.max(axis=0))])
+
+    def can_fence(self, region: Region) -> bool:
+        directions, most = self.settings.directions or (), self.settings.max_depth
+        if any(c.column < len(directions) and directions[c.column] for c in region):
+            return False
+        return not most or all(tree.depth + len(region) <= most for tree in self.model.trees)
+
+    def corrected(self, part: Part, stream: StreamView) -> Iterator[Self]:
+        """A few trees at a time, since those are held twice."""
+        if not (self.grower and self.shape):
+            return
+        n_trees, twin = len(self.seeds), self
+        corrector = self._corrector(stream, self.shape, len(part.rows), CONFIRMED_SCALE)
+        parts = part.within(self.fit_extent, self)
+        for group in np.array_split(np.arange(n_trees), min(n_trees, round(1 / PART_SHARE))):
+            fresh = twin._some(group.tolist())
+            for piece in parts:
+                for i in corrector.corrected(fresh, piece):
+                    one = ForestGrower([fresh.trees[i]], [fresh.growths[i]], fresh.seeds[[i]])
+                    one.learn(piece.rows, corrector.rules, 1)
+                    fresh.trees[i], fresh.growths[i] = *one.trees, *one.growths
+            yield (twin := twin._with_trees([(group.tolist(), fresh)]))
+
+    def _corrector(
+        self, stream: StreamView, shape: Shape, n_rows: int, least_scale: float
+    ) -> Corrector:
+        rules, most_copied = self._rules(stream, shape, n_rows), COPIED_LEAVES * stream.n_seen
+        return Corrector(self.settings, self.task, shape, rules, most_copied, least_scale)
+
+    def _some(self, group: list[int]) -> ForestGrower:
+        assert self.grower
+        trees, growths = self.grower.trees, self.grower.growths
+        return ForestGrower(
+            [trees[i] for i in group], [growths[i] for i in group], self.seeds[group]
+        )
+
+    def _with_trees(self, groups: list[tuple[list[int], ForestGrower]]) -> Self:
+        trees = list(self.model.trees)
+        growths: list[Any] = list(self.grower.growths) if self.grower else [None] * len(trees)
+        for group, fresh in groups:
+            for i, tree, growth in zip(group, fresh.trees, fresh.growths, strict=True):
+                tree.weight, trees[i], growths[i] = trees[i].weight, tree, growth
+        grower = ForestGrower(trees, growths, self.seeds)
+        return self._with(model=self.model.with_trees(trees), grower=grower)
 
     def plan(self, stream: StreamView) -> Regrowth | None:
         n_trees, is_blank = len(self.seeds), self.grower is None and self.bases is None
@@ -207,56 +273,49 @@ class ForestLearner:
         n_trees = len(self.seeds)
         turn = [(self.next_tree + i) % n_trees for i in range(round(share * n_trees))]
         twin = self._with(next_tree=(turn[-1] + 1) % n_trees)
-        trees = list(self.model.trees)
-        growths: list[Any] = list(self.grower.growths) if self.grower else [None] * n_trees
         is_regrown = stream.can_regrow or self.grower is None
-        for group, fresh in (twin._regrown if is_regrown else twin._pruned)(turn, stream):
-            for i, tree, growth in zip(group, fresh.trees, fresh.growths, strict=True):
-                tree.weight, trees[i], growths[i] = trees[i].weight, tree, growth
-            yield 0
-        twin.model = self.model.with_trees(trees)
-        twin.grower = ForestGrower(trees, growths, self.seeds)
-        return twin
+        groups = list((twin._regrown if is_regrown else twin._pruned)(turn, stream))
+        yield 0
+        return twin._with_trees(groups)
 
     def _regrown(
         self, turn: list[int], stream: StreamView
     ) -> Generator[tuple[list[int], ForestGrower], None, None]:
         """Only for a learner that is not yet in service, as it changes this one."""
-        rows, settings = stream.replay(), self.settings
+        (rows, drifted), settings = stream.replay(), self.settings
         shape = self.shape or self._shape_for(rows)
         shape = self.shape = replace(shape, scales=output_scales(rows, self.task))
         n_between = (PILOT_GROWTH - 1) * min(self.piloted, stream.mass)
         is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= self.piloted + n_between
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
             self.regularization = pilot.choose(
-                self._to_pilot(rows, stream), replace(settings, cv="auto"), self.task, self.seed
+                rows, replace(settings, cv="auto"), self.task, self.seed
             )
             self.piloted = stream.n_rows
         if stream.fit_has_faded:
             self.bases = self.fit_extent = None
-        rules = self._rules(stream, shape, len(rows))
-        working = working_copy(rows, shape, int(self.seeds[turn[0]]), settings.n_jobs)
+        for some in (rows, *(part.rows for part in drifted)):
+            self.bounds = self._bounds_with(some)
+        # What a tree is corrected for, if anything, and then learns.
+        stages = []
+        for number, part in enumerate([Part(rows), *drifted]):
+            corrector = self._corrector(stream, shape, len(rows), CONFIRMED_SCALE * (number > 0))
+            for piece in part.within(self.fit_extent, self):
+                working = working_copy(piece.rows, shape, int(self.seeds[turn[0]]), settings.n_jobs)
+                stages.append(
+                    (corrector, piece if number or self.bases else None, piece.rows, working)
+                )
         smoothing = pilot.resolve(settings, self.regularization).smoothing * usual_weight(rows)
-        later = LaterRows(rows, self.fit_extent, self.task)
         for group in tree_groups(turn, len(rows), settings.n_jobs):
             trees = empty_trees(len(group), shape.n_values, smoothing)
-            for place, i in enumerate(group if self.bases else ()):
-                base = self.bases[i]  # type: ignore[index]
-                allowed = tree_columns(base, self.seeds[i], settings, shape)
-                trees[place] = later.prepared(base, rules, allowed)
+            if self.bases:
+                trees = [self.bases[i].copy() for i in group]
             fresh = ForestGrower.of(trees, self.seeds[group], settings, shape)
-            fresh.learn(rows, rules, settings.n_jobs, working)
+            for corrector, later, some, working in stages:
+                if later:
+                    corrector.corrected(fresh, later)
+                fresh.learn(some, corrector.rules, settings.n_jobs, working)
             yield group, fresh
-
-    def _to_pilot(self, rows: Rows, stream: StreamView) -> Rows:
-        """The pilot holds out runs of rows, which suits a model that predicts far from its rows.
-
-        A stream without a delay predicts the neighbours of its rows, so single rows are held out.
-        """
-        if stream.delay_rows or stream.n_fit_rows or rows.group is not None:
-            return rows
-        size = min(len(rows), pilot.MOST_ROWS)
-        return rows.take(np.random.default_rng(self.seed).choice(len(rows), size, replace=False))
 
     def _pruned(
         self, turn: list[int], stream: StreamView
@@ -292,7 +351,8 @@ class ForestLearner:
     def _rules(self, stream: StreamView, shape: Shape, n_rows: int) -> ForestRules:
         rules = pilot.resolve(self.settings, self.regularization).rules(shape, n_rows)
         max_leaves = self.n_fit_leaves + self._limits(stream, shape)[0]
-        return replace(rules, max_leaves=max_leaves, age=stream.age)
+        bounds = None if self.task.is_one_hot else self.bounds
+        return replace(rules, max_leaves=max_leaves, age=stream.age, bounds=bounds)
 
     def _rules_for_blocks(self, stream: StreamView, shape: Shape) -> ForestRules:
         rules = self._rules(stream, shape, stream.n_fit_rows + stream.n_rows)
@@ -324,7 +384,8 @@ class ForestLearner:
             "smoothing": float(self.regularization.smoothing),
             "piloted": self.piloted,
             "next_tree": self.next_tree,
-            "refinement": self.refinement.state(),
+            "bounds": saved_array(self.bounds, float),
+            "heaviest": self.heaviest,
             "n_candidates": self.shape and self.shape.n_candidates,
             "scales": None if scales is None else saved_array(scales, float),
             "growth": self.grower and growth_state(self.grower),
@@ -342,13 +403,17 @@ class ForestLearner:
             ),
             piloted=checked_int(state, "piloted"),
             next_tree=checked_int(state, "next_tree", 0, n_trees - 1),
-            refinement=Refinement.restore(state["refinement"], n_values),
+            heaviest=checked_float(state, "heaviest", 0),
         )
         if state["roots"] is not None:
             twin.bases = load_trees(checked(state, "roots", dict), n_columns, n_values)
         for trees in (model.trees, twin.bases or model.trees):
             require(len(trees) == n_trees, "the forest has the wrong number of trees")
             require_forest(model.with_trees(trees), self.task)
+        if state["bounds"] is None:  # in earlier formats
+            twin.bounds = _bounds(self.task, model.trees)
+        else:
+            twin.bounds = checked_array(state, "bounds", float, (2, n_values), -np.inf)
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
             scales = None
@@ -368,6 +433,16 @@ def require_forest(model: Ensemble, task: Task) -> None:
     """The grower writes a value for every output into each tree."""
     is_whole = model.is_averaged and model.n_outputs == task.n_values
     require(is_whole and model.link == IDENTITY, "its trees are not a forest's")
+
+
+def _bounds(task: Task, trees: list[Tree]) -> np.ndarray:
+    """The trees' values stand for the targets that they were grown on."""
+    low, high = np.repeat(
+        [[0.0], [1]] if task.is_one_hot else [[np.inf], [-np.inf]], task.n_values, 1
+    )
+    for values in (tree.array("value") for tree in trees if not task.is_one_hot):
+        low, high = np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))
+    return np.array([low, high])
 
 
 def _blank(n_trees: int, task: Task) -> Ensemble:

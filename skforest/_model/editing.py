@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from skforest._data.extent import Edge
+from skforest._data.regions import Condition, Region
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree, tree_from_arrays
 
 Arrays = dict[str, np.ndarray]
@@ -31,26 +31,45 @@ def parents(left: np.ndarray) -> np.ndarray:
     return found
 
 
-def split_at_edge(
-    arrays: Arrays, leaves: np.ndarray, edge: Edge
-) -> tuple[Arrays, np.ndarray, np.ndarray]:
-    """Give leaves two empty children: the arrays, the children inside the edge, and the others."""
-    levels, left = arrays["levels"], len(arrays["left"]) + 2 * np.arange(len(leaves))
-    grown = {
-        name: np.concatenate([array, np.zeros((2 * len(leaves), *array.shape[1:]), array.dtype)])
-        for name, array in arrays.items()
+def fenced(region: Region, inner: Arrays, outer: Arrays) -> Arrays:
+    """A tree that is `inner` in the region, and a copy of `outer` where each condition fails.
+
+    Its new splits take the values of `outer`'s root. Arrays of their own that both have, with an
+    entry for each node, are laid out like the others.
+    """
+    for condition in reversed(region):
+        is_left = condition.levels is not None or not condition.is_above
+        root = {name: array[:1].copy() for name, array in outer.items()}
+        root["weight"] += inner["weight"][0]
+        inner = _split(root, condition, is_left, *((inner, outer) if is_left else (outer, inner)))
+    return inner
+
+
+def _split(root: Arrays, condition: Condition, holds_left: bool, a: Arrays, b: Arrays) -> Arrays:
+    """The nodes are the root, the roots of `a` and `b`, and then the rest of each."""
+    root["left"][0], root["feature"][0], root["gain"][0] = 1, condition.column, 0
+    root["flags"][0] = MISSING_LEFT * (condition.takes_missing == holds_left)
+    root["threshold"][0], root["levels"] = condition.threshold, root["levels"][:0]
+    if condition.levels is not None:
+        root["flags"][0] |= CATEGORICAL
+        root["threshold"][0], root["levels"] = 0, level_set(condition.levels)
+    a = _moved(a, 2, len(root["levels"]))
+    b = _moved(b, len(a["left"]) + 1, len(root["levels"]) + len(a["levels"]))
+    return {
+        name: np.concatenate(
+            [first, a[name], b[name]]
+            if name == "levels"
+            else [first, a[name][:1], b[name][:1], a[name][1:], b[name][1:]]
+        )
+        for name, first in root.items()
     }
-    grown["left"][leaves], grown["feature"][leaves] = left, edge.column
-    grown["flags"][leaves] = MISSING_LEFT * edge.is_upper + CATEGORICAL * edge.is_categorical
-    if edge.is_categorical:
-        known = level_set(range(int(edge.value) + 1))
-        grown["threshold"][leaves] = len(levels) + len(known) * np.arange(len(leaves))
-        levels = np.concatenate([levels, np.tile(known, len(leaves))])
-    else:
-        last_left = edge.value if edge.is_upper else np.nextafter(edge.value, -np.inf)
-        grown["threshold"][leaves] = last_left
-    inner, outer = (left, left + 1) if edge.is_upper else (left + 1, left)
-    return grown | {"levels": levels}, inner, outer
+
+
+def _moved(arrays: Arrays, n_nodes: int, n_words: int) -> Arrays:
+    """For a place that is so many nodes, and so many words of `levels`, further on."""
+    left, is_set = arrays["left"], arrays["flags"] & CATEGORICAL > 0
+    threshold = np.where(is_set, arrays["threshold"] + n_words, arrays["threshold"])
+    return arrays | {"left": np.where(left, left + n_nodes, left), "threshold": threshold}
 
 
 def level_set(codes: Iterable[int]) -> np.ndarray:

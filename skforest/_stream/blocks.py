@@ -8,7 +8,7 @@ import numpy as np
 from skforest._data.rows import COLUMNS, Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Task
-from skforest._learner import joined
+from skforest._learner import joined, with_columns
 from skforest._limits import MAX_MAGNITUDE
 from skforest._saved import checked_array, require, shared_array
 from skforest._stream.packing import Packed, any_array
@@ -53,7 +53,9 @@ class Block:
     def read(self, n_levels: np.ndarray, rows: np.ndarray | slice = ALL) -> Rows:
         columns = {name: self.column(name, rows) for name in COLUMNS if name in self.arrays}
         if "indptr" not in self.arrays:
-            return Rows(Table(self.column("values", rows), n_levels), **columns)
+            values = self.column("values", rows)
+            table = Table(values, n_levels[: values.shape[1]])
+            return Rows(with_columns(table, n_levels), **columns)
         cells, indptr = self._cells(rows)
         table = Table(self.column("values", cells), n_levels, self.column("indices", cells), indptr)
         return Rows(table, **columns)
@@ -78,7 +80,8 @@ class Block:
 
     def packed(self, n_levels: np.ndarray) -> "Block":
         """Only the numeric cells of the table may be rounded."""
-        is_exact = bool(n_levels.any()) if "indptr" in self.arrays else n_levels > 0
+        is_sparse, width = "indptr" in self.arrays, self.arrays["values"].shape[-1]
+        is_exact = bool(n_levels.any()) if is_sparse else n_levels[:width] > 0
         arrays = {
             name: array if name == "indptr" else Packed.of(array, name != "values" or is_exact)
             for name, array in self.arrays.items()
@@ -152,6 +155,7 @@ def _check(arrays: dict[str, np.ndarray], task: Task, n_levels: np.ndarray) -> N
 
     dtype = np.float32 if arrays["values"].itemsize == 4 else np.float64
     if "indptr" not in arrays:
+        n_levels = n_levels[: arrays["values"].shape[-1]]  # as columns may have been added since
         values = checked_array(arrays, "values", dtype, (n_rows, len(n_levels)))
         codes, ends = values[:, n_levels > 0], n_levels[n_levels > 0]
     else:

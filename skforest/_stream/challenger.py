@@ -123,11 +123,11 @@ class Challenger:
         return slice(self.n_skipped, min(self.n_waited, self.n_skipped + MOST_JUDGED))
 
     def _loses(self, learner: Learner) -> bool:
-        """In a stream sorted by a column, the next rows say nothing of all the others."""
-        if self.rival is None or (self.snapshot.schedule.has_clock and not self.snapshot.holds_fit):
+        if self.rival is None:
             return False
         rows = joined(self.later).take(self._judged)
-        own, others = (learner.losses(model, rows) for model in (learner.model, self.rival))
+        models = learner.model, self.rival
+        own, others = (learner.losses(rows, learner.outputs(model, rows)) for model in models)
         return not ((own - others) * rows.weight).sum() <= 0
 
     def _learn(self, learner: Learner, rows: Rows) -> None:

@@ -56,8 +56,9 @@ class HalfLifeSearch:
         if not self.schedules[0].n_rows:
             return self
         rows, judge = stream.with_class_weights(rows), self.probes[0]
-        losses = [judge.losses(probe.model, rows) for probe in self.probes]
-        losses.append(losses[-1] if model is None else judge.losses(model, rows))
+        models = [probe.model for probe in self.probes] + [model] * (model is not None)
+        losses = [judge.losses(rows, judge.outputs(judged, rows)) for judged in models]
+        losses += losses[-1:] * (model is None)
         weighted = np.array(losses) * rows.weight
         if not (scale := max(self.scale, float(weighted.max()))):
             return self
@@ -95,7 +96,7 @@ class HalfLifeSearch:
             max_memory=int(PROBE_MEMORY * given.max_memory),
             replay_size=int(min(given.store_limits[0], stream.working_rows, PROBE_ROWS)),
         )
-        behind = replace(stream, settings=settings, n_fit_rows=0, store=store)
+        behind = replace(stream, settings=settings, n_fit_rows=0, store=store, drifts=())
         since = cache(lambda start: store.between(start, end))
         probes, schedules = list(self.probes), list(self.schedules)
         for i, (probe, schedule) in enumerate(zip(self.probes, self.schedules, strict=True)):
@@ -112,6 +113,10 @@ class HalfLifeSearch:
                 plan = probe.plan(view)
             probes[i], schedules[i] = probe, view.schedule
             yield replace(self, probes=tuple(probes), schedules=tuple(schedules)), []
+
+    def with_columns(self, n_levels: np.ndarray) -> Self:
+        probes = (probe.restored(probe.state(), probe.model, n_levels) for probe in self.probes)
+        return replace(self, probes=tuple(probes))
 
     def state(self) -> dict[str, Any]:
         probes = [

@@ -91,6 +91,12 @@ class Schedule:
             self, n_rows=n_rows, now=now, pause=pause, mass=old + new, age=age, owed=owed
         )
 
+    def mass_of(self, n_rows: int) -> float:
+        """What is left of the newest rows, if they came at the usual pace."""
+        if self.is_timed:
+            return -self.mass * math.expm1(-n_rows / self.mass)
+        return _mass(n_rows, self.half_life)
+
     def paid(self, share: float) -> "Schedule":
         n_regrowths = self.n_regrowths + (share == 1)
         return replace(self, owed=max(0.0, self.owed - share), n_regrowths=n_regrowths)
@@ -126,7 +132,7 @@ class Schedule:
             checked_int(state, "n_regrowths"),
             checked(state, "is_sorted", bool),
             checked(state, "has_clock", bool),
-            checked_float({"pause": 0} | state, "pause", 0),
+            checked_float(state, "pause", 0),
         )
 
 

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 
-DEFAULT_MEMORY = 10**9
+from skforest._parameters import DEFAULT_MEMORY
+
 # What the trees leave of `max_memory` is parted between the store, which gets this share, and the
 # rows that a regrowth works on. A checkpoint takes less than those, and never at the same time.
 STORE_SHARE = 1 / 3
+# The share of `max_memory` that the watcher's rows may take. It comes out of the regrowth's.
+WATCHER_SHARE = 1 / 32
 # `max_memory` is too low if a regrowth cannot have this many rows.
-FEWEST_ROWS = 100
+FEWEST_REGROWN = 100
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class StreamSettings:
     class_weight: tuple[float, ...] | str | None = None
     verbose: int = 0
     tree_share: float = 0.55  # of `max_memory`, for the trees and their growth state
+    is_ceiling_given: bool = False  # or else it is the default, which other parameters overrule
 
     @property
     def tree_bytes(self) -> float:
@@ -33,7 +37,11 @@ class StreamSettings:
 
     @property
     def working_share(self) -> float:
-        return (1 - STORE_SHARE) * (1 - self.tree_share)
+        return (1 - STORE_SHARE) * (1 - self.tree_share) - WATCHER_SHARE
+
+    @property
+    def watcher_bytes(self) -> float:
+        return WATCHER_SHARE * self.max_memory
 
     @property
     def store_limits(self) -> tuple[float, float]:
@@ -52,7 +60,8 @@ class StreamSettings:
     @cached_property
     def time_span(self) -> float | None:
         """That parameter, in seconds."""
-        return self.timed_parameter and getattr(self, self.timed_parameter).total_seconds()
+        name = self.timed_parameter
+        return getattr(self, name).total_seconds() if name else None
 
     def working_rows(self, row_bytes: float, learner_bytes: int) -> float:
         """The most rows that a regrowth works on, given what a row takes and what it adds."""
@@ -64,9 +73,9 @@ class StreamSettings:
 
         Numbers in `replay_size` and `n_estimators` overrule the default ceiling, but no other.
         """
-        if self.max_memory == DEFAULT_MEMORY:
+        if not self.is_ceiling_given:
             return
-        n_rows = FEWEST_ROWS if self.replay_size is None else self.replay_size
+        n_rows = FEWEST_REGROWN if self.replay_size is None else self.replay_size
         for_rows = n_rows * _working_bytes(row_bytes, learner_bytes) / self.working_share
         for_trees = least_tree_bytes / self.tree_share
         if (needed := max(for_rows, for_trees)) > self.max_memory:

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from skforest._data.extent import with_clocks_stopped
+from skforest._data.regions import inside
 from skforest._data.rows import Rows
 from skforest._data.tasks import balanced_weights
+from skforest._learner import Learner, Part
 from skforest._saved import checked, checked_array, saved_array
 from skforest._stream import order
+from skforest._stream.drifts import Drift, fence, with_drift
 from skforest._stream.schedule import GROWTH, Schedule
 from skforest._stream.settings import StreamSettings
 from skforest._stream.store import ReplayStore
+from skforest._stream.watcher import WINDOW, Alarm
 
 # What `fit` learnt has faded when its weight is below this share of the stream's.
 FADED_SHARE = 0.1
@@ -38,6 +42,7 @@ class Snapshot:
     schedule: Schedule
     store: ReplayStore
     class_totals: np.ndarray | None  # with those of `fit`, and before class weights
+    drifts: tuple[Drift, ...] = ()
 
     @property
     def n_rows(self) -> int:
@@ -46,6 +51,10 @@ class Snapshot:
     @property
     def mass(self) -> float:
         return self.schedule.mass
+
+    @property
+    def n_seen(self) -> float:
+        return self.n_fit_rows * 2**-self.age + self.mass
 
     @property
     def age(self) -> float:
@@ -83,7 +92,8 @@ class Snapshot:
     def can_regrow(self) -> bool:
         """The margin of `GROWTH` lets the last regrowth come once the store is full."""
         is_covered = self.mass < GROWTH * min(self.store.n_rows, self.working_rows)
-        return is_covered or (self.has_store and self.schedule.is_sorted)
+        is_ordered = self.schedule.is_sorted or self.schedule.has_clock
+        return is_covered or (self.has_store and is_ordered)
 
     @property
     def fit_has_faded(self) -> bool:
@@ -101,12 +111,48 @@ class Snapshot:
         first = self.store.first_after(self.schedule.now - delay.total_seconds())
         return 0 if first is None else self.n_rows - first
 
-    def replay(self) -> Rows:
-        rows = self.store.replay(self.schedule, self.working_rows, self._rng(REPLAY))
+    def replay(self) -> tuple[Rows, list[Part]]:
+        rows, arrival = self.store.replay(self.schedule, self.working_rows, self._rng(REPLAY))
+        owner = np.full(len(rows) if self.drifts else 0, -1)
+        for number, drift in enumerate(self.drifts):
+            owner[(arrival >= drift.start) & inside(drift.region, rows.table)] = number
         if delay := self.delay_rows:
             share = min(0.5, CLOCK_DELAYS * delay / self.mass)
             rows = replace(rows, table=with_clocks_stopped(rows.table, share))
-        return self.with_class_weights(rows)
+        rows = self.with_class_weights(rows)
+        if not (owner < 0).any():
+            return rows, []
+        parts = [
+            Part(rows.take(owner == number), drift.region, drift.is_whole)
+            for number, drift in enumerate(self.drifts)
+            if number in owner
+        ]
+        return rows.take(owner < 0), parts
+
+    def alarmed(self, alarm: Alarm, since: Rows | None, learner: Learner) -> "Snapshot":
+        """With a drift to correct. `since` holds rows from its start on, if any are kept.
+
+        A file that is sorted by its target has not changed, and its latest rows would mislead.
+        """
+        if self.schedule.half_life == math.inf and order.is_sorted(self.store):
+            return replace(self, schedule=replace(self.schedule, is_sorted=True), drifts=())
+        region, is_whole = alarm.region, not alarm.region
+        if is_whole and since and (old := self.store.between(0, alarm.start)).blocks:
+            region = fence(old.surveyed_rows(WINDOW), since)
+            is_whole = all(condition.levels is None for condition in region)
+        if not learner.can_fence(region):
+            region, is_whole = (), True
+        mass = self.n_seen - self.schedule.mass_of(self.n_rows - alarm.start)
+        drift = Drift(region, is_whole, alarm.start, alarm.start, max(0.0, mass), self.age)
+        return replace(self, drifts=with_drift(self.drifts, drift))
+
+    def corrected(self, n_rows: int, which: Drift | None = None) -> "Snapshot":
+        """With one drift, or all, corrected on the rows before this arrival."""
+        drifts = (
+            d._replace(corrected=max(d.start, n_rows)) if which in (None, d) else d
+            for d in self.drifts
+        )
+        return replace(self, drifts=tuple(drifts))
 
     def sample(self, size: int) -> Rows | None:
         if not self.store.blocks:
@@ -150,11 +196,16 @@ class Snapshot:
         store = self.store.with_rows(rows, first)
         if schedule.half_life < math.inf:
             schedule = replace(schedule, is_sorted=False, has_clock=False)
-        elif (n_checks := order.n_checks(self.n_rows)) > (n_before := order.n_checks(first)):
-            schedule = replace(schedule, is_sorted=order.is_sorted(store, self.n_rows, len(rows)))
-            if not n_before or n_checks // order.CLOCK_CHECKS > n_before // order.CLOCK_CHECKS:
-                schedule = replace(schedule, has_clock=order.has_clock(store))
-        return replace(self, schedule=schedule, store=store.tidied(self.settings.store_bytes))
+        elif order.n_checks(self.n_rows) > order.n_checks(first):
+            is_sorted, has_clock = order.is_sorted(store), order.has_clock(store)
+            schedule = replace(schedule, is_sorted=is_sorted, has_clock=has_clock)
+        drifts = tuple(
+            drift
+            for drift in self.drifts
+            if not (schedule.is_sorted or drift.is_absorbed(self.n_seen, self.age))
+        )
+        store = store.tidied(self.settings.store_bytes)
+        return replace(self, schedule=schedule, store=store, drifts=drifts)
 
     def thinned(self) -> "Snapshot":
         """With the store within its limits."""
@@ -178,6 +229,7 @@ class Snapshot:
             "schedule": self.schedule.state(),
             "store": self.store.state(),
             "class_totals": None if totals is None else saved_array(totals, float),
+            "drifts": [drift.state() for drift in self.drifts],
         }
 
     def restored(self, state: Any) -> "Snapshot":
@@ -187,4 +239,7 @@ class Snapshot:
         store = ReplayStore.restore(checked(state, "store", dict), task, n_levels, schedule.n_rows)
         if task.is_one_hot:
             totals = checked_array(state, "class_totals", float, (task.n_values,), 0, finite=True)
-        return replace(self, schedule=schedule, store=store, class_totals=totals)
+        drifts = tuple(
+            Drift.restore(d, n_levels, schedule.age) for d in checked(state, "drifts", list)
+        )
+        return replace(self, schedule=schedule, store=store, class_totals=totals, drifts=drifts)

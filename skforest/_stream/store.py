@@ -136,17 +136,23 @@ class ReplayStore:
         rows = self._surveyed(size)
         return np.concatenate([block.column(name, rows) for block in self.blocks])
 
+    def surveyed_rows(self, size: int) -> Rows:
+        rows = self._surveyed(size)
+        return joined([block.read(self.n_levels, rows) for block in self.blocks])
+
     def _surveyed(self, size: int = SURVEYED_ROWS) -> slice:
         return slice(None, None, math.ceil(self.n_rows / size))
 
     def rows(self) -> Rows:
         return joined([block.read(self.n_levels) for block in self.blocks])
 
-    def replay(self, schedule: Schedule, most_rows: float, rng: np.random.Generator) -> Rows:
-        """About `most_rows` at most, weighted by what is left of all the rows. It holds some."""
+    def replay(
+        self, schedule: Schedule, most_rows: float, rng: np.random.Generator
+    ) -> tuple[Rows, np.ndarray]:
+        """From one to about `most_rows` rows that weigh what is left of all, with their arrivals."""
         if schedule.half_life == math.inf and self.n_rows <= most_rows:
-            return self.rows()
-        store, parts = self.within_reach(schedule), []
+            return self.rows(), self.survey("arrival", self.n_rows)
+        store, parts, arrivals = self.within_reach(schedule), [], []
         surveyed = np.concatenate([schedule.left_of(b, store._surveyed()) for b in store.blocks])
         n_wanted = np.minimum(surveyed / FAINTEST, 1).mean() * store.n_rows
         for block in store.blocks:
@@ -155,7 +161,8 @@ class ReplayStore:
             chance[-1] = 1 if block is store.blocks[-1] else chance[-1]
             rows, chance = self._drawn(block, chance, rng)
             parts.append(block.read(self.n_levels, rows).scaled(left[rows] / chance))
-        return joined(parts)
+            arrivals.append(block.column("arrival", rows))
+        return joined(parts), np.concatenate(arrivals)
 
     def sample(self, schedule: Schedule, size: int, rng: np.random.Generator) -> Rows:
         """Like `replay`, but in a time that does not grow with the store."""

@@ -1,4 +1,5 @@
-"""The order of a stream's work: each block is scored, learnt and stored, and trees are regrown.
+"""The order of a stream's work: each block is watched, learnt and stored; then the trees are
+corrected for any drift, and regrown.
 
 An update is prepare, then commit. All that can fail or take long builds a new `State` aside, and
 one short commit then changes the trees in service and swaps the state in.
@@ -13,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from skforest._data.regions import inside
 from skforest._data.rows import Rows
 from skforest._kernels.common.commit import commit
-from skforest._learner import Learner, Regrowth, Step, finished, joined, pieces
+from skforest._learner import Learner, Part, Regrowth, Step, finished, joined, pieces
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._saved import checked, checked_int
@@ -29,16 +31,24 @@ from skforest._stream.settings import StreamSettings
 from skforest._stream.snapshot import Snapshot
 from skforest._stream.store import ReplayStore
 from skforest._stream.waiting import Waiting
+from skforest._stream.watcher import (
+    FEWEST_ERRORS,
+    RECENT_ROWS,
+    WINDOW,
+    Scored,
+    Watcher,
+    without_rows,
+)
 from skforest._warnings import warn
 
 # Calls of fewer rows than this are learnt at once, but wait to be counted and stored together:
 # until they are MOST_WAITING, or WAITING_SHARE of the stream's weight or of its store.
-FEW_ROWS, MOST_WAITING, WAITING_SHARE = 32, 512, 1 / 8
-# A block is scored on every row up to this many, and beyond them on at least one in 8.
-SCORED_ROWS = 256
+FEW_ROWS, MOST_WAITING, WAITING_SHARE = 32, 256, 1 / 8
+# With an observer, the first rows are learnt so many at a time, for it to have errors to see.
+FIRST_BLOCK = 256
 # A challenger on trial needs so many rows. If the store has fewer than the block in hand, the
 # challenger learns this share of the block, and is judged on the rest.
-FEWEST_ROWS, LEARNT_SHARE = 20, 0.8
+TRIAL_ROWS, LEARNT_SHARE = 20, 0.8
 # A stream that could try no challenger in so many rows says so.
 STARVED_AFTER = 1000
 
@@ -52,6 +62,7 @@ class State:
     learner: Learner
     snapshot: Snapshot
     history: LossHistory
+    watcher: Watcher
     challenger: Challenger | None = None
     search: HalfLifeSearch | None = None
 
@@ -86,7 +97,9 @@ class Stream:
             class_totals = np.zeros(learner.task.n_values)
         store = ReplayStore(learner.task, np.zeros(0, np.int32))
         past = n_fit_rows, learner.row_bytes, Schedule(), store, class_totals
-        state = State(learner, Snapshot(settings, seed, *past), LossHistory())
+        state = State(
+            learner, Snapshot(settings, seed, *past), LossHistory(), Watcher(learner.task)
+        )
         return cls(state, Waiting(), probe).with_settings(learner, settings)
 
     def with_settings(self, learner: Learner, settings: StreamSettings) -> "Stream":
@@ -107,9 +120,11 @@ class Stream:
         if challenger and not is_same:
             challenger, schedule = None, replace(schedule, owed=1.0)
         snapshot = replace(state.snapshot, settings=settings, schedule=schedule)
-        return Stream(
-            State(learner, snapshot, state.history, challenger, search), waiting, self.probe
+        watcher = state.watcher if snapshot.has_store == state.snapshot.has_store else None
+        state = State(
+            learner, snapshot, state.history, watcher or Watcher(learner.task), challenger, search
         )
+        return Stream(state, waiting, self.probe)
 
     def with_classes(self, learner: Learner, codes: np.ndarray, probe: Learner) -> "Stream":
         """For a learner with more classes. `codes` holds the new code of each present class."""
@@ -125,10 +140,28 @@ class Stream:
         )
         if (waiting := waiting.merged()).n_rows:
             columns: Any = recoded(waiting.rows.columns(), codes, task.n_values)
-            waiting = replace(waiting, rows=replace(waiting.rows, **columns))
+            rows = replace(waiting.rows, **columns)
+            waiting = replace(waiting, rows=rows, outputs=learner.outputs(learner.model, rows))
         search = state.search and HalfLifeSearch.begin(probe)
-        state = State(learner, snapshot, state.history, None, search)
+        state = State(learner, snapshot, state.history, Watcher(task), None, search)
         return Stream(state, waiting, probe)
+
+    def with_columns(self, blank: Learner, n_levels: np.ndarray) -> "Stream":
+        """For a table with more columns, and a learner for it that has learnt nothing.
+
+        Earlier rows stay as they are, and get missing cells when they are read.
+        """
+        state, waiting = self._now
+        learner = blank.restored(state.learner.state(), self.model, n_levels)
+        search = state.search and state.search.with_columns(n_levels)
+        snapshot, schedule = state.snapshot, state.snapshot.schedule
+        snapshot = replace(
+            snapshot,
+            store=replace(snapshot.store, n_levels=n_levels),
+            schedule=replace(schedule, owed=1.0) if state.challenger else schedule,
+        )
+        state = State(learner, snapshot, state.history, state.watcher, None, search)
+        return Stream(state, waiting, self.probe)
 
     @property
     def learner(self) -> Learner:
@@ -157,7 +190,12 @@ class Stream:
 
     @property
     def history(self) -> LossHistory:
-        return _history(*self._now)
+        state, waiting = self._now
+        if not (waiting := waiting.merged()).n_rows:
+            return state.history
+        n_before, rows = state.snapshot.n_fit_rows + state.snapshot.n_rows, waiting.rows
+        losses = state.learner.losses(rows, waiting.outputs)
+        return state.history.after(n_before, len(rows), losses, rows.weight)
 
     def check(self, rows: Rows) -> None:
         """Refuse a `max_memory` that is too low for these settings and for rows like these."""
@@ -182,7 +220,7 @@ class Stream:
                 self._report(n_rows)
             return
         for block in self._blocks(rows, observer is None):
-            self._learn(block, self._steps(block, first_steps, observer))
+            self._correct(self._learn(block, self._steps(block, first_steps, observer)))
             self._regrow_parts()
             first_steps = ()
             if settings.verbose:
@@ -209,7 +247,7 @@ class Stream:
         while start < n_rows:
             size = self.learner.block_rows
             if not may_skip:  # an observer learns from the errors of a model, so that needs rows
-                size = min(size, max(SCORED_ROWS, self._now[0].snapshot.n_fit_rows + self.n_rows))
+                size = min(size, max(FIRST_BLOCK, self._now[0].snapshot.n_fit_rows + self.n_rows))
             elif n_rows - start > size:
                 size = max(size, self._skipped(rows, start))
             end = start + size
@@ -242,17 +280,18 @@ class Stream:
         """`_learn`, with all but the work of the trees in service left for a later block."""
         state, waiting = self._now
         learner, snapshot, block = state.learner, state.snapshot, with_own_cells(block)
-        losses = learner.losses(self.model, block)
-        now = state, Waiting(waiting.n_rows + len(losses), block, losses, waiting)
+        outputs = learner.outputs(self.model, block)
+        now = state, Waiting(waiting.n_rows + len(outputs), block, outputs, waiting)
         learning = learner.learn(snapshot.weighted(block), snapshot)
         commit(self.model.lock, (*learning, (setattr, self, "_now", now), *steps))
 
-    def _learn(self, block: Rows, steps: Sequence[Step]) -> None:
+    def _learn(self, block: Rows, steps: Sequence[Step]) -> Scored | None:
+        """It returns the rows that were scored."""
         (state, waiting), work, self._work = self._now, self._work, None
         learner, before = state.learner, state.snapshot
         waiting = waiting.merged()
         rows = joined([waiting.rows, block]) if waiting.n_rows else block
-        history = self._scored(block, _history(state, waiting))
+        history, scored = self._scored(rows, waiting)
 
         if search := state.search:
             is_judged = before.holds_fit and learner.predicts_targets and rows.offset is None
@@ -261,7 +300,7 @@ class Stream:
                 before, schedule=before.schedule.with_half_life(search.half_life(before))
             )
         counted = before.counting(rows)
-        stored = counted.storing(rows)
+        stored, history, watcher = self._watched(scored, counted.storing(rows), history)
 
         challenger, plan = state.challenger, learner.plan(stored)
         is_outdated = len(block) > max(learner.block_rows, before.mass / 2)
@@ -274,15 +313,17 @@ class Stream:
 
         if work and work.learner and challenger and challenger.is_due and not work.has_lost:
             learner, changes = work.learner, self._taking_over(work.learner)
+            stored = stored.corrected(challenger.snapshot.n_rows)
         else:
             changes = learner.learn(counted.weighted(block), counted)
         if challenger and challenger.is_due:
             challenger = work = None
-        state = State(learner, stored.thinned(), history, challenger, search)
+        state = State(learner, stored.thinned(), history, watcher, challenger, search)
         now = (setattr, self, "_now", (state, Waiting())), (setattr, self, "_work", work)
         commit(self.model.lock, (*changes, *now, *steps))
-        for search, changes in search.following(stored) if search else ():
-            self._commit(changes, search=search)
+        for followed, changes in search.following(stored) if search else ():
+            self._commit(changes, search=followed)
+        return scored
 
     def _commit(self, changes: Sequence[Step], **parts: Any) -> None:
         """Make the changes, and replace these parts of the state."""
@@ -290,17 +331,61 @@ class Stream:
         swap = setattr, self, "_now", (replace(state, **parts), waiting)
         commit(self.model.lock, (*changes, swap))
 
-    def _scored(self, block: Rows, history: LossHistory) -> LossHistory:
-        """The history with the loss on a block that nothing has learnt."""
-        state, n_rows = self._now[0], len(block)
-        if not (n_before := state.snapshot.n_fit_rows + self.n_rows):
-            return history
-        if n_rows >= 2 * SCORED_ROWS:
-            step, task = min(8, n_rows // SCORED_ROWS), state.learner.task
-            whole = task.whole_groups and pieces(block, n_rows // step, task)[0]
-            block = block.take(whole or slice(None, None, step))
-        losses = state.learner.losses(self.model, block)
-        return history.after(n_before, n_rows, losses, block.weight)
+    def _scored(self, rows: Rows, waiting: Waiting) -> tuple[LossHistory, Scored | None]:
+        """The errors on rows that nothing had learnt: the waiting ones, and a block after them."""
+        state, n_rows = self._now[0], len(rows)
+        learner, snapshot = state.learner, state.snapshot
+        if not (n_before := snapshot.n_fit_rows + snapshot.n_rows):
+            return state.history, None
+        chosen, step = np.arange(waiting.n_rows, n_rows), math.ceil(n_rows / RECENT_ROWS)
+        chosen = chosen[-RECENT_ROWS:] if learner.task.whole_groups else chosen[::step]
+        chosen = np.append(np.arange(waiting.n_rows), chosen)
+        rows = rows if len(chosen) == n_rows else rows.take(chosen)
+        outputs = learner.outputs(self.model, rows.take(slice(waiting.n_rows, None)))
+        if waiting.n_rows:
+            outputs = np.concatenate([waiting.outputs, outputs])
+        history = state.history.after(n_before, n_rows, learner.losses(rows, outputs), rows.weight)
+        errors = learner.errors(rows, outputs)
+        return history, Scored(snapshot.with_class_weights(rows), errors, snapshot.n_rows + chosen)
+
+    def _watched(
+        self, scored: Scored | None, stored: Snapshot, history: LossHistory
+    ) -> tuple[Snapshot, LossHistory, Watcher]:
+        """With each drift that the errors confirm. A young model's errors say little."""
+        watcher = self._now[0].watcher
+        if scored is None or stored.n_fit_rows + stored.n_rows < WINDOW:
+            return stored, history, watcher
+        row_bytes = stored.store.row_bytes + 8 * scored.errors.shape[1]
+        most_rows = int(np.clip(stored.settings.watcher_bytes / row_bytes, 1, RECENT_ROWS))
+        watched = scored if stored.has_store else without_rows(scored)
+        watcher, alarms = watcher.after(watched, most_rows, stored.delay_rows)
+        for alarm in alarms:
+            since = watcher.recent.since(alarm.start).rows if stored.has_store else None
+            stored = stored.alarmed(alarm, since, self.learner)
+            fenced = [d.region for d in stored.drifts if d.start == alarm.start and not d.is_whole]
+            region = fenced[-1] if fenced else alarm.region
+            history = history.with_drift(stored.n_fit_rows + alarm.end, region)
+        return stored, history, watcher
+
+    def _correct(self, scored: Scored | None) -> None:
+        """Answer the drifts that are due, from the watcher's rows or else from the latest block."""
+        for drift in self._now[0].snapshot.drifts:
+            state = self._now[0]
+            snapshot, watcher = state.snapshot, state.watcher
+            if scored is None or not drift.is_due(snapshot.n_rows):
+                continue
+            seen = (watcher.recent if snapshot.has_store and watcher.parts else scored).since(
+                drift.start
+            )
+            seen = seen.take(inside(drift.region, seen.rows.table))
+            errors = seen.since(drift.corrected).errors
+            if len(errors) < FEWEST_ERRORS:
+                continue
+            part = Part(seen.rows, drift.region, drift.is_whole, errors)
+            snapshot = snapshot.corrected(snapshot.n_rows, drift)
+            for learner in state.learner.corrected(part, snapshot):
+                self._commit(self._taking_over(learner), learner=learner, snapshot=snapshot)
+            self._commit((), snapshot=snapshot)
 
     def _challenger(
         self, plan: Regrowth, before: Snapshot, stored: Snapshot, rows: Rows
@@ -313,14 +398,14 @@ class Stream:
             if cut < len(rows):
                 learnt, rows = rows.take(slice(cut)), rows.take(slice(cut, None))
                 before = before.counting(learnt).storing(learnt)
-        if before.store.n_rows >= FEWEST_ROWS:
+        if before.store.n_rows >= TRIAL_ROWS:
             return Challenger.begin(plan, before, self.model, len(rows)).after(
                 stored.weighted(rows)
             )
         if self.n_rows < STARVED_AFTER <= stored.n_rows:
             warn(
                 "Boosting grows trees from the replay store or from one call's rows, and needs "
-                f"over {FEWEST_ROWS} in either. Raise replay_size, or pass larger chunks."
+                f"over {TRIAL_ROWS} in either. Raise replay_size, or pass larger chunks."
             )
         return None
 
@@ -350,6 +435,7 @@ class Stream:
             "n_fit_rows": state.snapshot.n_fit_rows,
             "snapshot": state.snapshot.state(),
             "history": state.history.state(),
+            "watcher": state.watcher.state(),
             "challenger": state.challenger and state.challenger.state(),
             "search": state.search and state.search.state(),
         }
@@ -372,17 +458,11 @@ class Stream:
             challenger = Challenger.restore(saved["challenger"], snapshot, learner.model)
         if search and saved["search"] is not None:
             search = search.restored(saved["search"], n_levels)
-        waiting = Waiting.restore(saved, learner.task, n_levels)
-        history = LossHistory.restore(saved["history"])
-        return cls(State(learner, snapshot, history, challenger, search), waiting, probe)
-
-
-def _history(state: State, waiting: Waiting) -> LossHistory:
-    if not waiting.n_rows:
-        return state.history
-    n_before = state.snapshot.n_fit_rows + state.snapshot.n_rows
-    waiting = waiting.merged()
-    return state.history.after(n_before, waiting.n_rows, waiting.losses, waiting.rows.weight)
+        waiting = Waiting.restore(saved, learner, n_levels)
+        history = LossHistory.restore(saved["history"], n_levels)
+        watched = n_levels if snapshot.has_store else n_levels[:0]
+        watcher = blank.watcher.restored(saved["watcher"], watched, learner.model.n_outputs)
+        return cls(State(learner, snapshot, history, watcher, challenger, search), waiting, probe)
 
 
 def _apart_from_threads(*settings: Any) -> list[Any]:

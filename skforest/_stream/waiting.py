@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from skforest._data.tasks import Task
-from skforest._learner import joined
+from skforest._learner import Learner, joined
 from skforest._saved import checked_array, saved_array
 from skforest._stream.blocks import Block
 
 
 @dataclass(slots=True)
 class Waiting:
-    """A call's rows and their losses, on top of the `earlier` calls'. It never changes."""
+    """A call's rows and the model's outputs, on top of the `earlier` calls'. It never changes."""
 
     n_rows: int = 0  # in all the calls
     rows: Any = None
-    losses: Any = None
+    outputs: Any = None
     earlier: "Waiting | None" = None
 
     def _calls(self) -> list["Waiting"]:
@@ -31,22 +30,25 @@ class Waiting:
         """As if all the rows had come in one call."""
         if len(calls := self._calls()) < 2:
             return self
-        rows, losses = [call.rows for call in calls], [call.losses for call in calls]
-        return Waiting(self.n_rows, joined(rows), np.concatenate(losses), Waiting())
+        rows, outputs = [call.rows for call in calls], [call.outputs for call in calls]
+        return Waiting(self.n_rows, joined(rows), np.concatenate(outputs), Waiting())
 
     def state(self) -> dict[str, Any]:
         if not self.n_rows:
-            return {"waiting": None, "waiting_losses": saved_array([], float)}
+            return {"waiting": None, "waiting_outputs": None}
         merged, numbers = self.merged(), np.arange(self.n_rows, dtype=np.int64)
         return {
             "waiting": Block.of(merged.rows, numbers).state(),
-            "waiting_losses": saved_array(merged.losses, float),
+            "waiting_outputs": saved_array(merged.outputs, float),
         }
 
     @classmethod
-    def restore(cls, saved: Any, task: Task, n_levels: np.ndarray) -> "Waiting":
+    def restore(cls, saved: Any, learner: Learner, n_levels: np.ndarray) -> "Waiting":
+        """Earlier formats have no outputs, so they are those of the model as it is."""
         if saved["waiting"] is None:
             return cls()
-        rows = Block.restore(saved["waiting"], task, n_levels).read(n_levels)
-        losses = checked_array(saved, "waiting_losses", float, (len(rows),))
-        return cls(len(rows), rows, losses, cls())
+        rows = Block.restore(saved["waiting"], learner.task, n_levels).read(n_levels)
+        outputs = learner.outputs(learner.model, rows)
+        if saved["waiting_outputs"] is not None:
+            outputs = checked_array(saved, "waiting_outputs", float, outputs.shape)
+        return cls(len(rows), rows, outputs, cls())

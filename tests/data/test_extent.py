@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skforest._data.extent import Edge, Extent
+from skforest._data.extent import Extent
+from skforest._data.regions import Condition
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
@@ -22,19 +23,19 @@ def table(request):
 
 def passed_edges(extent, table, time=None):
     rows = Rows(table, np.zeros((table.n_rows, 1)), np.ones(table.n_rows), time=time)
-    return dict(extent.edges_passed(rows))
+    return dict(extent.parted(rows, lambda edge: True))
 
 
-def test_the_edges_that_most_rows_pass_come_first(table):
-    passed = passed_edges(Extent.bounding(table(OLD)), table(np.tile(NEW, (4, 1))))
-    assert list(passed) == [Edge(1, 2, True, True), Edge(0, 2, True, False)]
-    assert [set(rows % len(NEW)) for rows in passed.values()] == [{1, 2, 3}, {0, 4}]
+def test_each_row_is_within_the_extent_or_beyond_one_edge(table):
+    passed = passed_edges(Extent.bounding(table(OLD)), table(np.tile(NEW, (8, 1))))
+    assert list(passed) == [(Condition(0, 2, True),), (Condition(1, levels=(3, 4)),)]
+    assert [set(rows % len(NEW)) for rows in passed.values()] == [{0, 4}, {1, 2, 3}]
 
 
 def test_the_edge_of_a_time_stamp_does_not_make_rows_novel():
     later = Table(np.c_[np.arange(3.0, 43), np.tile([0, 4], 20), np.zeros(40)], N_LEVELS)
     extent = Extent.of(Sketch.of(Table(OLD, N_LEVELS), None, 255, 1), 1)
-    assert list(passed_edges(extent, later)) == [Edge(1, 2, True, True)]
+    assert list(passed_edges(extent, later)) == [(), (Condition(1, levels=(4,)),)]
 
 
 def test_a_joined_extent_covers_both(table):

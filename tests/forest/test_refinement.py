@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skforest import RandomForestClassifier, RandomForestRegressor
-from skforest._forest.refinement import Refinement
+from skforest._forest import learner
 from skforest._kernels.forest.refine import Refiner, forest_means
 
 SMALL = {"n_estimators": 8, "max_leaf_nodes": 30, "replay_size": 1000, "random_state": 0}
@@ -58,7 +58,7 @@ def test_the_kernels_match_numpy(classifying):
 def test_a_forest_with_no_leaves_left_still_improves(monkeypatch):
     (X, y), (X_new, y_new) = additive(30_000), additive(2000, seed=1)
     refined = streamed(RandomForestRegressor(**SMALL), X, y)
-    monkeypatch.setattr(Refinement, "prepare", lambda self, *_: (self, lambda: None))
+    monkeypatch.setattr(learner, "refiner", lambda *_: lambda: None)
     plain = streamed(RandomForestRegressor(**SMALL), X, y)
     assert 1 - refined.score(X_new, y_new) < 0.85 * (1 - plain.score(X_new, y_new))
 

@@ -103,9 +103,9 @@ def test_a_half_life_keeps_the_recent_rows():
 def test_sorted_targets_are_noticed_and_shuffled_ones_are_not(task):
     y = np.random.default_rng(0).random(2000) * 4
     y = np.floor(y) if task.is_one_hot else y
-    assert order.is_sorted(stored(numbered(np.sort(y)), task), 2000, 100)
+    assert order.is_sorted(stored(numbered(np.sort(y)), task))
     for n_rows in range(200, 2000, 50):
-        assert not order.is_sorted(stored(numbered(y[:n_rows]), task), n_rows, 10)
+        assert not order.is_sorted(stored(numbered(y[:n_rows]), task))
 
 
 def test_the_schedule_does_not_depend_on_how_the_rows_are_cut():

@@ -1,0 +1,246 @@
+"""The watcher: it finds a region in which the newest errors lean one way, and confirms it later.
+
+The errors are those that the model made before it learnt each row. They *lean* if their mean is
+further from 0 than it usually is in that region, and by more than it usually wanders. Their
+summed squares are watched as one more output, for a change whose errors cancel out.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from skforest._data.regions import Region, inside, region_state, restored_region
+from skforest._data.rows import Rows
+from skforest._data.table import Table
+from skforest._data.tasks import Task
+from skforest._learner import joined
+from skforest._saved import checked, checked_array, checked_int, require, saved_array
+from skforest._stream.blocks import Block, with_own_cells
+from skforest._stream.search import leaning_region
+
+# It looks after every LOOK_ROWS, at the newest WINDOW rows. A suspect has as many to be confirmed
+# on. The older of the RECENT_ROWS tell what is usual. More notice less, and later.
+LOOK_ROWS, WINDOW, RECENT_ROWS = 100, 500, 4000
+# In standard errors: the lean of the whole window that starts a search for a region, the lean
+# that makes a suspect, and the one that confirms it. Higher ones give later and fewer alarms.
+HINT, SUSPICION, PROOF = 2.0, 3.0, 4.5
+# A mean of fewer rows tells nothing.
+FEWEST_ERRORS = 6
+MOST_SUSPECTS = 8
+
+
+class Scored(NamedTuple):
+    rows: Rows
+    errors: np.ndarray  # (n_rows, n_outputs)
+    arrival: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Scored":
+        return Scored(self.rows.take(rows), self.errors[rows], self.arrival[rows])
+
+    def since(self, arrival: int) -> "Scored":
+        return self.take(slice(np.searchsorted(self.arrival, arrival), None))
+
+
+class Suspect(NamedTuple):
+    region: Region
+    output: int
+    sign: int  # of its lean
+    start: int  # the arrival from which rows can confirm it
+    usual: np.ndarray  # as `_usual` gives
+
+
+class Alarm(NamedTuple):
+    region: Region
+    start: int  # the arrival at which the lean began
+    end: int  # the rows that had come when it was confirmed
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """It never changes."""
+
+    task: Task
+    parts: tuple[Scored, ...] = ()  # the recent rows
+    n_unlooked: int = 0
+    suspects: tuple[Suspect, ...] = ()
+    last_alarm: int = 0
+
+    @property
+    def recent(self) -> Scored:
+        return self.parts[0] if len(self.parts) == 1 else _joined(self.parts)
+
+    def after(self, new: Scored, most_rows: int, delay: int) -> tuple[Self, list[Alarm]]:
+        """It keeps up to `most_rows`. A suspect is confirmed on rows that come `delay` later."""
+        n_unlooked = self.n_unlooked + len(new.arrival)
+        if n_unlooked < LOOK_ROWS:
+            own = new._replace(rows=with_own_cells(new.rows))
+            return replace(self, parts=(*self.parts, own), n_unlooked=n_unlooked), []
+        seen, watcher, alarms = _joined((*self.parts, new)), self, []
+        n_rows, step = len(seen.arrival), max(LOOK_ROWS, n_unlooked // 3)
+        with np.errstate(all="ignore"):
+            for end in range(n_rows - step * (n_unlooked // step - 1), n_rows + 1, step):
+                known = seen.take(slice(max(0, end - most_rows), max(1, end)))
+                if alarm := watcher._confirmed(known):
+                    watcher = replace(watcher, suspects=(), last_alarm=alarm.end)
+                    alarms.append(alarm)
+                else:
+                    watcher = replace(watcher, suspects=watcher._suspects(known, delay))
+        kept = known if n_rows < 2 * most_rows else _joined((known,))  # a view would hold them all
+        return replace(watcher, parts=(kept,), n_unlooked=0), alarms
+
+    def _suspects(self, seen: Scored, delay: int) -> tuple[Suspect, ...]:
+        """Those that still have time, and any that the newest rows add."""
+        n_rows, now = len(seen.arrival), int(seen.arrival[-1]) + 1
+        first = max(0, n_rows - WINDOW)
+        suspects = tuple(s for s in self.suspects if s.start > seen.arrival[first])
+        first = max(first, int(np.searchsorted(seen.arrival, self.last_alarm)))
+        if len(suspects) == MOST_SUSPECTS or n_rows - first < LOOK_ROWS:
+            return suspects
+        errors, weight = _with_squares(seen.errors), seen.rows.weight
+        is_new, everywhere = np.arange(n_rows) >= first, np.ones(n_rows, bool)
+        usual = _usual(errors, weight, everywhere, first)
+        leans = self._leans(errors[first:], weight[first:], usual)
+        if np.abs(leans).max() < HINT:
+            return suspects
+        found = self._region(seen.take(slice(first, None)), leans)
+        for region in (found, ()) if found else ((),):
+            is_in = inside(region, seen.rows.table)
+            usual = _usual(errors, weight, is_in, first)
+            leans = self._leans(errors[is_in & is_new], weight[is_in & is_new], usual, 1)
+            if np.abs(leans).max() > SUSPICION:
+                output = int(np.abs(leans).argmax())
+                sign = int(np.sign(leans[output]))
+                return *suspects, Suspect(region, output, sign, now + delay, usual)
+        return suspects
+
+    def _region(self, seen: Scored, leans: np.ndarray) -> Region:
+        """For the output that leans most."""
+        errors = seen.errors[:, np.abs(leans[:-1]).argmax()]
+        return leaning_region(seen.rows.table, errors * seen.rows.weight)
+
+    def _confirmed(self, seen: Scored) -> Alarm | None:
+        for suspect in self.suspects:
+            later = seen.since(suspect.start)
+            is_in = inside(suspect.region, later.rows.table)
+            errors, weight = _with_squares(later.errors[is_in]), later.rows.weight[is_in]
+            if suspect.sign * self._leans(errors, weight, suspect.usual)[suspect.output] > PROOF:
+                return self._alarm(seen, suspect)
+        return None
+
+    def _alarm(self, seen: Scored, suspect: Suspect) -> Alarm:
+        """The lean's start, and its region as all the rows since then show it."""
+        errors, weight, table = _with_squares(seen.errors), seen.rows.weight, seen.rows.table
+        rows = np.flatnonzero(inside(suspect.region, table) & (seen.arrival >= self.last_alarm))
+        excess = (errors[rows, suspect.output] - suspect.usual[0, suspect.output]) * weight[rows]
+        leans = suspect.sign * excess[::-1].cumsum() / np.sqrt(np.arange(1, len(rows) + 1))
+        first = rows[-FEWEST_ERRORS - leans[FEWEST_ERRORS - 1 :].argmax()]
+
+        def leans_of(is_in: np.ndarray) -> np.ndarray:
+            new = first + np.flatnonzero(is_in[first:])
+            return self._leans(errors[new], weight[new], _usual(errors, weight, is_in, first))
+
+        since = seen.take(slice(first, None))
+        region = self._region(since, leans_of(inside(suspect.region, table))) or suspect.region
+        is_in = inside(region, table)
+        if is_in[first:].mean() > 0.5 or np.abs(leans_of(~is_in)).max() > SUSPICION:
+            region = ()
+        return Alarm(region, int(seen.arrival[first]), int(seen.arrival[-1]) + 1)
+
+    def _leans(
+        self, errors: np.ndarray, weight: np.ndarray, usual: np.ndarray, fewest: int = FEWEST_ERRORS
+    ) -> np.ndarray:
+        """By output, how many standard errors the mean lies beyond the usual one, with its sign."""
+        if len(errors) < fewest:
+            return np.zeros(errors.shape[1])
+        mean, deviations, n_rows = _moments(errors, weight)
+        usual_mean, usual_variance, wander, n_usual = usual
+        variance = np.maximum(np.square(deviations).sum(axis=0) * n_rows, usual_variance)
+        if self.task.classes is not None:  # a rare class's absence makes errors that hardly vary
+            sizes = np.abs(errors[:, :-1])  # p (1 - p), whichever way the row went
+            variance[:-1] = np.maximum(variance[:-1], (sizes * (1 - sizes)).mean(axis=0))
+        excess = np.maximum(np.abs(mean) - np.maximum(np.sign(mean) * usual_mean, 0), 0)
+        leans = np.sign(mean) * excess / np.sqrt(variance * wander * (1 / n_rows + 1 / n_usual))
+        return np.nan_to_num(leans, posinf=2 * PROOF, neginf=-2 * PROOF)
+
+    def state(self) -> dict[str, Any]:
+        seen = self.recent if self.parts else None
+        return {
+            "rows": seen and Block.of(seen.rows, seen.arrival).state(),
+            "errors": seen and saved_array(seen.errors, float),
+            "n_unlooked": self.n_unlooked,
+            "suspects": [
+                s._asdict()
+                | {"region": region_state(s.region), "usual": saved_array(s.usual, float)}
+                for s in self.suspects
+            ],
+            "last_alarm": self.last_alarm,
+        }
+
+    def restored(self, state: Any, n_levels: np.ndarray, n_outputs: int) -> Self:
+        """`n_levels` is that of the table that it watches."""
+        if state["rows"] is None:
+            return replace(self, last_alarm=checked_int(state, "last_alarm"))
+        block = Block.restore(state["rows"], self.task, n_levels)
+        errors = checked_array(state, "errors", float, (block.n_rows, n_outputs))
+        suspects = tuple(
+            Suspect(
+                restored_region(checked(saved, "region", list), n_levels),
+                checked_int(saved, "output", 0, n_outputs),
+                checked_int(saved, "sign", -1, 1),
+                checked_int(saved, "start", checked_int(state, "last_alarm")),
+                checked_array(saved, "usual", float, (4, n_outputs + 1)),
+            )
+            for saved in checked(state, "suspects", list)
+        )
+        require(len(suspects) <= MOST_SUSPECTS, "the watcher has too many suspects")
+        seen = Scored(block.read(n_levels), errors, block.column("arrival"))
+        n_unlooked = checked_int(state, "n_unlooked", 0, min(block.n_rows, LOOK_ROWS))
+        return type(self)(
+            self.task, (seen,), n_unlooked, suspects, checked_int(state, "last_alarm")
+        )
+
+
+def without_rows(scored: Scored) -> Scored:
+    """Just the errors and their weights, with which only the whole table can be watched."""
+    rows = scored.rows
+    table = Table(np.empty((len(rows), 0)), np.zeros(0, np.int32))
+    return scored._replace(rows=Rows(table, np.zeros_like(rows.y), rows.weight))
+
+
+def _joined(parts: tuple[Scored, ...]) -> Scored:
+    rows, errors, arrival = zip(*parts, strict=True)
+    return Scored(joined(rows), np.concatenate(errors), np.concatenate(arrival))
+
+
+def _with_squares(errors: np.ndarray) -> np.ndarray:
+    """In Fortran's order, in which sums over rows are quick."""
+    return np.vstack([errors.T, np.square(errors.T).sum(axis=0)]).T
+
+
+def _moments(errors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mean, each row's part in its error, and how many rows of equal weight these are worth."""
+    shares = (weight / weight.sum())[:, None]
+    mean = (shares * errors).sum(axis=0)
+    return mean, shares * (errors - mean), 1 / np.square(shares).sum()
+
+
+def _usual(errors: np.ndarray, weight: np.ndarray, is_in: np.ndarray, end: int) -> np.ndarray:
+    """By output, four things about a region's rows before `end`: their mean, their variance, how
+    many times more the mean of a run varies than that of independent rows, and their number.
+
+    A region without such rows is taken to have had no lean, and to vary as the others.
+    """
+    usual = np.repeat([[0.0], [0], [1], [np.inf]], errors.shape[1], axis=1)
+    if end < LOOK_ROWS:
+        usual[0, -1] = np.inf  # nothing tells how large the errors were
+        return usual
+    is_known = np.count_nonzero(is_in[:end]) >= FEWEST_ERRORS
+    rows = np.flatnonzero(is_in[:end]) if is_known else np.arange(end)
+    mean, deviations, n_rows = _moments(errors.T[:, rows].T, weight[rows])
+    squares = np.square(deviations).sum(axis=0)
+    starts = np.flatnonzero(np.diff(rows // (WINDOW // 2), prepend=-1))
+    wander = np.square(np.add.reduceat(deviations, starts)).sum(axis=0) / squares
+    usual[:] = mean, squares * n_rows, np.fmax(wander, 1), np.full_like(mean, n_rows)
+    usual[0, :-1] *= is_known
+    return usual
