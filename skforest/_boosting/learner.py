@@ -63,8 +63,7 @@ class BoostingLearner:
         automatic: dict[str, Any] | None = None,
     ) -> None:
         """The constraints in `settings` are by column, and they are kept for good."""
-        # A stream may begin before it knows its datetimes, so it finds its clocks in its rows.
-        self.settings = replace(settings, datetimes=())
+        self.settings = settings
         self.task, self.seed, self.automatic = task, seed, automatic or {}
         self.loss = self._loss()
         self.model = model or Ensemble(np.zeros(self.loss.n_outputs), self.loss.link)

@@ -51,7 +51,7 @@ class Regrower:
     def whole(self, rows: Rows) -> Generator[int, None, fitting.Boosted]:
         """As `fit` would grow it, except that early stopping withholds no row for good."""
         most_rounds = defaults.most_rounds(self.settings)
-        return self._fit(rows, None, most_rounds, is_counted=self.settings.early_stopping is True)
+        return self._fit(rows, None, most_rounds, is_counted=defaults.stops_early(self.settings))
 
     def on_top(
         self, kept: Ensemble, rows: Rows, most_rounds: int
@@ -109,8 +109,6 @@ class Regrower:
         """With `is_counted`, a pilot finds the number of rounds, even if that was given."""
         given = replace(self.settings, verbose=0, cv="auto")
         shard = LocalShard(rows, self.loss, given.n_jobs)
-        if given.warmup_fraction == "auto":  # the memory may run out while the steps are short
-            given = replace(given, warmup_fraction=0.0)
         if is_counted and given.n_estimators != "auto":
             rate = defaults.resolve(given, self.loss, shard.summary()).learning_rate
             given = replace(given, learning_rate=rate)

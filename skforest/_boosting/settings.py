@@ -37,7 +37,6 @@ class Settings:
     multiclass_strategy: str = "auto"
     monotonic_cst: Any = None  # as given, until `with_columns` makes it a tuple by column
     interaction_cst: Any = None  # and this a tuple of sets, each a tuple of columns
-    datetimes: tuple[int, ...] = ()
     early_stopping: Any = "auto"
     scoring: Any = "loss"
     tol: float = 0.0

@@ -110,11 +110,6 @@ class Schema:
         """For each categorical or ranked column, its levels by code: all str, or all numbers."""
         return {column: known.levels for column, known in sorted(self.vocabularies.items())}
 
-    @property
-    def datetimes(self) -> tuple[int, ...]:
-        """The columns of datetimes that trees split as numbers."""
-        return tuple(np.flatnonzero((self.kinds == Kind.DATETIME) & (self.n_levels == 0)).tolist())
-
     def name(self, column: int) -> Label:
         """The column's label, or its index if the columns have none."""
         return column if self.labels is None else self.labels[column]

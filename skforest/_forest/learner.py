@@ -288,8 +288,11 @@ class ForestLearner:
         n_between = (PILOT_GROWTH - 1) * min(self.piloted, stream.mass)
         is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= self.piloted + n_between
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
+            # Without a delay a stream predicts its rows' neighbours, so it holds out single rows.
+            is_near = not (stream.delay_rows or stream.n_fit_rows) and rows.group is None
+            piloted = replace(rows, group=np.arange(len(rows))) if is_near else rows
             self.regularization = pilot.choose(
-                rows, replace(settings, cv="auto"), self.task, self.seed
+                piloted, replace(settings, cv="auto"), self.task, self.seed
             )
             self.piloted = stream.n_rows
         if stream.fit_has_faded:

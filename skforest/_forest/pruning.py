@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from skforest._kernels.common.tree import CATEGORICAL, Tree
+from skforest._forest.cost_complexity import keeping_splits
+from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.passes import sum_upwards, worthwhile_splits
 from skforest._kernels.forest.slots import Growth
-from skforest._model.editing import Arrays, parents, rebuilt
+from skforest._model.editing import parents, rebuilt
 
 # Halvings in the search for the cost of a split. More come nearer to the number of leaves.
 N_HALVINGS = 10
@@ -40,21 +41,15 @@ def pruned(tree: Tree, growth: Growth, n_leaves: int, age: float, into: Growth) 
     weight[ended], leaves["age"][ended] = new_weight, age
     leaves["impurity"][ended] = totals[ended, 1] + gain[ended] / tree.n_values
 
-    kept = np.append(0, np.sort(left[is_split]).repeat(2) + np.tile([0, 1], is_split.sum()))
-    numbers = np.full(len(left), -1)
+    numbers, (arrays, kept) = np.full(len(left), -1), keeping_splits(arrays, is_split)
     numbers[kept] = np.arange(len(kept))
-    arrays["left"] = np.where(is_split, numbers[left], 0)
-    for name in ("feature", "threshold", "flags", "gain"):
-        arrays[name][~is_split] = 0
-    arrays = {name: array if name == "levels" else array[kept] for name, array in arrays.items()}
-
     slots, leaves = slots[numbers[slots["leaf"]] >= 0], leaves[kept]
     slots["leaf"], leaves["slot"] = numbers[slots["leaf"]], 0
     leaves["slot"][slots["leaf"]] = np.arange(1, len(slots) + 1)
     into.load(
         leaves, slots, clock, swept, total_weight + arrays["weight"][arrays["left"] == 0].sum()
     )
-    return rebuilt(tree, **_without_unused_levels(arrays))
+    return rebuilt(tree, **arrays)
 
 
 def _best_splits(left: np.ndarray, gain: np.ndarray, most: int) -> np.ndarray:
@@ -70,13 +65,3 @@ def _best_splits(left: np.ndarray, gain: np.ndarray, most: int) -> np.ndarray:
             low = middle + 1
     worthwhile_splits(left, gain, costs[high], worth, is_kept)
     return is_kept.astype(bool)
-
-
-def _without_unused_levels(arrays: Arrays) -> Arrays:
-    """Or else the sets of levels would pile up for as long as the stream lasts."""
-    splits, levels = np.flatnonzero(arrays["flags"] & CATEGORICAL), arrays["levels"]
-    starts = arrays["threshold"][splits].astype(np.intp)
-    sizes = 1 + 2 * levels[starts].astype(np.intp)
-    arrays["threshold"][splits] = new_starts = sizes.cumsum() - sizes
-    words = (starts - new_starts).repeat(sizes) + np.arange(sizes.sum())
-    return arrays | {"levels": levels[words]}

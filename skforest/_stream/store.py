@@ -149,7 +149,7 @@ class ReplayStore:
     def replay(
         self, schedule: Schedule, most_rows: float, rng: np.random.Generator
     ) -> tuple[Rows, np.ndarray]:
-        """From one to about `most_rows` rows that weigh what is left of all, with their arrivals."""
+        """About `most_rows` at most, that weigh what is left of all; and their arrivals."""
         if schedule.half_life == math.inf and self.n_rows <= most_rows:
             return self.rows(), self.survey("arrival", self.n_rows)
         store, parts, arrivals = self.within_reach(schedule), [], []

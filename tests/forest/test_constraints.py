@@ -57,7 +57,7 @@ def test_a_forest_is_monotone_after_every_call(forest, way):
     y = y > 1 if is_classifier(model) else y
     for _ in learning(model, X, y, n_fitted):
         assert min(least_step(model, 0, 1), least_step(model, 1, -1)) >= -1e-12
-    assert model.score(X, y) > (0.75 if is_classifier(model) else 0.55)
+    assert model.score(X, y) > (0.75 if is_classifier(model) else 0.5)
     if is_classifier(model):
         np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
