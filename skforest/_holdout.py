@@ -106,10 +106,14 @@ def given_folds(
     return found
 
 
+def is_free(rows: Rows, cv: Any) -> bool:
+    """Whether the user has said nothing of which rows belong together."""
+    return isinstance(cv, str) and rows.group is None and rows.time is None
+
+
 def held_counts(rows: Rows, share: float, seed: int, cv: Any) -> np.ndarray | None:
     """For a frequency table, how many of each row's observations to hold out, in place of folds."""
-    is_free = isinstance(cv, str) and rows.group is None and rows.time is None
-    if not (is_free and repeats.weights_are_counts(rows)):
+    if not (is_free(rows, cv) and repeats.weights_are_counts(rows)):
         return None
     held = np.random.default_rng(seed).binomial(rows.weight.astype(np.int64), share)
     return held.astype(float) if 0 < held.sum() < rows.weight.sum() else None

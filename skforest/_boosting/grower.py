@@ -33,7 +33,7 @@ class Grower:
         # Weights are summed as integers too, in a unit that is a power of 2.
         unit = 2.0 ** (np.frexp(summary.max_weight)[1] + summary.n_rows.bit_length() - 62)
         self._node_weight = (unit if self._is_weighted else summary.max_weight) / settings.subsample
-        rules = Rules.of(settings, shard.loss, bins, summary.n_rows)
+        rules = Rules.of(settings, shard.loss, bins, summary.n_rows, summary.copies_per_row)
         pool, max_kept = _pool(rules, bins, layout)
         work = pool[0].size * rules.max_leaves + summary.n_rows * bins.n_features
         self._team = Team(thread_count(settings.n_jobs, work))

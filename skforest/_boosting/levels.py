@@ -23,9 +23,10 @@ def prior_rows(shard: Shard, sketch: Sketch, max_bins: int) -> np.ndarray:
     found = np.full(len(sketch.n_levels), np.inf)
     columns = np.flatnonzero((sketch.n_levels > 0) & (sketch.sizes > max_bins))
     if len(columns):
-        means = shard.summary().means
+        summary = shard.summary()
+        means, copies = summary.means, summary.copies_per_row
         found[columns] = [
-            _prior_rows(shard.level_sums(column, sketch.n_levels[column], means))
+            copies * _prior_rows(shard.level_sums(column, sketch.n_levels[column], means) / copies)
             for column in columns.tolist()
         ]
     return found

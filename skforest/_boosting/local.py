@@ -92,6 +92,7 @@ class LocalShard:
             max_weight=float(weight.max(initial=0)),
             totals=self.loss.task.totals(y, weight),
             has_offsets=self._batch.offset is not None,
+            copies_per_row=self._copies_per_row,
             wild_pull=self._wild.pull,
         )
 
@@ -138,6 +139,11 @@ class LocalShard:
         pull /= np.maximum(usual.std(axis=0), 1e-300)
         losses = self.loss.values(rows, raw)[(tame.y == rows.y).all(axis=1)]
         return _Wild(float(pull.max()), float(losses.max()) if len(losses) else np.inf)
+
+    @cached_property
+    def _copies_per_row(self) -> float:
+        first = repeats.copies_in_levels(self._given) if len(self._given) else None
+        return 1.0 if first is None else len(first) / len(np.unique(first))
 
     @cached_property
     def _has_counts(self) -> bool:

@@ -52,15 +52,15 @@ class Rules:
     bounded: bool  # whether monotonic bounds apply to Newton's steps
     min_level_rows: int
     bin_cost: float
+    level_smoothing: float
+    level_cost: float
     few_levels: int = FEW_LEVELS
     free_levels: int = FREE_LEVELS
-    level_smoothing: float = LEVEL_SMOOTHING
-    level_cost: float = LEVEL_COST
     sharp_lead: float = SHARP_LEAD
 
     @classmethod
-    def of(cls, settings: Settings, loss: Loss, bins: Bins, n_rows: int) -> Self:
-        """From settings with nothing left to "auto"."""
+    def of(cls, settings: Settings, loss: Loss, bins: Bins, n_rows: int, copies: float = 1) -> Self:
+        """From settings with nothing left to "auto". Each row occurs `copies` times on average."""
         max_depth = settings.max_depth or MAX_DEPTH
         possible = max(1, min(2 ** min(max_depth, 30), n_rows // settings.min_samples_leaf))
         max_leaves = min(settings.max_leaf_nodes or possible, possible)
@@ -96,6 +96,8 @@ class Rules:
             bounded=settings.is_monotonic and loss.leaf_quantiles is None,
             min_level_rows=min(settings.min_samples_leaf, MIN_LEVEL_ROWS),
             bin_cost=BIN_COST,
+            level_smoothing=LEVEL_SMOOTHING * copies,
+            level_cost=LEVEL_COST * copies,
         )
 
 

@@ -36,12 +36,14 @@ class Summary:
     max_weight: float
     totals: np.ndarray  # the weight of each class, or the weighted sum of each target
     has_offsets: bool
+    copies_per_row: float  # itself included, where they would sway the statistics of levels
     wild_pull: float  # how far wild targets move the mean gradient, in the others' deviations
 
     @classmethod
     def merge(cls, parts: Sequence["Summary"]) -> Self:
+        sizes = [part.n_rows for part in parts]
         return cls(
-            sum(part.n_rows for part in parts),
+            sum(sizes),
             sum(part.n_observations for part in parts),
             max(part.n_folds for part in parts),
             sum(part.n_held_out for part in parts),
@@ -51,7 +53,8 @@ class Summary:
             max(part.max_weight for part in parts),
             np.sum([part.totals for part in parts], axis=0),
             parts[0].has_offsets,
-            sum(part.wild_pull * part.n_rows for part in parts) / sum(p.n_rows for p in parts),
+            float(np.average([part.copies_per_row for part in parts], weights=sizes)),
+            float(np.average([part.wild_pull for part in parts], weights=sizes)),
         )
 
     @property

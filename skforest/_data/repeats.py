@@ -33,6 +33,8 @@ N_LINKS = 8
 UNLIKELY = 8
 # Two targets agree if they differ by at most this share of the usual difference.
 TARGET_TOLERANCE = 0.1
+# A smaller share of copies than this hardly sways the statistics of levels.
+MANY_COPIES = 0.1
 # The order of the rows is judged at so many places, and in so many columns.
 ORDER_ROWS, ORDER_COLUMNS = 200, 64
 # A column with fewer distinct values is a setting or a flag, and not a reading.
@@ -58,6 +60,23 @@ def copies(rows: Rows) -> np.ndarray | None:
     parts = (rows.table.take(slice(at, at + step)) for at in range(0, len(rows), step))
     points = np.concatenate([_dense(_cells(part) @ sample.projection) for part in parts])
     return _without_common(_linked(points, radius), math.sqrt(len(rows)))
+
+
+def copies_in_levels(rows: Rows) -> np.ndarray | None:
+    """`copies`, if there are many, in a table whose levels have few rows each.
+
+    There a row and its copies would pass for a level whose rows all agree.
+    """
+    first = copies(rows) if rows.table.n_levels.max(initial=0) > math.sqrt(len(rows)) else None
+    is_many = first is not None and np.mean(first != np.arange(len(rows))) > MANY_COPIES
+    return first if is_many else None
+
+
+def merged(rows: Rows, first: np.ndarray) -> Rows:
+    """With one row, of their summed weight, for the copies that have the `first` one's target."""
+    first = np.where((rows.y == rows.y[first]).all(axis=1), first, np.arange(len(rows)))
+    weight = np.bincount(first, rows.weight, len(rows))
+    return replace(rows, weight=weight).take(weight > 0)
 
 
 def weights_are_counts(rows: Rows) -> bool:

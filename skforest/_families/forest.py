@@ -16,7 +16,7 @@ from skforest._families.constraints import checked_directions, ordered_direction
 from skforest._families.settings import Settings
 from skforest._families.training import LocalTraining
 from skforest._forest import pilot
-from skforest._forest.fit import fit_forest
+from skforest._forest.fit import fit_forest, without_copies
 from skforest._forest.learner import ForestLearner
 from skforest._forest.out_of_bag import Bagging, out_of_bag
 from skforest._forest.settings import ForestSettings
@@ -119,9 +119,10 @@ class Forests(Family[ForestSettings]):
         n_earlier = len(warm.trees) if warm else 0
         check_fit(settings, len(rows), n_earlier)
         self.check_rows(rows, settings, task)
-        params = pilot.parameters(rows, settings, task, seed)
+        learnt = without_copies(rows, settings)
+        params = pilot.parameters(learnt, settings, task, seed)
         settings = replace(settings, **params)
-        model = fit_forest(rows, settings, task, seed, warm, reporting_trees(fitting, warm))
+        model = fit_forest(learnt, settings, task, seed, warm, reporting_trees(fitting, warm))
         most = settings.max_leaf_nodes
         if most != fitting.settings.max_leaf_nodes and model.trees[-1].n_leaves == most:
             warn(

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from skforest import _holdout
+from skforest._data import repeats
 from skforest._data.extent import Extent
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
@@ -56,6 +58,19 @@ def fit_forest(
         extent = Extent.between(packed.low, packed.high) if packed else Extent.bounding(batch.table)
         model.extent = extent if warm is None else extent.joined(warm.extent)
     return model
+
+
+def without_copies(batch: Rows, settings: ForestSettings) -> Rows:
+    """With one heavier row for each set of copies, where these would vouch for a level.
+
+    A split on levels is scored with each row left out, which its copies would undo. Settings that
+    draw, number or count single rows get them all.
+    """
+    draws = settings.bootstraps(len(batch)) or settings.max_samples is not None
+    if draws or settings.min_samples_leaf != 1 or not _holdout.is_free(batch, settings.cv):
+        return batch
+    first = repeats.copies_in_levels(batch)
+    return batch if first is None else repeats.merged(batch, first)
 
 
 def _add_until_stopped(trees: list[Tree], new: list[Tree], on_tree: Any) -> bool:

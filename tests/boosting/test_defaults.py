@@ -237,3 +237,15 @@ def test_a_table_sorted_by_an_identifier_teaches_its_levels(rng):
     X, y = stores(rng, effects, 8)
     order = X["store"].argsort().to_numpy()
     assert regressor().fit(X.iloc[order], y.iloc[order]).score(*stores(rng, effects, 2)) > 0.7
+
+
+@pytest.mark.parametrize("family", [BoostedTreesRegressor, RandomForestRegressor])
+def test_copies_do_not_vouch_for_their_levels(family, rng):
+    X = pd.DataFrame(rng.integers([30, 400, 400, 400], size=(2800, 4))).astype("category")
+    y = rng.normal(size=30)[X[0]] + rng.normal(size=2800)
+    model = family(n_jobs=1, random_state=0)
+    once, thrice = (
+        model.fit(X.iloc[rows], y[rows]).score(X[800:], y[800:])
+        for rows in (np.arange(800), rng.permutation(2400) // 3)
+    )
+    assert thrice > once - 0.04
