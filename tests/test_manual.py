@@ -19,6 +19,7 @@ ENDINGS = {
     "cluster": r"70,000 rows learnt",
     "daily_updates": r"students 0\.[89]\d+",
     "drift": r"'auto': mean loss 0\.[01]\d+",
+    "event_service": r"after the restart: accuracy 0\.9\d+",
     "explain_and_export": r"Treelite differs by at most (0|\de-\d+)",
     "forecast": r"held (8[7-9]|9[0-3])% of the hours",
     "hashed_text": r"accuracy (0\.9\d+|1\.000)",
