@@ -9,6 +9,7 @@ nav:
   - Derived columns: derived.md
   - Tuning: tuning.md
   - Losses, offsets and ranking: losses.md
+  - Survival: survival.md
   - Prediction intervals: intervals.md
   - Watching a fit: callbacks.md
   - Coming from other libraries: migrating.md

@@ -140,6 +140,13 @@ def _contests(plan: Plan) -> Iterator[tuple[str, np.ndarray, np.ndarray, Callabl
         lambda p: deviance(counts[cut:], p * years[cut:], power=1),
     )
 
+    times = np.random.default_rng(1).weibull(1.5, len(task)) * np.exp(-score / 2)
+    events, times = times < years, np.minimum(times, years)
+    model = skforest.BoostedTreesSurvival(**ours).fit(X, np.column_stack([events, times])[:cut])
+    risks = model.predict(test.X), lightgbm(events / times, "poisson", times)
+    pairs = events[cut:, None] & (times[cut:, None] < times[cut:])
+    yield "Survival", *risks, lambda risk: np.mean(1 - np.sign(risk[:, None] - risk)[pairs]) / 2
+
     costs = rng.gamma(2 * counts)
     pair = regressor(costs, "tweedie"), lightgbm(costs, "tweedie")
     yield "Tweedie", *pair, lambda p: deviance(costs[cut:], p, power=1.5)

@@ -6,6 +6,7 @@ from skforest._estimators.forest import RandomForestClassifier, RandomForestRegr
 from skforest._estimators.importing import from_model
 from skforest._estimators.model_file import load, save
 from skforest._estimators.ranker import BoostedTreesRanker
+from skforest._estimators.survival import BoostedTreesSurvival, RandomForestSurvival
 from skforest._explain.plots import plot_history, plot_tree
 from skforest._explain.text import export_text
 from skforest._export.frame import export_frame
@@ -17,9 +18,11 @@ __all__ = [
     "BoostedTreesClassifier",
     "BoostedTreesRanker",
     "BoostedTreesRegressor",
+    "BoostedTreesSurvival",
     "FeatureDeriver",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomForestSurvival",
     "export_frame",
     "export_text",
     "from_model",

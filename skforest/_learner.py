@@ -9,6 +9,7 @@ import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.regions import Region
+from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Task
@@ -151,6 +152,9 @@ class Learner(Protocol):
 
     def with_task(self, task: Task, codes: np.ndarray) -> Self:
         """With a model for more classes. `codes` holds the new code of each present class."""
+
+    def retimed(self, task: Task, retiming: Retiming) -> Self:
+        """With a model for the other intervals of time that a survival task now has."""
 
     def least_tree_bytes(self, rows: Rows) -> float:
         """The smallest `tree_bytes` with which the settings still make sense for such rows."""

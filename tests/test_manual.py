@@ -15,6 +15,7 @@ CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # What each example must print last.
 ENDINGS = {
+    "churn": r"after 30 months: [23]\d% of monthly, \d% of yearly",
     "claims": r"young drivers: 0\.(1[89]|2[01])\d claims a year",
     "cluster": r"70,000 rows learnt",
     "daily_updates": r"students 0\.[89]\d+",

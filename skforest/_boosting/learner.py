@@ -20,6 +20,7 @@ from skforest._boosting.regrowth import TREE_BYTES, Regrower, tree_bytes
 from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._data.extent import Extent
 from skforest._data.regions import Region
+from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._kernels.boosting.leaves import settle
@@ -106,6 +107,10 @@ class BoostingLearner:
         )
         return twin
 
+    def retimed(self, task: Task, retiming: Retiming) -> Self:
+        base = self.base and _retimed(self.base, retiming, has_levels=False)
+        return self._with(task=task, model=_retimed(self.model, retiming, True), base=base)
+
     @property
     def row_bytes(self) -> int:
         """With its share of the rows that arrive meanwhile, and of the store as it was."""
@@ -119,7 +124,8 @@ class BoostingLearner:
 
     @property
     def predicts_targets(self) -> bool:
-        return self.loss.leaf_quantiles is None and not self.task.whole_groups
+        is_like_forest = self.task.for_forest is self.task and not self.task.whole_groups
+        return is_like_forest and self.loss.leaf_quantiles is None
 
     def least_tree_bytes(self, rows: Rows | None = None) -> float:
         n_rounds = self.settings.n_estimators
@@ -315,6 +321,19 @@ def _require_boosted(model: Ensemble, loss: Loss) -> None:
 def _weight(model: Ensemble) -> float:
     """Of the rows that it has learnt."""
     return float(model.trees[0].array("weight")[0])
+
+
+def _retimed(model: Ensemble, retiming: Retiming, has_levels: bool) -> Ensemble:
+    sources, trees = retiming.raw_sources, []
+    for of_round in (model.trees[place] for place in model.rounds):
+        if len(of_round) == 1:
+            trees.append(rebuilt(of_round[0], value=of_round[0].array("value").take(sources, 1)))
+            continue
+        for output, source in enumerate(sources):
+            trees.append(of_round[source].copy())
+            trees[-1].first_output = output
+    baseline = retiming.of_baseline(model.baseline, has_levels)
+    return Ensemble(baseline, model.link, trees, extent=model.extent)
 
 
 def _with_classes(model: Ensemble, codes: np.ndarray, loss: Loss) -> Ensemble:

@@ -143,6 +143,13 @@ class Clock:
         expected = table.at_risk * np.diff(self.read(table.times), prepend=0)
         return np.bincount(interval, table.events, size), np.bincount(interval, expected, size)
 
+    def levels(self, table: LifeTable) -> np.ndarray:
+        """The events over those expected, in each interval and last in all; 1 where unknown."""
+        events, expected = (np.append(part, part.sum()) for part in self.counts(table))
+        return np.divide(
+            events, expected, np.ones(len(events)), where=np.fmin(events, expected) > 0
+        )
+
     def state(self) -> dict[str, Any]:
         return {
             "readings": saved_array([self.times, self.readings], float),

@@ -12,6 +12,7 @@ from skforest._data.concordance import concordance
 from skforest._data.frames import as_array
 from skforest._data.life_table import Clock, LifeTable
 from skforest._data.metadata import read_weights, real_numbers, target_array
+from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
 from skforest._data.tasks import Regression, Task
 from skforest._saved import checked
@@ -39,6 +40,7 @@ class Survival(Task):
 
     name = "survival"
     predicts_first_output = True
+    counts_rows = True
     scored_metadata = ("sample_weight", "entry")
 
     def __init__(self, table: LifeTable, clock: Clock) -> None:
@@ -70,6 +72,11 @@ class Survival(Task):
         if events.any() and (np.maximum(events, expected) >= limits).any():
             return Survival(self.table, Clock.of(self.table, len(clock.cuts)))
         return self
+
+    def retiming(self, before: Any) -> Retiming | None:
+        if not before.table.events.any():
+            return None
+        return Retiming.between(before.clock, self.clock, before.table)
 
     def encode(self, y: Any) -> np.ndarray:
         return self.encode_with(y, {})
@@ -139,20 +146,35 @@ class Survival(Task):
         y /= total[:, None]
         return replace(rows, y=y, weight=rows.weight * total)
 
-    @cached_property
-    def pooled_ratios(self) -> np.ndarray:
-        """By interval, how much faster than the clock the hazard of all the rows has run."""
-        events, expected = self.clock.counts(self.table)
-        is_known = (events > 0) & (expected > 0)
-        return np.divide(events, expected, np.ones(len(events)), where=is_known)
+    def forest_losses(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Half the Poisson deviance, as boosting has it."""
+        seen, expected = self._seen_and_expected(y, outputs)
+        logs = np.log(np.maximum(expected, LEAST_EXPOSURE))
+        return (expected - seen * (1 + logs)).sum(axis=1)
+
+    def forest_errors(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Exposures have none, since how long rows are watched is no change in their hazards."""
+        errors = np.subtract(*self._seen_and_expected(y, outputs))
+        return np.column_stack([errors.sum(axis=1), errors, np.zeros_like(errors)])
+
+    def _seen_and_expected(self, y: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        seen = self.strata(y)[:, None] == np.arange(1, self.n_values)
+        return seen, self.clock.exposures(y[:, 2], y[:, 1]) * HazardRatios.by_interval(outputs)
+
+    def least_variance(self, errors: np.ndarray) -> np.ndarray:
+        """That of a count is its mean, which is minus the error of a row without the event."""
+        return np.maximum(-errors, 0).mean(axis=0)
 
     def hazards(self, ratios: np.ndarray) -> np.ndarray:
         """For each of the table's steps, from ratios by interval. Both have a line for each row."""
-        return (ratios / self.pooled_ratios)[:, self._interval_of_step] * self.table.hazards
+        interval, hazards = self._steps
+        return ratios[:, interval] * hazards
 
     @cached_property
-    def _interval_of_step(self) -> np.ndarray:
-        return self.clock.interval(self.table.times)
+    def _steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each one's interval, and its hazard at a ratio of 1: the table's, over its level."""
+        interval = self.clock.interval(self.table.times)
+        return interval, self.table.hazards / self.clock.levels(self.table)[interval]
 
     def attributes(self) -> dict[str, Any]:
         return {}
@@ -177,7 +199,7 @@ class HazardRatios(Regression):
 
     predicts_first_output = True
 
-    def split_scales(self, y: np.ndarray) -> np.ndarray:
+    def output_scales(self, y: np.ndarray) -> np.ndarray:
         """Splits do not follow the exposures, which differ with the censoring."""
         n_intervals = self.n_values // 2
         return np.repeat([1.0, 0.0], [1 + n_intervals, n_intervals])

@@ -10,11 +10,14 @@ from sklearn.utils.validation import column_or_1d
 from skforest import _limits, _parameters
 from skforest._data.cells import FEW_ROWS, Kind, factorize, of_array
 from skforest._data.metadata import real_numbers, refuse_missing, target_array, target_name
+from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
-from skforest._kernels.common.few_rows import looked_up
+from skforest._kernels.common.few_rows import looked_up, squared_errors
 
 # No target is magnified more than this, lest its square overflow.
 MOST_MAGNIFIED = 1e40
+# Rows that the outputs' scales are read from.
+SCALE_ROWS = 20_000
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -28,6 +31,7 @@ class Task:
     whole_groups: ClassVar[bool] = False
     # Whether `predict` gives the first output alone, which is then all that is shown or exported.
     predicts_first_output: ClassVar[bool] = False
+    counts_rows: ClassVar[bool] = False  # whether `after` gives another task
     scored_metadata: ClassVar[tuple[str, ...]] = ("sample_weight",)  # what a scorer can be given
     classes: np.ndarray | None = None  # of a classifier: the names of its outputs
 
@@ -76,6 +80,10 @@ class Task:
         """The task of a stream, which is another if the counts call for other outputs."""
         return self
 
+    def retiming(self, before: "Task") -> Retiming | None:
+        """How a model for `before` comes to suit this renewed task; None if it knows nothing."""
+        return None
+
     @property
     def for_forest(self) -> "Task":
         """What a forest learns, whose leaves hold weighted means."""
@@ -84,6 +92,25 @@ class Task:
     def forest_rows(self, rows: Rows) -> Rows:
         """The rows with the targets and weights of `for_forest`."""
         return rows
+
+    def forest_losses(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The loss of a forest's outputs on each row."""
+        return squared_errors(outputs, y, self.is_one_hot)
+
+    def forest_errors(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """By row and output, how steeply that loss falls as the output rises."""
+        return self.dense(y) - outputs
+
+    def least_variance(self, errors: np.ndarray) -> np.ndarray:
+        """By output, what such errors must vary by, though a rare outcome is absent from them."""
+        return np.zeros(errors.shape[1])
+
+    def output_scales(self, y: np.ndarray) -> np.ndarray | None:
+        """Factors that give every output the spread of the widest, so that splits serve all."""
+        if self.n_values == 1:
+            return None
+        y = y[:: 1 + len(y) // SCALE_ROWS]
+        return magnifications((y - y[0]).std(axis=0))  # exactly 0 for a constant
 
     def score(self, y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
         """What the estimator's `score` gives, for the caller's y and the result of `decode`."""
@@ -211,6 +238,13 @@ class Classification(Task):
 
     def out_of_bag_attributes(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
         return {"oob_decision_function_": outputs}
+
+    def least_variance(self, errors: np.ndarray) -> np.ndarray:
+        """p (1 - p), whichever way the row went."""
+        return (np.abs(errors) * (1 - np.abs(errors))).mean(axis=0)
+
+    def output_scales(self, y: np.ndarray) -> None:
+        """Probabilities share a unit."""
 
     def attributes(self) -> dict[str, Any]:
         return super().attributes() | {"classes_": self.classes, "n_classes_": self.n_values}

@@ -94,16 +94,17 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
         return stream.update(rows)
     inputs = _inputs(estimator, fitted, task, given)
     schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
-    if schema.n_columns > fitted.schema.n_columns:
+    counted = task.after(rows)
+    if schema.n_columns > fitted.schema.n_columns or counted.renewed() is not counted:
         return _update_with_changes(estimator, fitted, task, given)
     observer = _observer(fitted, fitted.parameters, stream) if fitted.intervals else None
-    stream.update(rows, _noting(fitted, schema, rows), observer)
+    stream.update(rows, _noting(fitted, schema, counted, rows), observer)
 
 
 def _update_with_changes(
     estimator: "TreeEnsemble", fitted: Fitted, task: Task, given: Given
 ) -> None:
-    """The first update after `fit`, or one with other parameters, more classes or more columns."""
+    """The first update after `fit`, or one with other parameters, outputs or columns."""
     family, parameters, stream = estimator._family, Parameters.of(estimator), fitted.stream
     inputs, fixed = _inputs(estimator, fitted, task, given), family.fixed_after_fit
     if stream is None:
@@ -142,6 +143,13 @@ def _learn_anew(
     if schema.n_columns > fitted.schema.n_columns:
         learner = family.learner(settings.own, schema, task, fitted.seed, None)
         stream = stream.with_columns(learner, schema.n_levels)
+    if (task := (counted := task.after(rows)).renewed()) is not counted:
+        if retiming := task.retiming(fitted.task):
+            learner = stream.learner.retimed(task, retiming)
+        else:
+            learner = family.learner(settings.own, schema, task, fitted.seed, None)
+        stream = stream.with_task(learner, probe(task, fitted.seed))
+        fitted = replace(fitted, task=task, model=stream.model)
     if len(rows):
         stream.check(rows)
     changed: dict[str, Any] = {"stream": stream, "parameters": parameters}
@@ -153,7 +161,7 @@ def _learn_anew(
             None,
         )
     steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
-    steps += _noting(fitted, schema, rows)
+    steps += _noting(fitted, schema, task, rows)
     attributes = replace(fitted, schema=schema).held_by(vars(estimator), {}) | {"_fitted": fitted}
     steps.append((setattr, estimator, "__dict__", attributes))
     with fitted.locks.updating:
@@ -173,7 +181,7 @@ def _inputs(estimator: "TreeEnsemble", fitted: Fitted, task: Task, given: Given)
 def _plain_rows(fitted: Fitted, stream: Stream, given: Given) -> Rows | None:
     """A shortcut for bare arrays, since `Inputs` takes longer than learning a row does."""
     task, table = fitted.task, fitted.schema.as_it_stands(given.X)
-    if table is None or fitted.intervals or task.whole_groups:
+    if table is None or fitted.intervals or task.whole_groups or task.counts_rows:
         return None
     for column in (stream.settings.class_weight, *given.metadata.values()):
         if column is not None:
@@ -196,9 +204,11 @@ def _stream_rows(
     return schema, rows
 
 
-def _noting(fitted: Fitted, schema: Schema, rows: Rows) -> list[Step]:
+def _noting(fitted: Fitted, schema: Schema, task: Task, rows: Rows) -> list[Step]:
     """The steps that keep what these rows have taught beside the stream."""
     steps: list[Step] = [] if schema is fitted.schema else [(setattr, fitted, "schema", schema)]
+    if task is not fitted.task:
+        steps.append((setattr, fitted, "task", task))
     if rows.offset is not None and not fitted.has_offset:
         steps.append((setattr, fitted, "has_offset", True))
     return steps

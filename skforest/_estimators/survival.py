@@ -144,7 +144,8 @@ class SurvivalEnsemble(TreeEnsemble):
         pair weighs the product of its rows' weights.
         """
         risk, y, weight, entry = self._to_score(X, y=y, sample_weight=sample_weight, entry=entry)
-        return self._task.score(self._task.encode_with(y, {"entry": entry}), risk, weight)
+        encoded = self._task.encode_with(y, {"entry": entry})
+        return self._task.score(encoded, np.asarray(risk), weight)
 
     @property
     def unique_times_(self) -> np.ndarray:

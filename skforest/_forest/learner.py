@@ -8,7 +8,7 @@ gives back the leaves that gain least instead, and spends them again on the rows
 """
 
 import copy
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from skforest._data.extent import Extent
 from skforest._data.regions import Region
+from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
 from skforest._data.tasks import MOST_MAGNIFIED, Task
 from skforest._forest import pilot
@@ -31,9 +32,8 @@ from skforest._forest.grower import (
 from skforest._forest.packing import working_copy
 from skforest._forest.pruning import pruned
 from skforest._forest.refinement import refiner
-from skforest._forest.settings import ForestRules, ForestSettings, Shape, output_scales
+from skforest._forest.settings import ForestRules, ForestSettings, Shape
 from skforest._forest.state import growth_state, load_growth
-from skforest._kernels.common.few_rows import squared_errors
 from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.constraints import make_monotone
 from skforest._kernels.forest.grow import grow
@@ -91,9 +91,9 @@ class ForestLearner:
         self, settings: ForestSettings, task: Task, seed: int, model: Ensemble | None = None
     ) -> None:
         if model is not None:
-            require_forest(model, task)
+            require_forest(model, task.for_forest)
         self.task, self.seed = task, seed
-        self.model = model or _blank(settings.n_estimators, task)
+        self.model = model or _blank(settings.n_estimators, task.for_forest)
         self.bases = None if model is None else [tree.copy() for tree in model.trees]
         self.fit_extent = None if model is None else model.extent
         self.n_fit_leaves = 0 if model is None else max(tree.n_leaves for tree in model.trees)
@@ -101,7 +101,7 @@ class ForestLearner:
         self.regularization = pilot.DEFAULT
         self.piloted = 0  # the rows that had been streamed when that was chosen
         self.next_tree = 0
-        self.bounds = _bounds(task, self.bases or [])  # the least and greatest of each output
+        self.bounds = _bounds(task.for_forest, self.bases or [])  # the range of each output
         self.heaviest = 0.0  # the greatest weight of a row that has refined the leaves
         self.shape: Shape | None = None  # until the first rows give it
         self.grower: ForestGrower | None = None
@@ -131,18 +131,30 @@ class ForestLearner:
         return self._with(settings=self._accepted(settings))
 
     def with_task(self, task: Task, codes: np.ndarray) -> Self:
-        """The leaves lose their slots, which have no line for the new classes."""
         self.settings.check_task(task)
-        trees = [widened(tree, codes, task.n_values) for tree in self.model.trees]
+        return self._converted(task, lambda tree, _: widened(tree, codes, task.n_values))
+
+    def retimed(self, task: Task, retiming: Retiming) -> Self:
+        def convert(tree: Tree, has_levels: bool) -> Tree:
+            return rebuilt(tree, value=retiming.of_forest(tree.array("value"), has_levels))
+
+        return self._converted(task, convert)
+
+    def _converted(self, task: Task, convert: Callable[[Tree, bool], Tree]) -> Self:
+        """`convert` is told if the tree is in service. Leaves lose their slots, which are stale."""
+        trees, n_values = (
+            [convert(tree, True) for tree in self.model.trees],
+            task.for_forest.n_values,
+        )
         twin = self._with(
             task=task,
             model=Ensemble.mean_of(trees),
-            bases=self.bases and [widened(tree, codes, task.n_values) for tree in self.bases],
-            bounds=_bounds(task, trees),
+            bases=self.bases and [convert(tree, False) for tree in self.bases],
+            bounds=_bounds(task.for_forest, trees),
         )
         if self.shape and self.grower:
-            twin.shape = replace(self.shape, n_values=task.n_values)
-            no_slots = np.zeros(0, slot_dtype(task.n_values, self.shape.n_candidates))
+            twin.shape = replace(self.shape, n_values=n_values)
+            no_slots = np.zeros(0, slot_dtype(n_values, self.shape.n_candidates))
             twin.grower = ForestGrower.of(trees, self.seeds, self.settings, twin.shape)
             for tree, old, new in zip(trees, self.grower.growths, twin.grower.growths, strict=True):
                 leaves, _, clock, swept, weight = old.dump(tree.n_nodes)
@@ -162,7 +174,7 @@ class ForestLearner:
     @property
     def _leaf_bytes(self) -> int:
         """Two nodes, with their growth state."""
-        return 2 * (NODE_BYTES + 8 * self.task.n_values + LEAF.itemsize)
+        return 2 * (NODE_BYTES + 8 * self.task.for_forest.n_values + LEAF.itemsize)
 
     def least_tree_bytes(self, rows: Rows) -> float:
         leaves = min(FEWEST_LEAVES, self.settings.leaves) * self._leaf_bytes
@@ -172,13 +184,14 @@ class ForestLearner:
         return model.predict(rows.table, thread_count(self.settings.n_jobs, model.work(rows.table)))
 
     def losses(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
-        return squared_errors(outputs, rows.y, self.task.is_one_hot)
+        return self.task.forest_losses(rows.y, outputs)
 
     def errors(self, rows: Rows, outputs: np.ndarray) -> np.ndarray:
-        return self.task.dense(rows.y) - outputs
+        return self.task.forest_errors(rows.y, outputs)
 
     def learn(self, block: Rows, stream: StreamView) -> list[Step]:
         model, grower, shape = self.model, self.grower, self.shape
+        block = self.task.forest_rows(block)
         steps: list[Step] = []
         if grower is None or shape is None:
             shape = self._shape_for(block)
@@ -194,7 +207,8 @@ class ForestLearner:
             steps += [(setattr, self, "bounds", bounds), (setattr, self, "_block_rules", None)]
         if not (stream.can_regrow or self.settings.directions):  # refining would undo their order
             heaviest = max(self.heaviest, float(block.weight.max()))
-            refine = refiner(model, block, self.task, bounds, heaviest, self.settings.n_jobs)
+            task, n_jobs = self.task.for_forest, self.settings.n_jobs
+            refine = refiner(model, block, task, bounds, heaviest, n_jobs)
             steps += [(refine,), (setattr, self, "heaviest", heaviest)]
         n_threads = thread_count(self.settings.n_jobs, len(block.y) * n_trees * WORK_PER_ROW)
         growing = grow, grower.trees, grower.growths, grower.seeds, block, None, rules
@@ -219,7 +233,7 @@ class ForestLearner:
             return
         n_trees, twin = len(self.seeds), self
         corrector = self._corrector(stream, self.shape, len(part.rows), CONFIRMED_SCALE)
-        parts = part.within(self.fit_extent, self)
+        parts = self._as_learnt(part).within(self.fit_extent, self)
         for group in np.array_split(np.arange(n_trees), min(n_trees, round(1 / PART_SHARE))):
             fresh = twin._some(group.tolist())
             for piece in parts:
@@ -229,11 +243,18 @@ class ForestLearner:
                     fresh.trees[i], fresh.growths[i] = *one.trees, *one.growths
             yield (twin := twin._with_trees([(group.tolist(), fresh)]))
 
+    def _as_learnt(self, part: Part) -> Part:
+        """Errors on other targets than the trees' own are left for the corrector to find."""
+        rows = self.task.forest_rows(part.rows)
+        return part if rows is part.rows else part._replace(rows=rows, errors=None)
+
     def _corrector(
         self, stream: StreamView, shape: Shape, n_rows: int, least_scale: float
     ) -> Corrector:
         rules, most_copied = self._rules(stream, shape, n_rows), COPIED_LEAVES * stream.n_seen
-        return Corrector(self.settings, self.task, shape, rules, most_copied, least_scale)
+        return Corrector(
+            self.settings, self.task.for_forest, shape, rules, most_copied, least_scale
+        )
 
     def _some(self, group: list[int]) -> ForestGrower:
         assert self.grower
@@ -283,8 +304,9 @@ class ForestLearner:
     ) -> Generator[tuple[list[int], ForestGrower], None, None]:
         """Only for a learner that is not yet in service, as it changes this one."""
         (rows, drifted), settings = stream.replay(), self.settings
+        rows, drifted = self.task.forest_rows(rows), list(map(self._as_learnt, drifted))
         shape = self.shape or self._shape_for(rows)
-        shape = self.shape = replace(shape, scales=output_scales(rows, self.task))
+        shape = self.shape = replace(shape, scales=self.task.for_forest.output_scales(rows.y))
         n_between = (PILOT_GROWTH - 1) * min(self.piloted, stream.mass)
         is_due = len(rows) >= PILOT_ROWS and stream.n_rows >= self.piloted + n_between
         if is_due and stream.has_store:  # without one, the choice for a few rows would be for good
@@ -292,7 +314,7 @@ class ForestLearner:
             is_near = not (stream.delay_rows or stream.n_fit_rows) and rows.group is None
             piloted = replace(rows, group=np.arange(len(rows))) if is_near else rows
             self.regularization = pilot.choose(
-                piloted, replace(settings, cv="auto"), self.task, self.seed
+                piloted, replace(settings, cv="auto"), self.task.for_forest, self.seed
             )
             self.piloted = stream.n_rows
         if stream.fit_has_faded:
@@ -335,7 +357,7 @@ class ForestLearner:
                 yield [i], fresh
 
     def _shape_for(self, rows: Rows) -> Shape:
-        return self.settings.shape(rows, self.task)
+        return self.settings.shape(rows, self.task.for_forest)
 
     def _tree_bytes(self, stream: StreamView) -> float:
         """What the stream may add to each tree, in leaves and slots."""
@@ -395,7 +417,8 @@ class ForestLearner:
         }
 
     def restored(self, state: Any, model: Ensemble, n_levels: np.ndarray) -> Self:
-        n_values, n_trees, n_columns = self.task.n_values, len(self.seeds), len(n_levels)
+        task = self.task.for_forest
+        n_values, n_trees, n_columns = task.n_values, len(self.seeds), len(n_levels)
         twin = self._with(
             model=model,
             fit_extent=Extent.restore(state["fit_extent"], n_columns),
@@ -412,16 +435,16 @@ class ForestLearner:
             twin.bases = load_trees(checked(state, "roots", dict), n_columns, n_values)
         for trees in (model.trees, twin.bases or model.trees):
             require(len(trees) == n_trees, "the forest has the wrong number of trees")
-            require_forest(model.with_trees(trees), self.task)
+            require_forest(model.with_trees(trees), task)
         if state["bounds"] is None:  # in earlier formats
-            twin.bounds = _bounds(self.task, model.trees)
+            twin.bounds = _bounds(task, model.trees)
         else:
             twin.bounds = checked_array(state, "bounds", float, (2, n_values), -np.inf)
         if state["growth"] is not None:
             n_candidates = checked_int(state, "n_candidates", 1, MAX_CANDIDATES)
             scales = None
             if state.get("scales") is not None:
-                size = (self.task.n_targets,)
+                size = (task.n_targets,)
                 scales = checked_array(
                     state, "scales", float, size, 0, 2 * MOST_MAGNIFIED, finite=True
                 )

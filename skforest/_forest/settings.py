@@ -9,7 +9,7 @@ import numpy as np
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Task, magnifications
+from skforest._data.tasks import Task
 from skforest._limits import MAX_CANDIDATES, MAX_DEPTH
 
 # Candidates for a leaf: more suit clean tables and cost time. Sparse rows offer few that differ.
@@ -21,8 +21,6 @@ TINY_LEAF_CANDIDATES = 8
 # What `max_fertile_nodes="auto"` lets one tree's slots take. More slots lose fewer rows.
 SLOT_BYTES = 4 * 2**20
 MOST_LEAVES = 2**30
-# Rows that the outputs' scales are read from.
-SCALE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class ForestRules:
     classifying: bool  # the target is a code that stands for a one-hot vector
     entropy: bool  # in place of the Gini impurity
     poisson: bool  # the Poisson deviance in place of the variance
-    scales: np.ndarray | None  # as `output_scales` gives
+    scales: np.ndarray | None  # as `Task.output_scales` gives
     n_candidates: int
     n_candidates_tiny: int  # for a leaf of a few rows, all in hand; at most `n_candidates`
     n_candidates_large: int  # for one that is scored on a sample; at least `n_candidates`
@@ -77,7 +75,7 @@ class Shape:
     n_values: int
     is_one_hot: bool  # as the task says
     n_candidates: int
-    scales: np.ndarray | None = None  # as `output_scales` gives
+    scales: np.ndarray | None = None  # as `Task.output_scales` gives
 
 
 @dataclass(frozen=True)
@@ -160,7 +158,7 @@ class ForestSettings:
         return min(max(n, _how_many_columns(self.max_features, n_columns)), MAX_CANDIDATES)
 
     def shape(self, batch: Rows, task: Task) -> Shape:
-        table, scales = batch.table, output_scales(batch, task)
+        table, scales = batch.table, task.output_scales(batch.y)
         return Shape(
             table.n_columns, task.n_values, task.is_one_hot, self.candidates(table), scales
         )
@@ -215,17 +213,6 @@ class ForestSettings:
         directions = np.zeros(shape.n_columns, np.int8)
         directions[: len(self.directions)] = self.directions
         return directions
-
-
-def output_scales(batch: Rows, task: Task) -> np.ndarray | None:
-    """Factors that give every output the spread of the widest, so that splits serve them all.
-
-    None for one output, and for classes and labels, whose probabilities share a unit.
-    """
-    if task.n_values == 1 or task.classes is not None:
-        return None
-    y = batch.y[:: 1 + len(batch) // SCALE_ROWS]
-    return magnifications((y - y[0]).std(axis=0))  # exactly 0 for a constant
 
 
 def _how_many_rows(wanted: int | float, n_rows: int) -> int:

@@ -131,17 +131,24 @@ class Stream:
         (state, waiting), task = self._now, learner.task
         snapshot, totals = state.snapshot, np.zeros(task.n_values)
         totals[codes] = snapshot.class_totals
-        snapshot = replace(
-            snapshot,
-            learner_bytes=learner.row_bytes,
-            schedule=replace(snapshot.schedule, owed=1.0),
-            store=snapshot.store.with_task(task, codes),
-            class_totals=totals,
-        )
+        store = snapshot.store.with_task(task, codes)
         if (waiting := waiting.merged()).n_rows:
             columns: Any = recoded(waiting.rows.columns(), codes, task.n_values)
-            rows = replace(waiting.rows, **columns)
-            waiting = replace(waiting, rows=rows, outputs=learner.outputs(learner.model, rows))
+            waiting = replace(waiting, rows=replace(waiting.rows, **columns))
+        snapshot = replace(snapshot, store=store, class_totals=totals)
+        return Stream(replace(state, snapshot=snapshot), waiting, probe).with_task(learner, probe)
+
+    def with_task(self, learner: Learner, probe: Learner) -> "Stream":
+        """For a learner whose outputs have another meaning, so that all its trees are due."""
+        (state, waiting), task = self._now, learner.task
+        snapshot = replace(
+            state.snapshot,
+            learner_bytes=learner.row_bytes,
+            schedule=replace(state.snapshot.schedule, owed=1.0),
+            store=replace(state.snapshot.store, task=task),
+        )
+        if (waiting := waiting.merged()).n_rows:
+            waiting = replace(waiting, outputs=learner.outputs(learner.model, waiting.rows))
         search = state.search and HalfLifeSearch.begin(probe)
         state = State(learner, snapshot, state.history, Watcher(task), None, search)
         return Stream(state, waiting, probe)

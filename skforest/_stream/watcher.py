@@ -156,9 +156,7 @@ class Watcher:
         mean, deviations, n_rows = _moments(errors, weight)
         usual_mean, usual_variance, wander, n_usual = usual
         variance = np.maximum(np.square(deviations).sum(axis=0) * n_rows, usual_variance)
-        if self.task.classes is not None:  # a rare class's absence makes errors that hardly vary
-            sizes = np.abs(errors[:, :-1])  # p (1 - p), whichever way the row went
-            variance[:-1] = np.maximum(variance[:-1], (sizes * (1 - sizes)).mean(axis=0))
+        variance[:-1] = np.maximum(variance[:-1], self.task.least_variance(errors[:, :-1]))
         excess = np.maximum(np.abs(mean) - np.maximum(np.sign(mean) * usual_mean, 0), 0)
         leans = np.sign(mean) * excess / np.sqrt(variance * wander * (1 / n_rows + 1 / n_usual))
         return np.nan_to_num(leans, posinf=2 * PROOF, neginf=-2 * PROOF)

@@ -8,14 +8,18 @@ from skforest.dask._estimators import (  # noqa: E402
     BoostedTreesClassifier,
     BoostedTreesRanker,
     BoostedTreesRegressor,
+    BoostedTreesSurvival,
     RandomForestClassifier,
     RandomForestRegressor,
+    RandomForestSurvival,
 )
 
 __all__ = [
     "BoostedTreesClassifier",
     "BoostedTreesRanker",
     "BoostedTreesRegressor",
+    "BoostedTreesSurvival",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomForestSurvival",
 ]

@@ -1,12 +1,13 @@
 """The plain estimators, with a family that fits on a cluster and predictions that are lazy."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NoReturn, TypeVar
 
 import dask
 
 import skforest
+from skforest._data.survival import Survival
 from skforest._links import SORTED
 from skforest.dask import _predictions
 from skforest.dask._families import ClusterBoosting, ClusterForests
@@ -21,6 +22,7 @@ LAZY_METHODS = (
     "predict_log_proba",
     "predict_proba",
 )
+CURVE_METHODS = ("predict_cumulative_hazard_function", "predict_survival_function")
 
 
 def _on_cluster(cls: Estimator) -> Estimator:
@@ -30,6 +32,9 @@ def _on_cluster(cls: Estimator) -> Estimator:
     for name in LAZY_METHODS:
         if hasattr(plain, name):
             setattr(cls, name, _lazy(getattr(plain, name)))
+    for name in CURVE_METHODS:
+        if hasattr(plain, name):
+            setattr(cls, name, _lazy_curves(getattr(plain, name)))
     cls.score, cls.partial_fit = _spread(plain.score), _refused(plain.partial_fit)
     return cls
 
@@ -41,7 +46,15 @@ def _lazy(plain: Callable[..., Any]) -> Callable[..., Any]:
     def predict(self: Any, X: Any, **metadata: Any) -> Any:
         if not dask.is_dask_collection(X):
             return plain(self, X, **metadata)
-        return _predictions.lazily(_for_tasks(self), plain.__name__, X, metadata)
+        return _predictions.lazily(_for_tasks(self), plain, X, metadata)
+
+    return predict
+
+
+def _lazy_curves(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(plain)
+    def predict(self: Any, X: Any, return_array: bool = False) -> Any:
+        return _lazy(partial(plain, return_array=return_array))(self, X)
 
     return predict
 
@@ -51,10 +64,11 @@ def _spread(plain: Callable[..., float]) -> Callable[..., float]:
 
     @wraps(plain)
     def score(self: Any, X: Any, y: Any, sample_weight: Any = None, **others: Any) -> float:
-        # The score of several quantiles needs those of all the targets, so these are gathered.
-        if not dask.is_dask_collection(X) or self._model.link == SORTED:
-            y, sample_weight = dask.compute(y, sample_weight, traverse=False)
-            return plain(self, X, y, sample_weight, **others)
+        # A concordance, or the score of several quantiles, needs all the targets in one place.
+        is_gathered = self._model.link == SORTED or isinstance(self._task, Survival)
+        if not dask.is_dask_collection(X) or is_gathered:
+            y, weight, *columns = dask.compute(y, sample_weight, *others.values(), traverse=False)
+            return plain(self, X, y, weight, **dict(zip(others, columns, strict=True)))
         return _predictions.score(_for_tasks(self), X, y, others | {"sample_weight": sample_weight})
 
     return score
@@ -122,6 +136,22 @@ class BoostedTreesRegressor(skforest.BoostedTreesRegressor):
 @_on_cluster
 class BoostedTreesRanker(skforest.BoostedTreesRanker):
     """`skforest.BoostedTreesRanker`, for rows of which each query lies in one partition."""
+
+    _family = ClusterBoosting()
+    to_local = _to_local
+
+
+@_on_cluster
+class RandomForestSurvival(skforest.RandomForestSurvival):
+    """`skforest.RandomForestSurvival`, with its trees shared out among the workers."""
+
+    _family = ClusterForests()
+    to_local = _to_local
+
+
+@_on_cluster
+class BoostedTreesSurvival(skforest.BoostedTreesSurvival):
+    """`skforest.BoostedTreesSurvival`, with the rows shared out among the workers."""
 
     _family = ClusterBoosting()
     to_local = _to_local

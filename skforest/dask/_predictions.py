@@ -1,6 +1,7 @@
 """Lazy predictions, and scores that gather only a few sums of each partition."""
 
 import warnings
+from collections.abc import Callable
 from operator import getitem
 from typing import Any
 
@@ -16,7 +17,7 @@ from skforest._data.metadata import read_groups, read_weights
 from skforest.dask._partitions import Part, aligned, require_whole_queries
 
 
-def lazily(model: Any, method: str, X: Any, metadata: Metadata) -> Any:
+def lazily(model: Any, method: Callable[..., Any], X: Any, metadata: Metadata) -> Any:
     """What the method of a plain estimator gives for X, with a chunk for each partition.
 
     That is a Dask array or, where the method gives a list of sparse matrices, a list of them.
@@ -25,7 +26,7 @@ def lazily(model: Any, method: str, X: Any, metadata: Metadata) -> Any:
     is_sparse = isinstance(X, da.Array) and sparse.issparse(da.utils.meta_from_array(X))
     with warnings.catch_warnings(action="ignore"):  # the row has no feature names
         keywords = dict.fromkeys(metadata)  # so that the method refuses one that it does not take
-        example = getattr(model, method)(sparse.csr_array(row) if is_sparse else row, **keywords)
+        example = method(model, sparse.csr_array(row) if is_sparse else row, **keywords)
     empty = [matrix[:0] for matrix in example] if isinstance(example, list) else example[:0]
     shared = delayed(model, traverse=False)
     found = [delayed(_predicted)(shared, method, p, empty) for p in aligned(X, None, metadata)]
@@ -42,8 +43,8 @@ def _joined(chunks: list[Delayed], sizes: Any, empty: Any) -> da.Array:
     return da.concatenate(arrays, allow_unknown_chunksizes=True)
 
 
-def _predicted(model: Any, method: str, part: Part, empty: Any) -> Any:
-    found = getattr(model, method)(part.X, **part.metadata) if part.X.shape[0] else empty
+def _predicted(model: Any, method: Callable[..., Any], part: Part, empty: Any) -> Any:
+    found = method(model, part.X, **part.metadata) if part.X.shape[0] else empty
     if isinstance(found, np.ndarray) or not isinstance(empty, np.ndarray):
         return found
     # The partition is sparse, though its collection does not say so.

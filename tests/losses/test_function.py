@@ -59,7 +59,7 @@ def test_a_constant_factor_on_a_function_changes_nothing(function, method):
         if function is not cross_entropy:
             return learnt(BoostedTreesRegressor(**given, random_state=0), method, y).predict(X)
         model = BoostedTreesClassifier(**given, random_state=0).fit(X[:300], y[:300] > 1100)
-        return model.fit(X, y > 1100).decision_function(X)
+        return getattr(model, method)(X, y > 1100).decision_function(X)
 
     assert_allclose(raw_scores(2.0**-30), raw_scores(1), rtol=1e-6)
     assert_allclose(raw_scores(2.0**20), raw_scores(1), rtol=1e-6)
