@@ -1,8 +1,8 @@
-# The loops of histogram.h and narrow.h. Those that have twins take `vectorised()` first.
+# The loops of histogram.h and narrow.h. Those that use vectors take `simd_path()` first.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from ..data.binning cimport BinnedTable
 
 
@@ -31,17 +31,17 @@ cdef extern from "boosting/histogram.h" nogil:
     void count_total "skf_count_total"(const int64_t*, int64_t, int64_t, int64_t*)
     void gather_sums "skf_gather"(const int64_t*, const int32_t*, int64_t, int64_t, int64_t*)
     void take_sums "skf_take"(int64_t*, const int32_t*, int64_t, int64_t, int64_t*)
-    void count_dense "skf_count_dense"(bint avx2, const Group*, const int64_t*, int64_t, int64_t)
+    void count_dense "skf_count_dense"(int path, const Group*, const int64_t*, int64_t, int64_t)
     void skf_count_large(
-        bint avx2, int64_t*, const Large*, const int32_t*, const int64_t*, int64_t, int64_t
+        int path, int64_t*, const Large*, const int32_t*, const int64_t*, int64_t, int64_t
     )
     void skf_count_listed(
-        bint avx2, int64_t*, const Lists*, const int32_t*, const int64_t*, int64_t, int64_t
+        int path, int64_t*, const Lists*, const int32_t*, const int64_t*, int64_t, int64_t
     )
 
 cdef extern from "boosting/narrow.h" nogil:
-    void widen "skf_widen"(bint avx2, const int64_t* words, int64_t n, int bits, int64_t* pairs)
-    void carry "skf_carry"(bint avx2, int64_t* words, int64_t n, int bits, int64_t* pairs)
+    void widen "skf_widen"(int path, const int64_t* words, int64_t n, int bits, int64_t* pairs)
+    void carry "skf_carry"(int path, int64_t* words, int64_t n, int bits, int64_t* pairs)
 
 cdef enum:
     GROUP = 4  # the most features in a Group
@@ -57,6 +57,6 @@ cdef inline void count_large_and_listed(
         table.row_starts, table.row_bins, table.n_entries > LONG * table.n_rows
     )
     if table.n_large:
-        skf_count_large(vectorised(), histogram, &large, rows, sums, width, n)
+        skf_count_large(simd_path(), histogram, &large, rows, sums, width, n)
     if table.row_starts:
-        skf_count_listed(vectorised(), histogram, &lists, rows, sums, width, n)
+        skf_count_listed(simd_path(), histogram, &lists, rows, sums, width, n)

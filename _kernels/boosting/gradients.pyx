@@ -10,7 +10,7 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from ..common.rng cimport below, draw, keyed
 from ..common.views cimport first_2d
 from .losses cimport BLOCK
@@ -20,20 +20,20 @@ import numpy as np
 
 cdef extern from "boosting/gradients.h" nogil:
     int64_t skf_round(double x)
-    void skf_wide(bint avx2, const double*, const double*, int64_t, double, double, int, int64_t*)
+    void skf_wide(int path, const double*, const double*, int64_t, double, double, int, int64_t*)
     void skf_project(
-        bint avx2, const double*, const double*, int64_t, double, double*, double*, double*
+        int path, const double*, const double*, int64_t, double, double*, double*, double*
     )
-    void skf_measure(bint avx2, const double*, const double*, const double*, int64_t, double*)
+    void skf_measure(int path, const double*, const double*, const double*, int64_t, double*)
 
 cdef extern from "boosting/narrow.h" nogil:
     void skf_narrow(
-        bint avx2, const double*, const double*, int64_t, double, double, int64_t, uint64_t,
+        int path, const double*, const double*, int64_t, double, double, int64_t, uint64_t,
         int64_t, int64_t*,
     )
 
 cdef extern from "boosting/histogram.h" nogil:
-    void skf_count_labels(bint avx2, int64_t*, const int32_t*, const int64_t*, int64_t)
+    void skf_count_labels(int path, int64_t*, const int32_t*, const int64_t*, int64_t)
 
 cdef enum:
     MAX_FULL = 32  # outputs, with a full Hessian
@@ -100,12 +100,12 @@ cdef class Gradients:
                 continue
             to = &self.searched[self.projection_of[k], 0, start]
             skf_project(
-                vectorised(), g, g + self.n_rows, n, self.signs[k], to, to + self.n_rows, sizes
+                simd_path(), g, g + self.n_rows, n, self.signs[k], to, to + self.n_rows, sizes
             )
         for k in range(self.layout.n_values):
             g = &self.searched[k, 0, start]
             to = &sizes[0] if projects else g
-            skf_measure(vectorised(), g, g + self.n_rows, to, n, lanes)
+            skf_measure(simd_path(), g, g + self.n_rows, to, n, lanes)
             if projects and k == 0:  # they are counted once
                 memset(sizes, 0, sizeof(sizes))
 
@@ -167,12 +167,12 @@ cdef class Gradients:
         for k in range(self.layout.n_values):
             g, h = &self.searched[k, 0, start], &self.searched[k, 1, start]
             if not self.is_narrow:
-                skf_wide(vectorised(), g, h, n, g_scale, h_scale, bits, made)
+                skf_wide(simd_path(), g, h, n, g_scale, h_scale, bits, made)
                 for i in range(n if made != sums else 0):
                     sums[i * width + 2 * k] = made[2 * i]
                     sums[i * width + 2 * k + 1] = made[2 * i + 1]
                 continue
-            skf_narrow(vectorised(), g, h, n, g_scale, h_scale, bits > 0, keyed(key, k), row, made)
+            skf_narrow(simd_path(), g, h, n, g_scale, h_scale, bits > 0, keyed(key, k), row, made)
             for i in range(n if made != sums else 0):
                 sums[i * width + k] = made[i]
         if self.layout.full:
@@ -201,10 +201,10 @@ cdef class Gradients:
         while start < stop:
             n = min(<Py_ssize_t>BLOCK, stop - start)
             skf_wide(
-                vectorised(), &self.exact[k, 0, start], &self.exact[k, 1, start], n, g_scale,
+                simd_path(), &self.exact[k, 0, start], &self.exact[k, 1, start], n, g_scale,
                 h_scale, 0, pairs,
             )
-            skf_count_labels(vectorised(), totals, labels + start, pairs, n)
+            skf_count_labels(simd_path(), totals, labels + start, pairs, n)
             start += n
 
     cdef object leaf_sums(

@@ -2,54 +2,7 @@
 #ifndef SKF_HISTOGRAM_H
 #define SKF_HISTOGRAM_H
 
-#include <stdint.h>
-#include <string.h>
-
-#include "common/twins.h"
-
-/* Eight bytes, with the first one lowest. */
-SKF_INLINE uint64_t skf_eight_bytes(const uint8_t *bytes) {
-    uint64_t word;
-    memcpy(&word, bytes, 8);
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-    word = __builtin_bswap64(word);
-#endif
-    return word;
-}
-
-/* Add one row to `n` bins. Like the functions below, it is inlined with constants for arguments. */
-SKF_INLINE void skf_add_portable(int64_t *const *bins, int n, const int64_t *sums, int64_t width) {
-    if (width == 1) {
-        const int64_t word = sums[0];
-        for (int k = 0; k < n; k++) bins[k][0] += word;
-    }
-    for (int64_t lane = 0; lane + 2 <= width; lane += 2) {
-        const int64_t g = sums[lane], h = sums[lane + 1];
-        for (int k = 0; k < n; k++) bins[k][lane] += g, bins[k][lane + 1] += h;
-    }
-}
-
-#if SKF_X86
-SKF_AVX2 SKF_INLINE void skf_add_avx2(int64_t *const *bins, int n, const int64_t *sums,
-                                      int64_t width) {
-    int64_t lane = 0;
-    if (width == 1) skf_add_portable(bins, n, sums, 1);
-    for (; lane + 4 <= width; lane += 4) {
-        const __m256i quad = _mm256_loadu_si256((const __m256i *)(sums + lane));
-        for (int k = 0; k < n; k++) {
-            __m256i *to = (__m256i *)(bins[k] + lane);
-            _mm256_storeu_si256(to, _mm256_add_epi64(quad, _mm256_loadu_si256(to)));
-        }
-    }
-    if (width & 2) {
-        const __m128i pair = _mm_loadu_si128((const __m128i *)(sums + lane));
-        for (int k = 0; k < n; k++) {
-            __m128i *to = (__m128i *)(bins[k] + lane);
-            _mm_storeu_si128(to, _mm_add_epi64(pair, _mm_loadu_si128(to)));
-        }
-    }
-}
-#endif
+#include "common/vectors.h"
 
 /* Up to four dense features. Row i's bin in feature k is bytes[i * step + places[k]]. */
 typedef struct {
@@ -121,104 +74,6 @@ SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int
      : width == 4 ? function(4, __VA_ARGS__)                           \
      : width == 8 ? function(8, __VA_ARGS__) : function(width, __VA_ARGS__))
 
-/* The loops that have twins, each made once on skf_add_avx2 and once on skf_add_portable. */
-#define SKF_COUNTERS(twin, target)                                                                 \
-    target SKF_INLINE void skf_dense_##twin(int64_t width, int n_features, const skf_group *given, \
-                                            const int64_t *sums, int64_t n) {                      \
-        const skf_group group = *given;                                                            \
-        const uint8_t *row = group.bytes;                                                          \
-        for (int64_t i = 0; i < n; i++, row += group.step) {                                       \
-            int64_t *bins[4];                                                                      \
-            for (int k = 0; k < n_features; k++)                                                   \
-                bins[k] = group.histograms[k] + row[group.places[k]] * width;                      \
-            skf_add_##twin(bins, n_features, sums + i * width, width);                             \
-        }                                                                                          \
-    }                                                                                              \
-    /* Add `n` rows to a group of dense features. */                                               \
-    target static inline void skf_count_dense_##twin(const skf_group *group, const int64_t *sums,  \
-                                                     int64_t width, int64_t n) {                   \
-        switch (group->n_features) {                                                               \
-        case 1: SKF_BY_WIDTH(skf_dense_##twin, 1, group, sums, n); break;                          \
-        case 2: SKF_BY_WIDTH(skf_dense_##twin, 2, group, sums, n); break;                          \
-        case 3: SKF_BY_WIDTH(skf_dense_##twin, 3, group, sums, n); break;                          \
-        default: SKF_BY_WIDTH(skf_dense_##twin, 4, group, sums, n);                                \
-        }                                                                                          \
-    }                                                                                              \
-    target SKF_INLINE void skf_large_##twin(int64_t width, int64_t *histogram,                     \
-                                            const skf_large large, const int32_t *rows,            \
-                                            const int64_t *sums, int64_t n) {                      \
-        for (int64_t i = 0; i < n; i++) {                                                          \
-            const uint16_t *row = large.bins + rows[i] * large.n_features;                         \
-            int64_t *bins[2], k = 0;                                                               \
-            if (i + 32 < n) skf_prefetch(large.bins + rows[i + 32] * large.n_features);            \
-            for (; k + 2 <= large.n_features; k += 2) {                                            \
-                bins[0] = histogram + (large.offsets[k] + row[k]) * width;                         \
-                bins[1] = histogram + (large.offsets[k + 1] + row[k + 1]) * width;                 \
-                skf_add_##twin(bins, 2, sums + i * width, width);                                  \
-            }                                                                                      \
-            if (k < large.n_features) {                                                            \
-                bins[0] = histogram + (large.offsets[k] + row[k]) * width;                         \
-                skf_add_##twin(bins, 1, sums + i * width, width);                                  \
-            }                                                                                      \
-        }                                                                                          \
-    }                                                                                              \
-    /* Add the i-th sums to the bins of rows[i] in all the large features. */                      \
-    target static inline void skf_count_large_##twin(int64_t *histogram, const skf_large *large,   \
-                                                     const int32_t *rows, const int64_t *sums,     \
-                                                     int64_t width, int64_t n) {                   \
-        SKF_BY_WIDTH(skf_large_##twin, histogram, *large, rows, sums, n);                          \
-    }                                                                                              \
-    target SKF_INLINE void skf_listed_##twin(int64_t width, int64_t *histogram,                    \
-                                             const skf_lists *lists, const int32_t *rows,          \
-                                             const int64_t *sums, int64_t n) {                     \
-        uint32_t entries[SKF_RUN + 8], owners[SKF_RUN + 8];                                        \
-        skf_cursor cursor = {0, 0};                                                                \
-        for (int64_t i = 0; i < n && lists->are_long; i++) {                                       \
-            const uint32_t *entry = lists->entries + lists->starts[rows[i]];                       \
-            const int64_t length = lists->starts[rows[i] + 1] - lists->starts[rows[i]];            \
-            int64_t *bins[4], at = 0;                                                              \
-            skf_fetch_lists(lists, rows + i, n - i, length);                                       \
-            for (; at + 4 <= length; at += 4) {                                                    \
-                for (int k = 0; k < 4; k++) bins[k] = histogram + entry[at + k] * width;           \
-                skf_add_##twin(bins, 4, sums + i * width, width);                                  \
-            }                                                                                      \
-            for (; at < length; at++) {                                                            \
-                bins[0] = histogram + entry[at] * width;                                           \
-                skf_add_##twin(bins, 1, sums + i * width, width);                                  \
-            }                                                                                      \
-        }                                                                                          \
-        while (cursor.row < n && !lists->are_long) {                                               \
-            const int64_t length = skf_next_run(lists, rows, n, &cursor, entries, owners);         \
-            for (int64_t i = 0; i < length; i++) {                                                 \
-                int64_t *bin = histogram + entries[i] * width;                                     \
-                skf_add_##twin(&bin, 1, sums + owners[i] * width, width);                          \
-            }                                                                                      \
-        }                                                                                          \
-    }                                                                                              \
-    /* Add the i-th sums to the bins that are listed for rows[i]. */                               \
-    target static inline void skf_count_listed_##twin(int64_t *histogram, const skf_lists *lists,  \
-                                                      const int32_t *rows, const int64_t *sums,    \
-                                                      int64_t width, int64_t n) {                  \
-        SKF_BY_WIDTH(skf_listed_##twin, histogram, lists, rows, sums, n);                          \
-    }                                                                                              \
-    /* Add the i-th pair of `sums` to the pair labels[i] of `totals`. */                           \
-    target static inline void skf_count_labels_##twin(int64_t *totals, const int32_t *labels,      \
-                                                      const int64_t *sums, int64_t n) {            \
-        for (int64_t i = 0; i < n; i++) {                                                          \
-            int64_t *total = totals + 2 * (int64_t)labels[i];                                      \
-            skf_add_##twin(&total, 1, sums + 2 * i, 2);                                            \
-        }                                                                                          \
-    }
-
-#if SKF_X86
-SKF_COUNTERS(avx2, SKF_AVX2)
-#endif
-SKF_COUNTERS(portable, )
-#define skf_count_dense(avx2, ...) SKF_EITHER(skf_count_dense, avx2, __VA_ARGS__)
-#define skf_count_listed(avx2, ...) SKF_EITHER(skf_count_listed, avx2, __VA_ARGS__)
-#define skf_count_large(avx2, ...) SKF_EITHER(skf_count_large, avx2, __VA_ARGS__)
-#define skf_count_labels(avx2, ...) SKF_EITHER(skf_count_labels, avx2, __VA_ARGS__)
-
 SKF_INLINE void skf_eight(int n_features, int64_t *tally, const uint8_t *bytes, int64_t step,
                           const int64_t *words, int64_t n) {
     for (int64_t i = 0; i < n; i++, bytes += step) {
@@ -274,6 +129,123 @@ SKF_INLINE void skf_sum(int64_t width, const int64_t *restrict sums, int64_t n,
 /* Add `n` rows to `total`. */
 static inline void skf_count_total(const int64_t *sums, int64_t width, int64_t n, int64_t *total) {
     SKF_BY_WIDTH(skf_sum, sums, n, total);
+}
+
+#define SKF_ROUTINES "boosting/histogram.h"
+#include "common/each_path.h"
+#define skf_count_dense(path, ...) SKF_CALL(count_dense, path, __VA_ARGS__)
+#define skf_count_large(path, ...) SKF_CALL(count_large, path, __VA_ARGS__)
+#define skf_count_listed(path, ...) SKF_CALL(count_listed, path, __VA_ARGS__)
+#define skf_count_labels(path, ...) SKF_CALL(count_labels, path, __VA_ARGS__)
+
+#elif defined(V)
+
+/* Add one row to `n` bins. Like the steps below, it is inlined with constants for arguments. */
+SKF_STEP void V(add_row)(int64_t *const *bins, int n, const int64_t *sums, int64_t width) {
+    int64_t lane = 0;
+    if (width == 1) {
+        const int64_t word = sums[0];
+        for (int k = 0; k < n; k++) bins[k][0] += word;
+    }
+    for (; lane + 4 <= width; lane += 4) {
+        const V(vector) quad = V(load)(sums + lane);
+        for (int k = 0; k < n; k++)
+            V(store)(bins[k] + lane, V(add_u64)(quad, V(load)(bins[k] + lane)));
+    }
+    if (width & 2) {
+        const V(half) pair = V(load_half)(sums + lane);
+        for (int k = 0; k < n; k++)
+            V(store_half)(bins[k] + lane, V(add_halves_u64)(pair, V(load_half)(bins[k] + lane)));
+    }
+}
+
+SKF_STEP void V(add_dense)(int64_t width, int n_features, const skf_group *given,
+                           const int64_t *sums, int64_t n) {
+    const skf_group group = *given;
+    const uint8_t *row = group.bytes;
+    for (int64_t i = 0; i < n; i++, row += group.step) {
+        int64_t *bins[4];
+        for (int k = 0; k < n_features; k++)
+            bins[k] = group.histograms[k] + row[group.places[k]] * width;
+        V(add_row)(bins, n_features, sums + i * width, width);
+    }
+}
+
+/* Add `n` rows to a group of dense features. */
+SKF_ROUTINE void V(count_dense)(const skf_group *group, const int64_t *sums, int64_t width,
+                                int64_t n) {
+    switch (group->n_features) {
+    case 1: SKF_BY_WIDTH(V(add_dense), 1, group, sums, n); break;
+    case 2: SKF_BY_WIDTH(V(add_dense), 2, group, sums, n); break;
+    case 3: SKF_BY_WIDTH(V(add_dense), 3, group, sums, n); break;
+    default: SKF_BY_WIDTH(V(add_dense), 4, group, sums, n);
+    }
+}
+
+SKF_STEP void V(add_large)(int64_t width, int64_t *histogram, const skf_large large,
+                           const int32_t *rows, const int64_t *sums, int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        const uint16_t *row = large.bins + rows[i] * large.n_features;
+        int64_t *bins[2], k = 0;
+        if (i + 32 < n) skf_prefetch(large.bins + rows[i + 32] * large.n_features);
+        for (; k + 2 <= large.n_features; k += 2) {
+            bins[0] = histogram + (large.offsets[k] + row[k]) * width;
+            bins[1] = histogram + (large.offsets[k + 1] + row[k + 1]) * width;
+            V(add_row)(bins, 2, sums + i * width, width);
+        }
+        if (k < large.n_features) {
+            bins[0] = histogram + (large.offsets[k] + row[k]) * width;
+            V(add_row)(bins, 1, sums + i * width, width);
+        }
+    }
+}
+
+/* Add the i-th sums to the bins of rows[i] in all the large features. */
+SKF_ROUTINE void V(count_large)(int64_t *histogram, const skf_large *large, const int32_t *rows,
+                                const int64_t *sums, int64_t width, int64_t n) {
+    SKF_BY_WIDTH(V(add_large), histogram, *large, rows, sums, n);
+}
+
+SKF_STEP void V(add_listed)(int64_t width, int64_t *histogram, const skf_lists *lists,
+                            const int32_t *rows, const int64_t *sums, int64_t n) {
+    uint32_t entries[SKF_RUN + 8], owners[SKF_RUN + 8];
+    skf_cursor cursor = {0, 0};
+    for (int64_t i = 0; i < n && lists->are_long; i++) {
+        const uint32_t *entry = lists->entries + lists->starts[rows[i]];
+        const int64_t length = lists->starts[rows[i] + 1] - lists->starts[rows[i]];
+        int64_t *bins[4], at = 0;
+        skf_fetch_lists(lists, rows + i, n - i, length);
+        for (; at + 4 <= length; at += 4) {
+            for (int k = 0; k < 4; k++) bins[k] = histogram + entry[at + k] * width;
+            V(add_row)(bins, 4, sums + i * width, width);
+        }
+        for (; at < length; at++) {
+            bins[0] = histogram + entry[at] * width;
+            V(add_row)(bins, 1, sums + i * width, width);
+        }
+    }
+    while (cursor.row < n && !lists->are_long) {
+        const int64_t length = skf_next_run(lists, rows, n, &cursor, entries, owners);
+        for (int64_t i = 0; i < length; i++) {
+            int64_t *bin = histogram + entries[i] * width;
+            V(add_row)(&bin, 1, sums + owners[i] * width, width);
+        }
+    }
+}
+
+/* Add the i-th sums to the bins that are listed for rows[i]. */
+SKF_ROUTINE void V(count_listed)(int64_t *histogram, const skf_lists *lists, const int32_t *rows,
+                                 const int64_t *sums, int64_t width, int64_t n) {
+    SKF_BY_WIDTH(V(add_listed), histogram, lists, rows, sums, n);
+}
+
+/* Add the i-th pair of `sums` to the pair labels[i] of `totals`. */
+SKF_ROUTINE void V(count_labels)(int64_t *totals, const int32_t *labels, const int64_t *sums,
+                                 int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        int64_t *total = totals + 2 * (int64_t)labels[i];
+        V(add_row)(&total, 1, sums + 2 * i, 2);
+    }
 }
 
 #endif

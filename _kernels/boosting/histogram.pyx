@@ -9,7 +9,7 @@ from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport prefetch, vectorised
+from ..common.cpu cimport prefetch, simd_path
 from ..data.binning cimport BYTE, Features, is_dense
 from .counting cimport (
     GROUP, Group, carry, count_dense, count_eight, count_large_and_listed, count_total, widen,
@@ -189,13 +189,13 @@ cdef class Histograms:
                     self.copy(&space.coming, parts(STRIDE * n, n_places))
                 group.bytes = bins + i * group.step
                 if at_once == GROUP:
-                    count_dense(vectorised(), &group, sums + i * width, width, n_rows)
+                    count_dense(simd_path(), &group, sums + i * width, width, n_rows)
                 else:
                     count_eight(space.tally, n, group.bytes + done, group.step, sums + i, n_rows)
                 i += n_rows
             for k in range(n if tallies else 0):
                 carry(
-                    vectorised(), space.tally + k * BYTE * width,
+                    simd_path(), space.tally + k * BYTE * width,
                     self.table.size_at[places[done + k]] * width,
                     self.gradients.layout.count_bits,
                     histogram + self.table.offset_at[places[done + k]] * wide,
@@ -216,10 +216,10 @@ cdef class Histograms:
         if not self.gradients.is_narrow:
             widened = sums
         elif not (tallies and self.table.is_all_dense()):
-            widen(vectorised(), sums, n * width, bits, space.widened)
+            widen(simd_path(), sums, n * width, bits, space.widened)
         if tallies:
             count_total(sums, width, n, space.tally)
-            carry(vectorised(), space.tally, width, bits, histogram)
+            carry(simd_path(), space.tally, width, bits, histogram)
         else:
             count_total(widened, wide, n, histogram)
         for panel in range(parts(self.table.n_dense, PANEL)):

@@ -9,16 +9,16 @@ from libc.math cimport fabs, log, pow
 from libc.stdint cimport int64_t
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 
 import numpy as np
 
 cdef extern from "boosting/floats.h" nogil:
-    void skf_exp(bint avx2, double* x, int64_t n)
-    void skf_binomial(bint avx2, const double*, const double*, int64_t, double*, double*)
-    void skf_softmax_terms(bint avx2, const double*, const double*, int64_t, double*, double*)
+    void skf_exp(int path, double* x, int64_t n)
+    void skf_binomial(int path, const double*, const double*, int64_t, double*, double*)
+    void skf_softmax_terms(int path, const double*, const double*, int64_t, double*, double*)
     void skf_multinomial(
-        bint avx2, const double*, const double*, const double*, double, const double*, int64_t,
+        int path, const double*, const double*, const double*, double, const double*, int64_t,
         double*, double*,
     )
 
@@ -30,7 +30,7 @@ cdef inline void exponentiate(
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = factor * x[i]
-    skf_exp(vectorised(), out, n)
+    skf_exp(simd_path(), out, n)
 
 
 cdef class Objective:
@@ -338,7 +338,7 @@ cdef class Binomial(Objective):
     ) noexcept nogil:
         cdef const double* y = self.targets(k) + first
         exponentiate(&self.raw[k, first], -1, n, h)
-        skf_binomial(vectorised(), y, w, n, g, h)
+        skf_binomial(simd_path(), y, w, n, g, h)
 
     cdef void add_losses(
         self, Py_ssize_t k, const double* y, double* r, Py_ssize_t n, double* loss
@@ -377,7 +377,7 @@ cdef class Multinomial(Objective):
                 peak[i] = max(peak[i], r[i])
         for k in range(self.n_outputs):
             r = &self.raw[k, first]
-            skf_softmax_terms(vectorised(), r, peak, n, &self.terms[k, first], total)
+            skf_softmax_terms(simd_path(), r, peak, n, &self.terms[k, first], total)
         for i in range(n):
             self.share[first + i] = 1 / total[i]
 
@@ -393,7 +393,7 @@ cdef class Multinomial(Objective):
     ) noexcept nogil:
         cdef const double* y = &self.y[0, first]
         cdef const double* terms = &self.terms[k, first]
-        skf_multinomial(vectorised(), terms, &self.share[first], y, k, w, n, g, h)
+        skf_multinomial(simd_path(), terms, &self.share[first], y, k, w, n, g, h)
 
     cdef void evaluate(self, const int32_t* rows, Py_ssize_t n, double* loss) noexcept nogil:
         cdef double[BLOCK] own, gathered, terms
@@ -408,7 +408,7 @@ cdef class Multinomial(Objective):
             for i in range(0 if is_run else n):
                 gathered[i] = r[rows[i]]
             r = r + rows[0] if is_run else &gathered[0]
-            skf_softmax_terms(vectorised(), r, own, n, terms, loss)
+            skf_softmax_terms(simd_path(), r, own, n, terms, loss)
         for i in range(n):
             loss[i] = log(loss[i])
 
@@ -442,7 +442,7 @@ cdef class Hazard(Objective):
         cdef Py_ssize_t i
         for i in range(n):
             m[i] = shared[i] + own[i]
-        skf_exp(vectorised(), m, n)
+        skf_exp(simd_path(), m, n)
         for i in range(n):
             m[i] *= max(min(end[i], high) - max(start[i], low), 0)
 
@@ -475,7 +475,7 @@ cdef class Hazard(Objective):
         for k in range(self.n_outputs - 1):
             for i in range(n):
                 hazard[i] = self.raw[0, rows[i]] + self.raw[k + 1, rows[i]]
-            skf_exp(vectorised(), hazard, n)
+            skf_exp(simd_path(), hazard, n)
             for i in range(n):
                 m = self.exposure(k, rows[i])
                 loss[i] += m * hazard[i]

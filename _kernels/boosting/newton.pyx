@@ -7,14 +7,14 @@ from libc.math cimport INFINITY, copysign, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from .sums cimport add_sums, count_of, hessian_of, subtract_sums
 
 
 cdef extern from "boosting/cuts.h" nogil:
-    void skf_add_gains(bint avx2, const double*, int64_t, double, double, double, double*)
+    void skf_add_gains(int path, const double*, int64_t, double, double, double, double*)
     double skf_cuts(
-        bint avx2, const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*,
+        int path, const int64_t*, int64_t, const int64_t*, int64_t, int64_t, int, const Limits*,
         int64_t*, double*,
     )
 
@@ -114,7 +114,7 @@ cdef void add_gains(
     const Newton* newton, const Leaf* leaf, const double* scores, Py_ssize_t n, double* sums
 ) noexcept nogil:
     """Add the gains of the `n` cuts that a leaf allows to a layer's `sums` (IN, OUT)."""
-    skf_add_gains(vectorised(), scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
+    skf_add_gains(simd_path(), scores, n, leaf.score, rounding_of(leaf), newton.min_gain, sums)
 
 
 cdef double score_cuts(
@@ -132,6 +132,6 @@ cdef double score_cuts(
     if newton.bounded or direction or not bits:
         return score_any_cuts(newton, leaf, direction, bins, n, scores, work)
     return skf_cuts(
-        vectorised(), bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left,
+        simd_path(), bins, n, total, layout.n_values, layout.width, bits, &newton.limits, left,
         scores,
     )

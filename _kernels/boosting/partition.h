@@ -1,31 +1,19 @@
-/* Part rows by their bins in one dense feature, without a branch.
- *
- * A row goes left if `mask` is 1 at its bin. Those rows stay in `rows`, in
- * their order, and the others go to `right`. The twins return how many went left. */
+/* Part rows by their bins in one dense feature, without a branch. */
 #ifndef SKF_PARTITION_H
 #define SKF_PARTITION_H
 
 #include "common/sides.h"
-#include "common/twins.h"
 
-static inline int64_t skf_part_from(const uint8_t *bins, const uint8_t *mask, int32_t *rows,
-                                    int64_t n, int32_t *right, int64_t i, int64_t n_left) {
-    for (; i < n; i++) {
-        const int32_t row = rows[i];
-        rows[n_left] = right[i - n_left] = row;
-        n_left += mask[bins[row]];
-    }
-    return n_left;
-}
+#define SKF_ROUTINES "boosting/partition.h"
+#include "common/each_path.h"
+#define skf_part(path, ...) SKF_CALL(part_rows, path, __VA_ARGS__)
 
-static inline int64_t skf_part_portable(const uint8_t *bins, const uint8_t *mask, int32_t *rows,
-                                        int64_t n, int32_t *right) {
-    return skf_part_from(bins, mask, rows, n, right, 0, 0);
-}
+#elif defined(V)
 
-#if SKF_X86
-SKF_AVX2 static inline int64_t skf_part_avx2(const uint8_t *bins, const uint8_t *mask,
-                                             int32_t *rows, int64_t n, int32_t *right) {
+/* A row goes left if `mask` is 1 at its bin. Those rows stay in `rows`, in their order, and the
+ * others go to `right`. Returns how many went left. */
+SKF_ROUTINE int64_t V(part_rows)(const uint8_t *bins, const uint8_t *mask, int32_t *rows, int64_t n,
+                                 int32_t *right) {
     int64_t i = 0, n_left = 0;
     unsigned lefts[32];
     while (i + 8 <= n) {
@@ -39,11 +27,14 @@ SKF_AVX2 static inline int64_t skf_part_avx2(const uint8_t *bins, const uint8_t 
             lefts[j] = bits;
         }
         for (int64_t j = 0; j < n_eights; j++, i += 8)
-            n_left += skf_move_eight(rows + i, lefts[j], rows + n_left, right + i - n_left);
+            n_left += V(move_eight)(rows + i, lefts[j], rows + n_left, right + i - n_left);
     }
-    return skf_part_from(bins, mask, rows, n, right, i, n_left);
+    for (; i < n; i++) {
+        const int32_t row = rows[i];
+        rows[n_left] = right[i - n_left] = row;
+        n_left += mask[bins[row]];
+    }
+    return n_left;
 }
-#endif
-#define skf_part(avx2, ...) SKF_EITHER(skf_part, avx2, __VA_ARGS__)
 
 #endif

@@ -5,7 +5,7 @@ from libc.stdint cimport uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from ..common.rng cimport keyed
 from ..common.views cimport first
 
@@ -13,7 +13,7 @@ import numpy as np
 
 cdef extern from "boosting/partition.h" nogil:
     void skf_list_set_bits()
-    int64_t skf_part(bint avx2, const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
+    int64_t skf_part(int path, const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
 
 cdef enum:
     ROWS_PER_THREAD = 1024  # below this, waking the threads costs more than it saves
@@ -172,7 +172,7 @@ cdef class Partition:
             n_left = split_large(self.table.large_column(place), mask, rows, n, right)
         elif n:
             bins = self.table.by_feature + place * self.table.n_rows
-            n_left = skf_part(vectorised(), bins, mask, rows, n, right)
+            n_left = skf_part(simd_path(), bins, mask, rows, n, right)
         if n_left < n:
             memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
         self.ranges[split.left * n_lanes + lane] = Range(whole.start, whole.start + n_left)

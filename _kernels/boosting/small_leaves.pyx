@@ -8,7 +8,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
-from ..common.cpu cimport prefetch, trailing_zeros, vectorised
+from ..common.cpu cimport prefetch, simd_path, trailing_zeros
 from ..data.binning cimport BYTE, Features, is_dense
 from .counting cimport (
     GROUP, Group, count_dense, count_large_and_listed, count_total, eight_bytes, gather_sums,
@@ -117,7 +117,7 @@ cdef class SmallLeaves:
         memset(leaf.taken, 0, width * sizeof(int64_t))
         count_total(leaf.sums, width, n, leaf.taken)
         if self.gradients.is_narrow:
-            widen(vectorised(), leaf.taken, width, self.gradients.layout.count_bits, total)
+            widen(simd_path(), leaf.taken, width, self.gradients.layout.count_bits, total)
         else:
             memcpy(total, leaf.taken, width * sizeof(int64_t))
         if not self.table.is_all_dense():
@@ -152,7 +152,7 @@ cdef class SmallLeaves:
                 n += 1
             place += 1
         group.n_features, group.bytes, group.step = n, leaf.bins, self.table.row_bytes
-        count_dense(vectorised(), &group, leaf.sums, width, leaf.n_rows)
+        count_dense(simd_path(), &group, leaf.sums, width, leaf.n_rows)
         leaf.n_counted, leaf.n_read = n, 0
 
     cdef Py_ssize_t list_dense(self, SmallLeaf* leaf, Span* span, int32_t* numbers) noexcept nogil:
@@ -206,7 +206,7 @@ cdef class SmallLeaves:
             if not is_drawn:
                 continue
             if self.gradients.is_narrow:
-                widen(vectorised(), leaf.taken, n * width, self.gradients.layout.count_bits, bins)
+                widen(simd_path(), leaf.taken, n * width, self.gradients.layout.count_bits, bins)
             numbers[n] = span.n_bins
             span.start, span.n_bins, span.numbers = 1, n, numbers
             leaf.feature = feature + 1

@@ -1,1 +1,1 @@
-# What the other kernels share: tables, trees, random numbers and the choice of AVX2.
+# What the other kernels share: tables, trees, random numbers and vectors.

@@ -6,4 +6,5 @@ cdef extern from "common/simd.h" nogil:
     int leading_zeros "skf_leading_zeros"(unsigned long long bits) noexcept
 
 
-cdef bint vectorised() noexcept nogil
+# Which compilation of the vector routines to run: the first argument of each.
+cdef int simd_path() noexcept nogil

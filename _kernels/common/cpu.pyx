@@ -1,7 +1,10 @@
 """What the processor and the OpenMP runtime offer."""
 
+import os
+
 cdef extern from "common/simd.h" nogil:
-    bint skf_has_avx2()
+    const bint SKF_ARM
+    int skf_best_path()
 
 cdef extern from * nogil:
     """
@@ -32,22 +35,40 @@ cdef extern from * nogil:
 # Whether a forked child may use threads, which takes GNU's runtime from GCC 9 on. GCC 8's cannot
 # stop them. LLVM's has fork handlers, yet in version 14 a child waits for threads that it lacks.
 SURVIVES_FORK = SKF_SURVIVES_FORK
-cdef bint use_avx2 = skf_has_avx2()
+
+# The paths that this processor can run, in the order of simd.h. Each needs those before it.
+PATHS = ("plain", "NEON" if SKF_ARM else "SSE42", "AVX2")[: skf_best_path() + 1]
 
 
-cdef bint vectorised() noexcept nogil:
-    return use_avx2
+def best_path_without(str features):
+    """The quickest path that needs none of these features, which commas or spaces part."""
+    disabled = features.upper().replace(",", " ").split()
+    for name in disabled:
+        if name not in ("AVX2", "SSE42", "NEON"):
+            raise ValueError(
+                f"SKFOREST_DISABLE_CPU_FEATURES may name AVX2, SSE42 and NEON, but has {name!r}."
+            )
+    for number, name in enumerate(PATHS):
+        if name in disabled:
+            return PATHS[number - 1]
+    return PATHS[len(PATHS) - 1]
 
 
-def set_vectorised(bint wanted):
-    """Choose between the AVX2 kernels and their portable twins; return whether AVX2 is on."""
-    global use_avx2
-    use_avx2 = wanted and skf_has_avx2()
-    return use_avx2
+cdef int path = PATHS.index(best_path_without(os.environ.get("SKFOREST_DISABLE_CPU_FEATURES", "")))
 
 
-def is_vectorised():
-    return use_avx2
+cdef int simd_path() noexcept nogil:
+    return path
+
+
+def get_path():
+    return PATHS[path]
+
+
+def set_path(str name):
+    """Run one of PATHS from now on."""
+    global path
+    path = PATHS.index(name)
 
 
 def max_threads():

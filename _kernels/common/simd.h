@@ -1,12 +1,17 @@
-/* What differs between GCC, Clang and MSVC, so that no other file needs to ask.
+/* What differs between compilers and processors, so that no other file needs to ask.
  *
- * Vector code goes inside `#if SKF_X86`, in functions marked SKF_AVX2, and its callers check
- * `cpu.vectorised()`: one build then runs on any processor. MSVC has no operators or casts on
- * vectors, so write `_mm256_and_si256(a, b)` for `a & b`, and `_mm256_castps_si256(a)`. */
+ * One build runs on any processor of its kind. Each vector routine is compiled for every *path*
+ * (see each_path.h), and its caller passes `cpu.simd_path()`. All paths give the same bits. */
 #ifndef SKF_SIMD_H
 #define SKF_SIMD_H
 
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+#define SKF_PLAIN 0 /* C, for any processor */
+#define SKF_V128 1  /* SSE4.2 on x86, NEON on ARM */
+#define SKF_AVX2 2
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #define SKF_X86 1
@@ -16,8 +21,14 @@
 #define SKF_X86 0
 #endif
 
+#if defined(__AARCH64EL__) || defined(_M_ARM64)
+#define SKF_ARM 1
+#else
+#define SKF_ARM 0
+#endif
+
 #if SKF_X86
-#include <immintrin.h>
+#include <emmintrin.h>
 #endif
 
 /* SKF_ALIGNED goes before the type. The two zero counts must not be given 0. */
@@ -59,25 +70,52 @@ SKF_INLINE int skf_leading_zeros(uint64_t bits) {
 
 #endif
 
+/* The quickest path that this processor can run. */
+static inline int skf_best_path(void) {
 #if !SKF_X86
-#define SKF_AVX2
-#define skf_has_avx2() 0
+    return SKF_ARM ? SKF_V128 : SKF_PLAIN;
 #elif defined(__GNUC__)
-#define SKF_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
-#define skf_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return SKF_PLAIN;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") ? SKF_AVX2 : SKF_V128;
 #else
-#define SKF_AVX2 /* MSVC allows any intrinsic in any function */
-
-static inline int skf_has_avx2(void) {
-    int registers[4];
-    __cpuid(registers, 0);
-    if (registers[0] < 7) return 0;
-    __cpuid(registers, 1); /* the system must save the wide registers when it switches threads */
-    if (!(registers[2] >> 27 & 1) || (_xgetbv(0) & 6) != 6) return 0;
-    __cpuidex(registers, 7, 0);
-    return (registers[1] >> 5 & 1) && (registers[1] >> 8 & 1); /* AVX2 and BMI2 */
-}
+    int highest[4], basic[4], extended[4];
+    __cpuid(highest, 0);
+    __cpuid(basic, 1);
+    if (!(basic[2] >> 20 & 1) || !(basic[2] >> 23 & 1)) return SKF_PLAIN; /* SSE4.2 and POPCNT */
+    /* The system must save the wide registers when it switches threads. */
+    if (highest[0] < 7 || !(basic[2] >> 27 & 1) || (_xgetbv(0) & 6) != 6) return SKF_V128;
+    __cpuidex(extended, 7, 0);
+    return (extended[1] >> 5 & 1) && (extended[1] >> 8 & 1) ? SKF_AVX2 : SKF_V128; /* and BMI2 */
 #endif
+}
+
+/* Call a routine as it was compiled for `path`. */
+#if SKF_X86
+#define SKF_CALL(name, path, ...)                  \
+    ((path) == SKF_AVX2 ? avx2_##name(__VA_ARGS__) \
+     : (path) == SKF_V128 ? v128_##name(__VA_ARGS__) : plain_##name(__VA_ARGS__))
+#elif SKF_ARM
+#define SKF_CALL(name, path, ...) \
+    ((path) == SKF_V128 ? v128_##name(__VA_ARGS__) : plain_##name(__VA_ARGS__))
+#else
+#define SKF_CALL(name, path, ...) ((void)(path), plain_##name(__VA_ARGS__))
+#endif
+
+/* Eight bytes, with the first one lowest. */
+SKF_INLINE uint64_t skf_eight_bytes(const uint8_t *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, 8);
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    return word;
+}
+
+/* One bit of each of eight bytes, with the first byte's lowest. The product lines them up. */
+SKF_INLINE unsigned skf_bit_of_each(const uint8_t *bytes, int bit) {
+    const uint64_t spread = skf_eight_bytes(bytes) >> bit & 0x0101010101010101;
+    return (unsigned)(spread * 0x0102040810204080 >> 56);
+}
 
 /* x without its fraction if 0 <= x < 2^31; any other value, NaN too, gives some number. */
 #if SKF_X86

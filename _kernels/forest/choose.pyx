@@ -3,13 +3,13 @@
 from libc.math cimport log, log2, sqrt
 
 from .types cimport COUNT, SUMS, WEIGHT, read_rules, read_slot
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from ..common.views cimport first
 
 cdef extern from "forest/count.h" nogil:
-    void skf_gains(
-        const double* total, const double* left, Py_ssize_t n_values, Py_ssize_t n_lanes,
-        bint skip_zeros, double least, double* gain,
+    void skf_squared_gains(
+        int path, const double* total, const double* left, Py_ssize_t n_values, Py_ssize_t n_lanes,
+        bint skip_zeros, const double* scales, double least, double* gain,
     )
 
 cdef extern from "forest/search.h" nogil:
@@ -26,34 +26,6 @@ cdef inline bint is_valid(const Slot* slot, Py_ssize_t lane, double least) noexc
         min(count, slot.total[COUNT] - count) >= least
         and weight * (slot.total[WEIGHT] - weight) > 0
     )
-
-
-cdef void squared_gains(
-    const Slot* slot, const Rules* rules, const double* scales, double least, double* gain
-) noexcept nogil:
-    """The fall in weighted variance, which for classes is the fall in weighted Gini impurity.
-
-    gain = sum over k of (scale_k * (left_k - w_left * mean_k))^2 * w / (w_left * w_right). This
-    form takes no difference of squares, so a large common offset in the targets does it no harm.
-    """
-    cdef const double* weight = slot.left + slot.n_lanes
-    cdef Py_ssize_t lane, k
-    cdef double mean, excess, w = slot.total[WEIGHT]
-    for lane in range(slot.n_lanes):
-        gain[lane] = 0
-    for k in range(SUMS, SUMS + rules.n_values):
-        if rules.classifying and slot.total[k] == 0:
-            continue
-        mean = slot.total[k] / w
-        for lane in range(slot.n_lanes):
-            excess = slot.left[k * slot.n_lanes + lane] - mean * weight[lane]
-            excess *= 1 if scales == NULL else scales[k - SUMS]
-            gain[lane] += excess * excess
-    for lane in range(slot.n_lanes):
-        if is_valid(slot, lane, least):
-            gain[lane] = gain[lane] * w / (weight[lane] * (w - weight[lane]))
-        else:
-            gain[lane] = -1
 
 
 cdef void entropy_gains(
@@ -124,12 +96,11 @@ cdef Py_ssize_t choose(
         entropy_gains(slot, rules, least, gain)
     elif rules.poisson:
         poisson_gains(slot, rules, least, gain)
-    elif vectorised() and scales == NULL:
-        skf_gains(
-            slot.total, slot.left, rules.n_values, slot.n_lanes, rules.classifying, least, gain
-        )
     else:
-        squared_gains(slot, rules, scales, least, gain)
+        skf_squared_gains(
+            simd_path(), slot.total, slot.left, rules.n_values, slot.n_lanes, rules.classifying,
+            scales, least, gain,
+        )
     for lane in range(slot.n_candidates):
         best += (lane - best) * (gain[lane] > highest)
         highest = gain[lane] if gain[lane] > highest else highest

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from .types cimport (
     BLOCK, COUNT, LANES, SAW_MISSING, STRIDE, SUMS, WEIGHT, Split,
     candidate, read_batch, read_rules, read_slot, sample_of, sends_left,
@@ -13,16 +13,17 @@ from ..common.table cimport TableView, stored
 
 cdef extern from "forest/count.h" nogil:
     int skf_sides(
-        const void* values, bint wide, Py_ssize_t n_columns, const int32_t* rows, Py_ssize_t n,
-        const int32_t* feature, const double* threshold, const uint64_t* bits,
+        int path, const void* values, bint wide, Py_ssize_t n_columns, const int32_t* rows,
+        Py_ssize_t n, const int32_t* feature, const double* threshold, const uint64_t* bits,
         const uint8_t* flags, uint8_t* sides,
     )
     void skf_add_by_line(
-        const uint8_t* sides, const int32_t* line, const double* amount, Py_ssize_t n,
+        int path, const uint8_t* sides, const int32_t* line, const double* amount, Py_ssize_t n,
         double* left, Py_ssize_t n_lanes,
     )
-    void skf_add(
-        const uint8_t* sides, const double* amount, Py_ssize_t n, double* left, Py_ssize_t n_lanes
+    void skf_add_left(
+        int path, const uint8_t* sides, const double* amount, Py_ssize_t n, double* left,
+        Py_ssize_t n_lanes,
     )
 
 cdef double[BLOCK] ONES
@@ -51,28 +52,16 @@ cdef void free_buffers(CountBuffers* buffers) noexcept nogil:
 
 
 cdef void dense_sides(
-    Slot* slot, const TableView* table, const int32_t* rows, Py_ssize_t n, uint8_t* sides, bint avx2
+    Slot* slot, const TableView* table, const int32_t* rows, Py_ssize_t n, uint8_t* sides, int path
 ) noexcept nogil:
-    cdef Py_ssize_t group, first, lane, i
+    cdef Py_ssize_t group, first, lane
     cdef int missing
-    cdef Split split
-    cdef double x
     for group in range(slot.n_lanes // LANES):
-        first, missing = group * LANES, -1
-        if avx2:
-            missing = skf_sides(
-                table.values, table.wide, table.n_columns, rows, n, slot.feature + first,
-                slot.threshold + first, slot.bits + first, slot.flags + first, sides,
-            )
-        if missing < 0:
-            missing = 0
-            memset(sides, 0, n)
-            for lane in range(LANES):
-                split = candidate(slot, first + lane)
-                for i in range(n):
-                    x = stored(table, rows[i] * table.n_columns + split.feature)
-                    sides[i] |= sends_left(&split, x) << lane
-                    missing |= (x != x) << lane
+        first = group * LANES
+        missing = skf_sides(
+            path, table.values, table.wide, table.n_columns, rows, n, slot.feature + first,
+            slot.threshold + first, slot.bits + first, slot.flags + first, sides,
+        )
         if missing:
             for lane in range(LANES):
                 slot.flags[first + lane] |= SAW_MISSING * (missing >> lane & 1)
@@ -122,16 +111,8 @@ cdef void sparse_sides(
         buffers.bucket[slot.feature[lane] & (BUCKETS - 1)] = 0
 
 
-cdef inline void add_where_left(
-    const uint8_t* sides, Py_ssize_t i, double amount, double* left, Py_ssize_t n_lanes
-) noexcept nogil:
-    cdef Py_ssize_t lane
-    for lane in range(n_lanes):
-        left[lane] += amount * (sides[(lane >> 3) * STRIDE + i] >> (lane & 7) & 1)
-
-
 cdef inline void add_statistic(
-    Slot* slot, Py_ssize_t line, const uint8_t* sides, const double* amount, Py_ssize_t n, bint avx2
+    Slot* slot, Py_ssize_t line, const uint8_t* sides, const double* amount, Py_ssize_t n, int path
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef double* left = slot.left + line * slot.n_lanes
@@ -139,16 +120,12 @@ cdef inline void add_statistic(
     for i in range(n):
         total += amount[i]
     slot.total[line] = total
-    if avx2:
-        skf_add(sides, amount, n, left, slot.n_lanes)
-    else:
-        for i in range(n):
-            add_where_left(sides, i, amount[i], left, slot.n_lanes)
+    skf_add_left(path, sides, amount, n, left, slot.n_lanes)
 
 
 cdef inline void add_classes(
     Slot* slot, const double* y, const int32_t* rows, const uint8_t* sides, const double* weight,
-    Py_ssize_t n, bint avx2,
+    Py_ssize_t n, int path,
 ) noexcept nogil:
     cdef int32_t[BLOCK] line
     cdef Py_ssize_t i
@@ -157,11 +134,7 @@ cdef inline void add_classes(
         if slot.total[line[i]] == 0:
             memset(slot.left + line[i] * slot.n_lanes, 0, slot.n_lanes * sizeof(double))
         slot.total[line[i]] += weight[i]
-    if avx2:
-        skf_add_by_line(sides, line, weight, n, slot.left, slot.n_lanes)
-    else:
-        for i in range(n):
-            add_where_left(sides, i, weight[i], slot.left + line[i] * slot.n_lanes, slot.n_lanes)
+    skf_add_by_line(path, sides, line, weight, n, slot.left, slot.n_lanes)
 
 
 cdef inline uint64_t spread(uint8_t side) noexcept nogil:
@@ -237,14 +210,14 @@ cdef void count(
     cdef const double* weight = ONES
     cdef const int32_t* rows
     cdef Py_ssize_t start = 0, n, i, k
-    cdef bint avx2 = vectorised()
+    cdef int path = simd_path()
     cdef bint weight_is_count = (
         batch.unweighted and sample.weight == NULL and slot.total[COUNT] == 0
     )
     while start < sample.n:
         rows, n = sample.rows + start, min(sample.n - start, <Py_ssize_t>BLOCK)
         if batch.table.indptr == NULL:
-            dense_sides(slot, &batch.table, rows, n, buffers.sides, avx2)
+            dense_sides(slot, &batch.table, rows, n, buffers.sides, path)
         else:
             sparse_sides(slot, &batch.table, rows, n, buffers)
         if sample.weight != NULL:
@@ -254,18 +227,18 @@ cdef void count(
                 weights[i] = batch.weight[rows[i]]
             weight = weights
         if not weight_is_count:
-            add_statistic(slot, WEIGHT, buffers.sides, weight, n, avx2)
+            add_statistic(slot, WEIGHT, buffers.sides, weight, n, path)
         if rules.classifying and weight == ONES:
             count_classes(slot, batch.y, rows, buffers, n)
         elif rules.classifying:
             add_counts(slot, buffers, n)
-            add_classes(slot, batch.y, rows, buffers.sides, weight, n, avx2)
+            add_classes(slot, batch.y, rows, buffers.sides, weight, n, path)
         else:
             add_counts(slot, buffers, n)
             for k in range(rules.n_values):
                 for i in range(n):
                     amount[i] = weight[i] * batch.y[rows[i] * batch.n_targets + k]
-                add_statistic(slot, SUMS + k, buffers.sides, amount, n, avx2)
+                add_statistic(slot, SUMS + k, buffers.sides, amount, n, path)
         start += n
     if weight_is_count:
         slot.total[WEIGHT] = slot.total[COUNT]

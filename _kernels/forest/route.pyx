@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcpy
 
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from .packed cimport key_of
 from .types cimport PackedView, is_by_class, sends_left
 from ..common.table cimport cell, stored
@@ -11,7 +11,9 @@ from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
 
 cdef extern from "forest/route.h" nogil:
     void skf_list_set_bits()
-    Py_ssize_t skf_move_rows(const int32_t*, const uint8_t*, int, Py_ssize_t, int32_t*, int32_t*)
+    Py_ssize_t skf_move_rows(
+        int path, const int32_t*, const uint8_t*, int, Py_ssize_t, int32_t*, int32_t*
+    )
 
 cdef enum:
     # Sides are found for so many rows before any is moved, so that their cache misses overlap.
@@ -74,8 +76,8 @@ cdef inline Py_ssize_t move_rows(
     `left` may overlap the rows, if it does not start after them.
     """
     cdef Py_ssize_t i, n_moved = 0, n_left = 0
-    if n >= 8 and vectorised():
-        n_moved, n_left = n & ~7, skf_move_rows(rows, sides, bit, n, left, right)
+    if n >= 8:
+        n_moved, n_left = n & ~7, skf_move_rows(simd_path(), rows, sides, bit, n, left, right)
     for i in range(n_moved, n):  # to both sides, so as not to branch
         left[n_left] = right[i - n_left] = rows[i]
         n_left += sides[i] >> bit & 1

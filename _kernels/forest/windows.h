@@ -1,11 +1,10 @@
-/* The search of windows.pyx, compiled once for AVX2 and once as plain C. */
+/* The search of windows.pyx: its types and its scalar steps. The rest is in windows_body.h. */
 #ifndef SKF_FOREST_WINDOWS_H
 #define SKF_FOREST_WINDOWS_H
 
 #include <math.h>
-#include <stddef.h>
 
-#include "forest/lanes.h"
+#include "common/vectors.h"
 #include "forest/search.h"
 
 /* Eight candidates, on the places of a packed row from `first` on. */
@@ -96,21 +95,9 @@ static void skf_entropy_gains(const skf_search *s, const float *left, skf_window
     }
 }
 
-#define V(name) plain_##name
-#define SKF_TARGET
-#include "forest/windows_body.h"
-#undef V
-#undef SKF_TARGET
-
-#if SKF_X86
-#define V(name) avx2_##name
-#define SKF_TARGET SKF_AVX2
-#include "forest/windows_body.h"
-#undef V
-#undef SKF_TARGET
-#else
-#define avx2_search plain_search
-#define avx2_place_missing plain_place_missing
-#endif
+#define SKF_ROUTINES "forest/windows_body.h"
+#include "common/each_path.h"
+#define skf_search_windows(path, ...) SKF_CALL(search, path, __VA_ARGS__)
+#define skf_place_missing(path, ...) SKF_CALL(place_missing, path, __VA_ARGS__)
 
 #endif

@@ -4,7 +4,7 @@ The candidates are those of candidates.pyx, each between two rows with unlike ta
 gains are those of choose.pyx. But they come in windows of eight neighbouring places, so that a row
 is tested against eight with one comparison. Sums are float32: they only choose among candidates,
 and the values of the nodes come from exact sums. Rows are kept in order of class, so one running
-sum counts every class. The search itself is C, as Cython cannot mark a function for AVX2.
+sum counts every class. The search itself is in windows.h.
 """
 
 from libc.stdint cimport INT32_MAX
@@ -13,16 +13,14 @@ from .packed cimport read_copy
 from .types cimport (
     LANES, PackedView, is_by_class, part, read_batch, read_rules, sample_of, weight_at
 )
-from ..common.cpu cimport vectorised
+from ..common.cpu cimport simd_path
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT
 
 import numpy as np
 
 cdef extern from "forest/windows.h" nogil:
-    int plain_search(Search* search)
-    int avx2_search(Search* search)
-    void plain_place_missing(Search* search)
-    void avx2_place_missing(Search* search)
+    int skf_search_windows(int path, Search* search)
+    void skf_place_missing(int path, Search* search)
 
 cdef enum:
     SAMPLES = 16  # times `split_after_samples`: the most rows that are scored here
@@ -130,7 +128,8 @@ cdef double search_windows(
     """The gain of the best `split` (OUT) that has `least` rows on each side, or -1."""
     cdef Search* s = &buffers.search
     cdef const PackedView* packed = batch.packed
-    cdef bint avx2 = vectorised(), missing_left
+    cdef int path = simd_path()
+    cdef bint missing_left
     cdef Window* window
     cdef Py_ssize_t best, lane, place
     s.n_rows, s.least, s.state = sample.n, least, seed
@@ -145,7 +144,7 @@ cdef double search_windows(
             return -1
     else:
         gather_outputs(s, batch, sample, (seed & 0xFFFF) * batch.n_targets >> 16)
-    best = avx2_search(s) if avx2 else plain_search(s)
+    best = skf_search_windows(path, s)
     if best < 0:
         return -1
     window, lane = s.windows + (best >> 3), best & 7
@@ -153,10 +152,7 @@ cdef double search_windows(
     missing_left = 2 * window.weight[lane] > s.total[0]  # the way most rows go, if none is missing
     if packed.has_gaps[place]:
         s.windows[0], window = window[0], s.windows
-        if avx2:
-            avx2_place_missing(s)
-        else:
-            plain_place_missing(s)
+        skf_place_missing(path, s)
         if window[1].weight[lane] != window.weight[lane]:
             missing_left = window[1].gain[lane] > window.gain[lane]
             window += missing_left

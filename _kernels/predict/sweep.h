@@ -2,12 +2,7 @@
 #ifndef SKF_SWEEP_H
 #define SKF_SWEEP_H
 
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/simd.h"
+#include "common/vectors.h"
 
 #define SKF_SWEPT 256
 
@@ -25,114 +20,146 @@ typedef struct {
     uint8_t left[16]; /* a bit for each of 64 levels, then a byte for missing values */
 } skf_set_part;
 
-#if SKF_X86
-#define SKF_VECTORS (SKF_SWEPT / 32)
-#define SKF_PLANE(planes, i) ((__m256i *)((planes) + (size_t)(i) * SKF_SWEPT))
+/* The rows in hand. Steps run on to the end of a vector of 32, where any bytes do no harm. */
+typedef struct {
+    ptrdiff_t n_rows;
+    int missing;    /* 1 if some value is */
+    int8_t *planes;
+    int8_t *passed; /* a plane for each count of right turns, of which the first is all ones */
+} skf_block;
 
-/* How many of 16 edges lie below x; none if it is NaN. */
-SKF_AVX2 static inline int skf_below_float(const float *edges, float x) {
-    __m256 wide = _mm256_set1_ps(x);
-#define SKF_BELOW(i) \
-    _mm256_castps_si256(_mm256_cmp_ps(wide, _mm256_loadu_ps(edges + 8 * i), _CMP_GT_OQ))
-    return _mm_popcnt_u32(_mm256_movemask_epi8(_mm256_packs_epi32(SKF_BELOW(0), SKF_BELOW(1)))) / 2u;
-#undef SKF_BELOW
-}
-
-SKF_AVX2 static inline int skf_below_double(const double *edges, double x) {
-    __m256d wide = _mm256_set1_pd(x);
-#define SKF_BELOW(i) \
-    _mm256_castpd_si256(_mm256_cmp_pd(wide, _mm256_loadu_pd(edges + 4 * i), _CMP_GT_OQ))
-    __m256i low = _mm256_packs_epi32(SKF_BELOW(0), SKF_BELOW(1));
-    __m256i high = _mm256_packs_epi32(SKF_BELOW(2), SKF_BELOW(3));
-    return _mm_popcnt_u32(_mm256_movemask_epi8(_mm256_packs_epi16(low, high))) / 2u;
-#undef SKF_BELOW
-}
+#define SKF_RUN_SPLITS 255 /* as many as a byte can rank */
+#define SKF_PLANE(planes, i) ((planes) + (size_t)(i) * SKF_SWEPT)
 
 /* plane[row] (OUT) = the number of edges below the row's value, less 128. The edges rise, and are
  * padded with infinity to 256. `index` holds every 16th of them, and they follow it. */
-#define SKF_BIN(type)                                                                             \
-    SKF_AVX2 static inline void skf_bin_##type(const type *restrict x, ptrdiff_t stride,          \
-                                               ptrdiff_t n, const type *restrict index,           \
-                                               int n_edges, int8_t *restrict plane) {             \
-        const type *edges = index + 16;                                                           \
-        if (n_edges == 1) {                                                                       \
-            for (ptrdiff_t i = 0; i < n; i++) plane[i] = (x[i * stride] > edges[0]) - 128;        \
-        } else if (n_edges < 16) {                                                                \
-            for (ptrdiff_t i = 0; i < n; i++)                                                     \
-                plane[i] = skf_below_##type(edges, x[i * stride]) - 128;                          \
-        } else {                                                                                  \
-            uint8_t first[SKF_SWEPT];                                                             \
-            for (ptrdiff_t i = 0; i < n; i++)                                                     \
-                first[i] = 16 * skf_below_##type(index, x[i * stride]);                           \
-            for (ptrdiff_t i = 0; i < n; i++)                                                     \
-                plane[i] = first[i] + skf_below_##type(edges + first[i], x[i * stride]) - 128;    \
-        }                                                                                         \
+#define SKF_BIN(type)                                                                          \
+    SKF_ROUTINE void V(bin_##type)(const type *restrict x, ptrdiff_t stride, ptrdiff_t n,      \
+                                   const type *restrict index, int n_edges,                    \
+                                   int8_t *restrict plane) {                                   \
+        const type *edges = index + 16;                                                        \
+        if (n_edges == 1) {                                                                    \
+            for (ptrdiff_t i = 0; i < n; i++) plane[i] = (x[i * stride] > edges[0]) - 128;     \
+        } else if (n_edges < 16) {                                                             \
+            for (ptrdiff_t i = 0; i < n; i++)                                                  \
+                plane[i] = V(edges_below_##type)(edges, x[i * stride]) - 128;                  \
+        } else {                                                                               \
+            uint8_t first[SKF_SWEPT];                                                          \
+            for (ptrdiff_t i = 0; i < n; i++)                                                  \
+                first[i] = 16 * V(edges_below_##type)(index, x[i * stride]);                   \
+            for (ptrdiff_t i = 0; i < n; i++)                                                  \
+                plane[i] =                                                                     \
+                    first[i] + V(edges_below_##type)(edges + first[i], x[i * stride]) - 128;   \
+        }                                                                                      \
     }
+
+#define SKF_ROUTINES "predict/sweep.h"
+#include "common/each_path.h"
+#define skf_bin_float(path, ...) SKF_CALL(bin_float, path, __VA_ARGS__)
+#define skf_bin_double(path, ...) SKF_CALL(bin_double, path, __VA_ARGS__)
+#define skf_test_sets(path, ...) SKF_CALL(test_sets, path, __VA_ARGS__)
+#define skf_add_tree(path, ...) SKF_CALL(add_tree, path, __VA_ARGS__)
+
+#elif defined(V)
+
+/* How many of 16 edges lie below x; none if it is NaN. */
+SKF_STEP int V(edges_below_float)(const float *edges, float x) {
+    V(vector) below[2];
+    for (int i = 0; i < 2; i++) below[i] = V(below_f32)(V(load)(edges + 8 * i), V(all_f32)(x));
+    return (int)V(count_lanes)(V(packed_masks)(below[0], below[1]));
+}
+
+SKF_STEP int V(edges_below_double)(const double *edges, double x) {
+    V(vector) below[4];
+    for (int i = 0; i < 4; i++) below[i] = V(below_f64)(V(load)(edges + 4 * i), V(all_f64)(x));
+    return (int)V(count_lanes)(V(packed_masks)(V(packed_masks)(below[0], below[1]),
+                                               V(packed_masks)(below[2], below[3])));
+}
+
 SKF_BIN(float)
 SKF_BIN(double)
 
-SKF_AVX2 static inline void skf_test_sets(const skf_set_part *parts, ptrdiff_t n, int8_t *planes) {
-    for (const skf_set_part *part = parts; part < parts + n; part++) {
-        __m256i left = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)part->left));
-        __m256i fresh = _mm256_set1_epi8(part->earlier ? 0 : -1), one = _mm256_set1_epi8(1);
-        const __m256i *places = SKF_PLANE(planes, part->codes), *bits = places + SKF_VECTORS;
-        __m256i *out = SKF_PLANE(planes, part->plane);
-        for (int v = 0; v < SKF_VECTORS; v++) {
-            __m256i hit = _mm256_and_si256(_mm256_shuffle_epi8(left, places[v]), bits[v]);
-            __m256i outside = _mm256_and_si256(_mm256_cmpeq_epi8(hit, _mm256_setzero_si256()), one);
-            out[v] = _mm256_and_si256(outside, _mm256_or_si256(out[v], fresh));
+SKF_ROUTINE void V(test_sets)(const skf_set_part *parts, ptrdiff_t n_parts, skf_block block) {
+    const V(vector) ones = V(all_u32)(0x01010101);
+    for (const skf_set_part *part = parts; part < parts + n_parts; part++) {
+        const V(vector) left = V(joined)(V(load_half)(part->left), V(load_half)(part->left));
+        const int8_t *places = SKF_PLANE(block.planes, part->codes), *bits = places + SKF_SWEPT;
+        int8_t *out = SKF_PLANE(block.planes, part->plane);
+        const int earlier = part->earlier;
+        for (ptrdiff_t i = 0; i < block.n_rows; i += 32) {
+            V(vector) hit = V(both)(V(looked_up_u8)(left, V(load)(places + i)), V(load)(bits + i));
+            V(vector) outside = V(equal_u8)(hit, V(zeros)());
+            V(store)(out + i, V(both)(outside, earlier ? V(load)(out + i) : ones));
         }
     }
 }
 
-/* ranks[row] (OUT) = the place from the left of the row's leaf. Splits come from left to right.
- * That leaf follows the last split that the row passes along with every right turn above it.
- * `passed` holds a plane for each count of right turns, and the first is all ones. */
-SKF_AVX2 static inline void skf_rank_leaves(const skf_split *splits, ptrdiff_t n,
-                                            int missing, const int8_t *planes, int8_t *passed,
-                                            int32_t *restrict ranks) {
-    ptrdiff_t first = 0;
-    do {
-        __m256i last[SKF_VECTORS] = {0};
-        const skf_split *end = splits + (n < first + 255 ? n : first + 255);
-        for (const skf_split *split = splits + first; split < end; split++) {
-            __m256i bin = _mm256_set1_epi32(split->bin), rank = _mm256_set1_epi32(split->rank);
-            const __m256i *x = SKF_PLANE(planes, split->plane[missing]);
-            __m256i *above = SKF_PLANE(passed, split->right_turns), *here = above + SKF_VECTORS;
-            for (int v = 0; v < SKF_VECTORS; v++) {
-                __m256i passes = _mm256_and_si256(_mm256_cmpgt_epi8(x[v], bin), above[v]);
-                here[v] = passes;
-                last[v] = _mm256_max_epu8(last[v], _mm256_and_si256(passes, rank));
-            }
+/* `rank_rows` for so many rows from `start`, which is a constant. */
+SKF_STEP void V(rank_some)(int n_rows, ptrdiff_t start, const skf_split *splits, ptrdiff_t n_splits,
+                           skf_block block, uint8_t *ranks) {
+    V(vector) last[SKF_SWEPT / 32];
+    for (int v = 0; v < n_rows / 32; v++) last[v] = V(zeros)();
+    for (const skf_split *split = splits; split < splits + n_splits; split++) {
+        const V(vector) bin = V(all_u32)(split->bin), rank = V(all_u32)(split->rank);
+        const int8_t *x = SKF_PLANE(block.planes + start, split->plane[block.missing]);
+        int8_t *above = SKF_PLANE(block.passed + start, split->right_turns);
+        for (int v = 0; v < n_rows / 32; v++) {
+            V(vector) passes = V(below_s8)(bin, V(load)(x + 32 * v));
+            passes = V(both)(passes, V(load)(above + 32 * v));
+            V(store)(above + SKF_SWEPT + 32 * v, passes);
+            last[v] = V(max_u8)(last[v], V(both)(passes, rank));
         }
-        uint8_t found[SKF_SWEPT];
-        for (int v = 0; v < SKF_VECTORS; v++) _mm256_storeu_si256((__m256i *)found + v, last[v]);
-        if (first == 0)
-            for (int i = 0; i < SKF_SWEPT; i++) ranks[i] = found[i];
-        else
-            for (int i = 0; i < SKF_SWEPT; i++) ranks[i] = found[i] ? first + found[i] : ranks[i];
-        first += 255;
-    } while (first < n);
+    }
+    for (int v = 0; v < n_rows / 32; v++) V(store)(ranks + start + 32 * v, last[v]);
 }
 
-/* sums[row] (IN, OUT) += values[ranks[row]]. Single loads beat the gather instruction. */
-SKF_AVX2 static inline void skf_add_ranked(const double *values, const int32_t *ranks,
-                                           double *sums) {
-    for (int i = 0; i < SKF_SWEPT; i += 4) {
-        uint64_t a, b;
-        memcpy(&a, ranks + i, 8);
-        memcpy(&b, ranks + i + 2, 8);
-        __m256d found = _mm256_setr_pd(values[(uint32_t)a], values[a >> 32], values[(uint32_t)b],
-                                       values[b >> 32]);
-        _mm256_store_pd(sums + i, _mm256_add_pd(_mm256_load_pd(sums + i), found));
+/* ranks[row] (OUT) = the rank of the last split of a run that the row passes along with every
+ * right turn above it, or 0. Splits come from left to right, so the row's leaf follows that one. */
+SKF_ROUTINE void V(rank_rows)(const skf_split *splits, ptrdiff_t n_splits, skf_block block,
+                              uint8_t *ranks) {
+    const int most = SKF_PATH == SKF_AVX2 ? 256 : 128; /* rows that eight registers hold */
+    for (ptrdiff_t start = 0; start < block.n_rows; start += most) {
+        const ptrdiff_t left = block.n_rows - start;
+        if (left <= 32) V(rank_some)(32, start, splits, n_splits, block, ranks);
+        else if (left <= 64) V(rank_some)(64, start, splits, n_splits, block, ranks);
+        else if (left <= 128) V(rank_some)(128, start, splits, n_splits, block, ranks);
+        else V(rank_some)(most, start, splits, n_splits, block, ranks);
     }
 }
-#else /* never called: `cpu.vectorised()` is false */
-#define skf_bin_float(...) abort()
-#define skf_bin_double(...) abort()
-#define skf_test_sets(...) abort()
-#define skf_rank_leaves(...) abort()
-#define skf_add_ranked(...) abort()
-#endif
+
+/* sums[row] (IN, OUT) += values[ranks[row]]. */
+SKF_STEP void V(add_ranked)(const double *values, const uint8_t *ranks, ptrdiff_t n_rows,
+                            double *sums) {
+    for (ptrdiff_t i = 0; i < n_rows; i += 8) {
+        const uint64_t eight = skf_eight_bytes(ranks + i);
+        ptrdiff_t places[8];
+        for (int j = 0; j < 8; j++) places[j] = eight >> 8 * j & 255;
+        for (int j = 0; j < 8; j += 4) {
+            V(vector) found = V(gathered_f64)(values, places + j);
+            V(store)(sums + i + j, V(add_f64)(V(load)(sums + i + j), found));
+        }
+    }
+}
+
+/* sums[output][row] (IN, OUT) += values[output][the place from the left of the row's leaf]. */
+SKF_ROUTINE void V(add_tree)(const skf_split *splits, ptrdiff_t n_splits, const double *values,
+                             ptrdiff_t n_outputs, skf_block block, double *sums) {
+    uint8_t ranks[SKF_SWEPT];
+    if (n_splits <= SKF_RUN_SPLITS) {
+        V(rank_rows)(splits, n_splits, block, ranks);
+        for (ptrdiff_t k = 0; k < n_outputs; k++)
+            V(add_ranked)(values + k * (n_splits + 1), ranks, block.n_rows, sums + k * SKF_SWEPT);
+        return;
+    }
+    int32_t leaves[SKF_SWEPT] = {0};
+    for (int32_t first = 0; first < n_splits; first += SKF_RUN_SPLITS) {
+        const ptrdiff_t left = n_splits - first;
+        V(rank_rows)(splits + first, left < SKF_RUN_SPLITS ? left : SKF_RUN_SPLITS, block, ranks);
+        for (ptrdiff_t i = 0; i < block.n_rows; i++)
+            leaves[i] = ranks[i] ? first + ranks[i] : leaves[i];
+    }
+    for (ptrdiff_t k = 0; k < n_outputs; k++, values += n_splits + 1, sums += SKF_SWEPT)
+        for (ptrdiff_t i = 0; i < block.n_rows; i++) sums[i] += values[leaves[i]];
+}
 
 #endif

@@ -1,9 +1,9 @@
-"""Small trees on many rows: every split is tested on 32 rows at once, as bytes, with AVX2."""
+"""Small trees on many rows: every split is tested on 32 rows at once, as bytes."""
 
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memset
 
-from ..common.cpu cimport truncated
+from ..common.cpu cimport simd_path, truncated
 from ..common.table cimport stored
 from ..common.tree cimport CATEGORICAL, Nodes, Tree
 from ..common.views cimport first_2d
@@ -11,11 +11,18 @@ from ..common.views cimport first_2d
 import numpy as np
 
 cdef extern from "predict/sweep.h" nogil:
-    void skf_bin_float(const float*, Py_ssize_t, Py_ssize_t, const float*, int, int8_t*)
-    void skf_bin_double(const double*, Py_ssize_t, Py_ssize_t, const double*, int, int8_t*)
-    void skf_test_sets(const SetPart*, Py_ssize_t, int8_t*)
-    void skf_rank_leaves(const Split*, Py_ssize_t, int, const int8_t*, int8_t*, int32_t*)
-    void skf_add_ranked(const double*, const int32_t*, double*)
+    ctypedef struct Block "skf_block":
+        Py_ssize_t n_rows
+        bint missing
+        int8_t* planes
+        int8_t* passed
+
+    void skf_bin_float(int path, const float*, Py_ssize_t, Py_ssize_t, const float*, int, int8_t*)
+    void skf_bin_double(
+        int path, const double*, Py_ssize_t, Py_ssize_t, const double*, int, int8_t*
+    )
+    void skf_test_sets(int path, const SetPart*, Py_ssize_t, Block)
+    void skf_add_tree(int path, const Split*, Py_ssize_t, const double*, Py_ssize_t, Block, double*)
 
 cdef enum:
     EDGES = 16 + 256  # of one binning: the index, then the edges
@@ -48,7 +55,7 @@ cdef int read_program(object program, bint wide, Program* out) except -1:
 
 
 cdef size_t scratch_size(const Program* program, Py_ssize_t n_outputs) noexcept nogil:
-    """In bytes: room to align, the sums, the planes, and what `skf_rank_leaves` has passed."""
+    """In bytes: room to align, the sums, the planes, and those of `Block.passed`."""
     return SWEPT * (1 + 8 * n_outputs + program.n_planes + program.most_right_turns + 2)
 
 
@@ -61,17 +68,19 @@ cdef void bin_rows(
     cdef const double* edges
     cdef const float* narrow
     cdef int8_t* plane
-    cdef int n_edges
+    cdef int n_edges, path = simd_path()
     cdef double x
     for b in range(program.n_binnings):
         first, n_edges = start * width + program.binnings[2 * b], program.binnings[2 * b + 1]
         plane = planes + b * SWEPT
         if rows.wide:
             edges = <const double*>program.edges + b * EDGES
-            skf_bin_double(<const double*>rows.values + first, width, n, edges, n_edges, plane)
+            skf_bin_double(
+                path, <const double*>rows.values + first, width, n, edges, n_edges, plane
+            )
         else:
             narrow = <const float*>program.edges + b * EDGES
-            skf_bin_float(<const float*>rows.values + first, width, n, narrow, n_edges, plane)
+            skf_bin_float(path, <const float*>rows.values + first, width, n, narrow, n_edges, plane)
         if missing:
             for i in range(n):
                 x = stored(rows, first + i * width)
@@ -104,28 +113,30 @@ cdef void sweep(
     """Add the trees to raw[row * stride + output] (IN, OUT), for up to SWEPT dense rows."""
     cdef double* sums = <double*>(scratch + (-<uintptr_t>scratch & 63))
     cdef int8_t* planes = <int8_t*>(sums + n_outputs * SWEPT)
-    cdef int8_t* passed = planes + program.n_planes * SWEPT
+    cdef Block block = Block(n, missing, planes, planes + program.n_planes * SWEPT)
     cdef const Split* splits = program.splits
     cdef const SetPart* parts = program.parts
     cdef const double* values = program.values
     cdef const int64_t* tree
-    cdef int32_t ranks[SWEPT]
+    cdef int path = simd_path()
     cdef Py_ssize_t t, i, k
 
     bin_rows(program, rows, start, n, missing, planes)
     page_rows(program, rows, start, n, planes)
-    memset(passed, -1, SWEPT)
+    memset(block.passed, -1, SWEPT)
     for k in range(n_outputs):
         for i in range(n):
             sums[k * SWEPT + i] = raw[i * stride + k]
     for t in range(program.n_trees):
         tree = program.trees + 4 * t
-        skf_test_sets(parts, tree[N_PARTS], planes)
-        skf_rank_leaves(splits, tree[N_SPLITS], missing, planes, passed, ranks)
+        if tree[N_PARTS]:
+            skf_test_sets(path, parts, tree[N_PARTS], block)
+        skf_add_tree(
+            path, splits, tree[N_SPLITS], values, tree[N_VALUES], block,
+            sums + tree[FIRST_OUTPUT] * SWEPT,
+        )
         splits, parts = splits + tree[N_SPLITS], parts + tree[N_PARTS]
-        for k in range(tree[FIRST_OUTPUT], tree[FIRST_OUTPUT] + tree[N_VALUES]):
-            skf_add_ranked(values, ranks, sums + k * SWEPT)
-            values += tree[N_SPLITS] + 1
+        values += tree[N_VALUES] * (tree[N_SPLITS] + 1)
     for k in range(n_outputs):
         for i in range(n):
             raw[i * stride + k] = sums[k * SWEPT + i]

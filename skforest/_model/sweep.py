@@ -64,7 +64,7 @@ class Sweeps:
 
     def program(self, trees: list[Tree], table: Table) -> Program | None:
         """The program to predict `table` with, or None if walking is the quicker way."""
-        if len(table.values) < MIN_ROWS or table.is_sparse or not cpu.is_vectorised():
+        if len(table.values) < MIN_ROWS or table.is_sparse or cpu.get_path() == "plain":
             return None
         facts = sweep.survey(trees)
         n_splits, categorical = facts[:, 0], facts[:, 1]

@@ -6,12 +6,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support.boosting import PLAIN, BruteForce, classes_of, small_table
+from support.simd import same_on_every_path
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor, _threads
 from skforest._boosting import grower, rules, sums
 from skforest._data import bins
 from skforest._kernels.boosting import grower as kernel
-from skforest._kernels.common import cpu
 
 X, SIGNAL = small_table()
 WEIGHT = np.random.default_rng(1).uniform(0.5, 2, len(X))
@@ -314,11 +314,7 @@ def test_threads_vectors_and_the_form_of_the_input_change_nothing(
         assert_array_equal(fitted(other), expected)
     for n_jobs in (2, 5):
         assert_array_equal(fitted(n_jobs=n_jobs), expected)
-    try:
-        cpu.set_vectorised(False)
-        assert_array_equal(fitted(), expected)
-    finally:
-        cpu.set_vectorised(True)
+    same_on_every_path(fitted)
     with monkeypatch.context() as patch:  # the clock jumps, so trees lose a thread half way
         ticks = count(step=0.002)
         patch.setattr(kernel, "perf_counter", lambda: next(ticks))

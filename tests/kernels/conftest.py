@@ -1,9 +1,10 @@
 import pytest
+from support.simd import on_path
 
 from skforest._kernels.common import cpu
 
 
-@pytest.fixture(params=[True, False], ids=["vectorised", "portable"])
-def vectorised(request):
-    yield cpu.set_vectorised(request.param)
-    cpu.set_vectorised(True)
+@pytest.fixture(params=cpu.PATHS)
+def simd_path(request):
+    with on_path(request.param):
+        yield

@@ -21,7 +21,7 @@ def counted(batch, rules, pieces=(0, 3, 700)):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("n_classes", [0, 3])
 @pytest.mark.parametrize("form", forests.FORMS)
-def test_counts_are_sums_over_the_rows_that_go_left(form, n_classes, weighted, vectorised):
+def test_counts_are_sums_over_the_rows_that_go_left(form, n_classes, weighted, simd_path):
     batch = forests.mixed_batch(1000, n_classes, form, weighted)
     slot = counted(batch, forests.rules_for(batch, n_classes, n_candidates=20))
     X, statistics = forests.cells(batch.table), forests.statistics(batch, n_classes)
@@ -32,7 +32,7 @@ def test_counts_are_sums_over_the_rows_that_go_left(form, n_classes, weighted, v
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "gini"), (3, "gini"), (3, "entropy")])
-def test_the_best_gain_with_enough_rows_is_chosen(n_classes, criterion, vectorised):
+def test_the_best_gain_with_enough_rows_is_chosen(n_classes, criterion, simd_path):
     batch = forests.mixed_batch(1000, n_classes, weighted=True)
     rules = forests.rules_for(
         batch, n_classes, criterion=criterion, n_candidates=24, min_samples_leaf=200

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 from support import forests
+from support.simd import same_on_every_path
 
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._forest.grower import ForestGrower, empty_trees, tree_seeds
 from skforest._forest.settings import ForestSettings
-from skforest._kernels.common import cpu
 from skforest._kernels.forest.grow import grow
 
 
@@ -128,15 +128,9 @@ def test_a_leafs_earlier_rows_decay_with_age():
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("n_classes", [0, 3])
 @pytest.mark.parametrize("form", forests.FORMS)
-def test_the_portable_kernels_grow_the_same_bits(form, n_classes, weighted, chunk):
+def test_every_path_grows_the_same_bits(form, n_classes, weighted, chunk):
     batch = forests.mixed_batch(1500, n_classes, form, weighted)
-    fast = grown(batch, n_classes, chunk)[0].arrays()
-    cpu.set_vectorised(False)
-    try:
-        portable = grown(batch, n_classes, chunk)[0].arrays()
-    finally:
-        cpu.set_vectorised(True)
-    np.testing.assert_equal(fast, portable)
+    same_on_every_path(lambda: grown(batch, n_classes, chunk)[0].arrays())
 
 
 @pytest.mark.parametrize("n_classes", [0, 3])
@@ -155,7 +149,7 @@ def test_threads_that_share_trees_grow_the_same_bits(form, max_leaf_nodes, n_cla
     assert max_leaf_nodes in (None, g.trees[0].n_leaves)
 
 
-def test_large_leaves_are_parted_exactly_whatever_the_range_of_a_column(vectorised):
+def test_large_leaves_are_parted_exactly_whatever_the_range_of_a_column(simd_path):
     batch = forests.mixed_batch(9000, 0)
     X = batch.table.values
     X[:, 2] = np.exp(20 * batch.y[:, 0])  # most values share their 16-bit key

@@ -48,7 +48,7 @@ def test_columns_that_a_lane_cannot_hold_are_not_packed():
 @pytest.mark.parametrize("least", [1, 30])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "gini"), (4, "gini"), (4, "entropy")])
-def test_the_gain_is_that_of_the_split(n_classes, criterion, weighted, least, vectorised):
+def test_the_gain_is_that_of_the_split(n_classes, criterion, weighted, least, simd_path):
     batch = forests.mixed_batch(150, n_classes, weighted=weighted)
     rules = forests.rules_for(batch, n_classes, criterion=criterion, min_samples_leaf=least)
     copy, y = forests.packed(batch, n_classes), forests.targets(batch, n_classes)

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import expit, huber, softmax
 from sklearn import metrics
+from support.simd import same_on_every_path
 
 from skforest._boosting.settings import Settings
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Classes, Labels, Regression
-from skforest._kernels.common import cpu
 from skforest._losses.choice import loss_for
 from skforest._losses.regression import REGRESSION_LOSSES
 
@@ -87,16 +87,10 @@ def test_the_reported_loss_is_the_usual_one(name, metric):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_vector_and_portable_kernels_give_the_same_bits(name):
+def test_every_path_gives_the_same_bits(name):
     loss, rows = CASES[name]
     raw = raw_scores(loss)
-    fast = loss.derivatives(rows, raw), loss.values(rows, raw)
-    try:
-        cpu.set_vectorised(False)
-        assert_array_equal(loss.derivatives(rows, raw), fast[0])
-        assert_array_equal(loss.values(rows, raw), fast[1])
-    finally:
-        cpu.set_vectorised(True)
+    same_on_every_path(lambda: (loss.derivatives(rows, raw), loss.values(rows, raw)))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from support import survival as twins
+from support.simd import same_on_every_path
 
 from skforest._data.rows import Rows
 from skforest._data.survival import Survival
 from skforest._data.table import Table
-from skforest._kernels.common import cpu
 from skforest._losses.survival import STIFFNESS, Hazard
 
 N_ROWS = 300  # more than one of the kernel's blocks
@@ -27,14 +27,8 @@ def test_the_loss_is_the_poisson_deviance_of_a_row_for_each_interval():
     assert_allclose(hessians, np.c_[expected.sum(axis=1), STIFFNESS * expected])
 
 
-def test_vector_and_portable_kernels_give_the_same_bits():
-    fast = LOSS.derivatives(ROWS, RAW), LOSS.values(ROWS, RAW)
-    try:
-        cpu.set_vectorised(False)
-        assert_array_equal(LOSS.derivatives(ROWS, RAW), fast[0])
-        assert_array_equal(LOSS.values(ROWS, RAW), fast[1])
-    finally:
-        cpu.set_vectorised(True)
+def test_every_path_gives_the_same_bits():
+    same_on_every_path(lambda: (LOSS.derivatives(ROWS, RAW), LOSS.values(ROWS, RAW)))
 
 
 def test_the_best_constant_of_other_rows_than_the_clocks_has_next_to_no_gradient():

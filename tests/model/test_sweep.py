@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.simd import on_path, same_on_every_path
 from support.trees import MIXED, NUMERIC, plain_raw, random_model, random_table, random_tree
 
 from skforest._kernels.common import cpu
@@ -8,12 +9,13 @@ from skforest._kernels.predict import scores as predict
 from skforest._links import SOFTMAX
 from skforest._model.sweep import Sweeps, compile_trees
 
-pytestmark = pytest.mark.skipif(not cpu.is_vectorised(), reason="Sweeps need AVX2.")
+pytestmark = pytest.mark.skipif(cpu.get_path() == "plain", reason="Sweeps need vectors.")
 
 
 def swept(model, table, n_threads=1):
     program = compile_trees(model.trees)
-    return predict.scores(model.trees, program, table, model.baseline, "identity", n_threads)
+    arguments = model.trees, program, table, model.baseline, "identity", n_threads
+    return same_on_every_path(lambda: predict.scores(*arguments))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -53,14 +55,18 @@ def test_program_is_renewed_when_a_tree_is_replaced_or_reweighted():
     assert_array_equal(model.raw(table, 1), plain_raw(model, table))
 
 
-def test_portable_kernels_give_the_same_bits():
+@pytest.mark.parametrize("n_rows", [1, 7, 32, 33, 64, 65, 128, 129, 161, 255, 257])
+def test_sweep_takes_any_number_of_rows(n_rows):
+    rng = np.random.default_rng(4)
+    model = random_model(rng, [5, 30, 300], MIXED)
+    table = random_table(rng, n_rows, MIXED, gaps=0.1)
+    assert_array_equal(swept(model, table), plain_raw(model, table))
+
+
+def test_only_plain_c_does_without_sweeps():
     rng = np.random.default_rng(4)
     model, table = random_model(rng, [30] * 30, link=SOFTMAX), random_table(rng, 4000)
-    assert Sweeps().program(model.trees, table) is not None
-    vectorised = model.predict(table, 1)
-    cpu.set_vectorised(False)
-    try:
-        assert Sweeps().program(model.trees, table) is None
-        assert_array_equal(model.predict(table, 1), vectorised)
-    finally:
-        cpu.set_vectorised(True)
+    for name in cpu.PATHS:
+        with on_path(name):
+            assert (Sweeps().program(model.trees, table) is None) == (name == "plain")
+    same_on_every_path(lambda: model.predict(table, 1))
