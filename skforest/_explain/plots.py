@@ -19,6 +19,7 @@ FONT_SIZE = 9
 NODE_WIDTH, LINE_HEIGHT = 2.5, 0.16
 MAX_INCHES = 60  # of a new figure; past it the text shrinks
 MAX_LEAVES = 512
+MARK_TEXT, MOST_MARK_TEXTS = 50, 30  # characters, and texts side by side, that fit a history
 
 
 def plot_tree(
@@ -167,7 +168,8 @@ def plot_history(model: Any, *, ax: Any = None) -> Any:
     For boosted trees after `fit`: `train_score_` and `validation_score_` round by round, and the
     round kept. Unless early stopping was on, the held-out curve is that of the pilot, the trial
     fit that chose the number of rounds. For a model in mid-stream: `stream_loss_`, the loss on
-    rows before they were learnt, with a line at each of `drift_points_`.
+    rows before they were learnt, with a line at each of `drift_points_` that is labelled with its
+    entry in `drift_regions_`. Where lines crowd, the latest is labelled.
 
     Parameters
     ----------
@@ -197,6 +199,7 @@ def plot_history(model: Any, *, ax: Any = None) -> Any:
     if len(history.marks):
         style = {"color": "0.3", "linestyle": "--", "linewidth": 1, "label": history.mark_label}
         ax.vlines(history.marks, 0, 1, transform=ax.get_xaxis_transform(), **style)
+    _label_marks(ax, history)
     ax.set_xlabel(history.x_label)
     ax.set_ylabel(history.y_label, **LITERAL)
     ax.xaxis.get_major_locator().set_params(integer=True, nbins=7)
@@ -212,11 +215,23 @@ class _History(NamedTuple):
     y_label: str
     marks: Sequence[int]  # values of x
     mark_label: str
+    mark_texts: Sequence[str] = ()  # one for each mark, or none
+
+
+def _label_marks(ax: Any, history: _History) -> None:
+    gap, later = np.ptp(ax.get_xlim()) / MOST_MARK_TEXTS, np.inf
+    style = {"rotation": 90, "ha": "right", "va": "top", "size": FONT_SIZE, "color": "0.3"}
+    for x, text in reversed(list(zip(history.marks, history.mark_texts, strict=False))):
+        if later - x >= gap:
+            text = text if len(text) <= MARK_TEXT else text[: MARK_TEXT - 1] + "…"
+            ax.text(x, 0.98, text, transform=ax.get_xaxis_transform(), **style, **LITERAL)
+            later = x
 
 
 def _of_stream(model: Any) -> _History:
     curves = {"rows not yet learnt": model.stream_loss_.T}
-    return _History(curves, "rows seen", _loss_label(model), model.drift_points_, "drift")
+    points, regions = model.drift_points_, model.drift_regions_
+    return _History(curves, "rows seen", _loss_label(model), points, "drift", regions)
 
 
 def _of_rounds(model: Any) -> _History:

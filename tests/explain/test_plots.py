@@ -90,3 +90,14 @@ def test_history_of_a_stream_marks_where_it_drifted():
     marks = [segment[0, 0] for segment in plot_history(model).collections[0].get_segments()]
     assert marks == list(model.drift_points_)
     assert any(4000 <= mark <= 4400 for mark in marks)
+
+
+def test_history_of_a_stream_says_where_the_errors_rose():
+    rng, model = np.random.default_rng(0), RandomForestRegressor(2, random_state=0)
+    for call in range(20):
+        X = pd.DataFrame({"x": rng.random(200), "shop": rng.choice(["$a$", "b", "c", "d"], 200)})
+        model.partial_fit(X, X["x"] + 3 * (call >= 12) * (X["shop"] == "$a$"))
+    label = plot_history(model).texts[0]
+    assert label.get_position()[0] == model.drift_points_[-1]
+    assert label.get_text()[:20] == model.drift_regions_[-1][:20]
+    assert not label.get_parse_math()
