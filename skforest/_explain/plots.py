@@ -221,6 +221,7 @@ class _History(NamedTuple):
 def _label_marks(ax: Any, history: _History) -> None:
     gap, later = np.ptp(ax.get_xlim()) / MOST_MARK_TEXTS, np.inf
     style = {"rotation": 90, "ha": "right", "va": "top", "size": FONT_SIZE, "color": "0.3"}
+    style["bbox"] = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0}
     for x, text in reversed(list(zip(history.marks, history.mark_texts, strict=False))):
         if later - x >= gap:
             text = text if len(text) <= MARK_TEXT else text[: MARK_TEXT - 1] + "…"
