@@ -5,7 +5,7 @@ import multiprocessing
 import time
 from pathlib import Path
 
-from benchmarks import accuracy, cluster, memory, report, speed, streams
+from benchmarks import accuracy, cluster, cost, memory, report, speed, streams
 from benchmarks.plan import Plan
 from benchmarks.sections import Section, measure
 
@@ -14,6 +14,7 @@ SECTIONS: dict[str, tuple[Section, int]] = {
     "forest-speed": (speed.forests, 55),
     "boosting-speed": (speed.boosting, 90),
     "accuracy": (accuracy.at_defaults, 110),
+    "loss-and-time": (cost.loss_and_time, 70),
     "classes": (speed.many_classes, 35),
     "threads": (speed.threads, 30),
     "contributions": (speed.contributions, 8),

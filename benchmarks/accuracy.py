@@ -13,7 +13,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 
 import skforest
-from benchmarks import generated, models
+from benchmarks import cost, generated, models
 from benchmarks.plan import Plan, timed
 from benchmarks.report import DOCS, OURS, Ratio, Row, best_peer, versions
 from benchmarks.tasks import Task
@@ -52,17 +52,16 @@ def _peer_losses(plan: Plan, task: Task, peers: dict[str, Any]) -> dict[str, flo
 
 def at_defaults(plan: Plan) -> Iterator[Row]:
     for task in plan.tables("everyday", 33_000):
-        boosters, cells, seconds = models.default_boosters(task, plan), {}, {}
+        boosters, cells = models.default_boosters(task, plan), {}
         forests = models.scikit_learn_forests(task, plan, 100)
         for family, peers in [("Forest", forests), ("Boosting", boosters)]:
-            loss, seconds[family] = _over_folds(models.ours(family, task, plan), task)
-            best, lowest = best_peer(_peer_losses(plan, task, peers))
-            cells[family] = Ratio(loss / lowest)
-        cells["Best boosted peer"] = best
-        cells["Boosting's seconds"] = seconds["Boosting"]
-        lightgbm = _over_folds(boosters["LightGBM"], task)[1]
-        cells["Over LightGBM's"] = Ratio(seconds["Boosting"] / lightgbm)
-        yield Row("Held-out loss over the best peer's, and the time of a fit.", task.label, cells)
+            loss, seconds = _over_folds(model := models.ours(family, task, plan), task)
+            lowest = best_peer(_peer_losses(plan, task, peers))[1]
+            cells[f"{family}'s loss"] = Ratio(loss / lowest)
+        lightgbm = boosters["LightGBM"]
+        cells |= {"Seconds": seconds, "Fit": Ratio(seconds / _over_folds(lightgbm, task)[1])}
+        cells |= cost.in_service(plan, task, model, lightgbm)
+        yield Row("Loss over the best peer's, and boosting's costs.", task.label, cells)
 
 
 def derived_columns(plan: Plan) -> Iterator[Row]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import NamedTuple
 
 OURS = "skforest"
@@ -16,7 +16,7 @@ LIBRARIES += " chimeraboost hessboost river dask numpy"
 
 
 class Ratio(float):
-    """A column of these ends with its geometric mean and its median."""
+    """A column of these ends with its geometric mean."""
 
 
 class Row(NamedTuple):
@@ -46,8 +46,7 @@ def _table(rows: list[Row]) -> str:
     columns = {name: [row.cells[name] for row in rows if name in row.cells] for name in names}
     ratios = {name: found for name, found in columns.items() if isinstance(found[0], Ratio)}
     if ratios and len(rows) > 2:
-        for label, middle in [("**Geometric mean**", geometric_mean), ("**Median**", median)]:
-            cells[label] = {name: middle(found) for name, found in ratios.items()}
+        cells["**Geometric mean**"] = {name: geometric_mean(c) for name, c in ratios.items()}
     lines = [["", *names], ["---", *["---:"] * len(names)]]
     lines += [[label, *(_text(row.get(n, "")) for n in names)] for label, row in cells.items()]
     return f"{rows[0].caption}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -15,7 +15,6 @@ from benchmarks.report import OURS, Ratio, Row, best_peer, speed_up
 from benchmarks.tasks import Task
 
 FOREST_TREES = 30
-MANY_CORES = 32
 
 
 def _tasks(plan: Plan, n_dense: int, n_rows: int, n_sparse: int) -> Iterator[Task]:
@@ -78,11 +77,7 @@ def threads(plan: Plan) -> Iterator[Row]:
         together = plan.fastest(2, large.fit, model)
         weighted = plan.fastest(2, model.fit, large.X, large.y, weights)
         alone = plan.fastest(2, large.fit, model.set_params(n_jobs=1))
-        # Amdahl's law, solved for the share. All that keeps threads from scaling counts as serial.
-        serial = max(0, plan.threads * together / alone - 1) / max(1, plan.threads - 1)
         cells = {"1 thread": alone, f"{plan.threads} threads": together, "With weights": weighted}
-        cells["Serial share"] = serial
-        cells[f"Speed-up that it allows on {MANY_CORES}"] = 1 / (serial + (1 - serial) / MANY_CORES)
         yield Row(f"Seconds to fit {large.label}.", family, cells)
 
     for _ in range(plan.threads):

@@ -22,7 +22,7 @@ LAST_PARAMETERS = """\
         Whether `fit` adds trees to the fitted model, up to `n_estimators`.
     cv : "auto", int, splitter or list of splits, default="auto"
         How rows are held out for the automatic choices. "auto" takes the latest rows if there are
-        `timestamps`, whole `groups` if there are those, and otherwise runs of neighbouring rows.
+        `timestamps`, whole `groups` if there are those, and otherwise single rows.
     max_memory : int or str, default="auto"
         The ceiling, in bytes or as text with a unit, on what a stream or a fit from disk holds.
         "auto" is 1 GB, or more if numbers in `replay_size` and `n_estimators` need that.

@@ -66,7 +66,7 @@ class HoldOut:
 
     The latest rows and whole groups must be the same in every partition. So each row gets a key,
     which is its time or its group in a shuffled order, and those with the highest keys are held
-    out. Without either, each partition holds out runs of its own rows.
+    out. Without either, each partition holds out some of its own rows.
     """
 
     task: Task
