@@ -11,6 +11,7 @@ from skforest._estimators import fitting
 from skforest._estimators.base import TreeEnsemble
 from skforest._estimators.fitted import Fitted
 from skforest._estimators.parameters import Parameters
+from skforest._explain.nodes import NodeArrays
 from skforest._explain.paths import decision_paths
 from skforest._families.forest import Forests
 from skforest._families.training import Given
@@ -123,6 +124,23 @@ class RandomForest(TreeEnsemble):
             alone = Fitted(fitted.schema, fitted.task, model, parameters, seed, fitted.n_rows)
         alone.class_totals = fitted.class_totals
         return self._holding(alone, {"n_estimators": 1, "params_": self.params_})
+
+    @property
+    def tree_(self) -> NodeArrays:
+        """A copy of the nodes of a forest of one tree, such as each of `estimators_`."""
+        fitted = self._require_fitted()
+        with fitted.model.lock:
+            if len(fitted.model.trees) > 1:
+                raise AttributeError("This forest has several trees. Ask each of its estimators_.")
+            return NodeArrays.of(fitted.model.trees[0], fitted.task.is_one_hot)
+
+    def get_depth(self) -> int:
+        """Return the most splits from a root to a leaf, in any of the trees."""
+        return int(self.depth_.max())
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves of all the trees."""
+        return int(self.n_leaves_.sum())
 
     def _by_tree(self, name: str) -> np.ndarray:
         model = self._model

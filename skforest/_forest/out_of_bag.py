@@ -52,7 +52,9 @@ class Bagging(NamedTuple):
 
     def samples(self) -> list[np.ndarray]:
         """For each tree, the caller's rows that it drew, with repeats."""
-        numbers = np.delete(np.arange(self.n_rows + len(self.skipped)), self.skipped)
+        numbers = np.delete(
+            np.arange(self.n_rows + len(self.skipped), dtype=np.int32), self.skipped
+        )
         return [numbers[rows].repeat(times) for _, rows, times in self.draws()]
 
 
