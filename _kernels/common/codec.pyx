@@ -1,4 +1,4 @@
-"""Trees to compact arrays and back, bit for bit. docs/saving.md describes the arrays.
+"""Trees to compact arrays and back, bit for bit. docs/format.md describes the arrays.
 
 Split j of a tree is the one that made nodes 2j + 1 and 2j + 2. A forest's value is
 (sum + smoothing * parent's value) / (weight + smoothing), and most sums are 0 or small whole

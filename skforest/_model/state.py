@@ -1,4 +1,4 @@
-"""An ensemble as arrays and builtins, and back. docs/saving.md describes the format."""
+"""An ensemble as arrays and builtins, and back. docs/format.md describes the format."""
 
 from collections.abc import Sequence
 from types import NoneType
