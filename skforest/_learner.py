@@ -22,6 +22,8 @@ T = TypeVar("T")
 Step = tuple[Any, ...]
 # What a node takes beside its values: its arrays with their room to spare, and its packed form.
 NODE_BYTES = 44
+# What one output of one row takes while its errors are worked out: several copies of a float.
+OUTPUT_BYTES = 48
 
 
 class Regrowth(NamedTuple):
@@ -108,6 +110,10 @@ class StreamView(Protocol):
     @property
     def tree_bytes(self) -> float:
         """What the trees and their growth state may take, those being regrown included."""
+
+    @property
+    def scratch_bytes(self) -> float:
+        """What histograms, a pilot's trees or the outputs of some rows may take for a while."""
 
     def replay(self) -> tuple[Rows, list[Part]]:
         """The stored rows for the base, and those of each drift that it has not absorbed.

@@ -34,7 +34,7 @@ class Grower:
         unit = 2.0 ** (np.frexp(summary.max_weight)[1] + summary.n_rows.bit_length() - 62)
         self._node_weight = (unit if self._is_weighted else summary.max_weight) / settings.subsample
         rules = Rules.of(settings, shard.loss, bins, summary.n_rows, summary.copies_per_row)
-        pool, max_kept = _pool(rules, bins, layout)
+        pool, max_kept = _pool(rules, bins, layout, settings.histogram_bytes)
         work = pool[0].size * rules.max_leaves + summary.n_rows * bins.n_features
         self._team = Team(thread_count(settings.n_jobs, work))
         self._kernel = TreeGrower(bins, layout, rules, pool, max_kept, self._team.n_threads)
@@ -93,11 +93,13 @@ def _layout(settings: Settings, shard: Shard, summary: Summary) -> Layout:
     return Layout.of(summary.n_rows, n_outputs, full, strategy == "projected")
 
 
-def _pool(rules: Rules, bins: Bins, layout: Layout) -> tuple[np.ndarray, int]:
+def _pool(rules: Rules, bins: Bins, layout: Layout, most_bytes: float) -> tuple[np.ndarray, int]:
     """Slots for histograms, and how many of them may wait for a leaf's children."""
     size = 8 * bins.n_bins * layout.width
     needed = min(rules.max_leaves, 2 ** min(rules.max_depth - 1, 30))
-    n_slots = needed if rules.oblivious else min(needed, max(2, POOL_BYTES // size))
+    n_slots = (
+        needed if rules.oblivious else min(needed, max(2, int(min(POOL_BYTES, most_bytes)) // size))
+    )
     if n_slots * size > MAX_HISTOGRAM_BYTES:
         lower = "max_bins or max_depth" if rules.oblivious else "max_bins"
         raise ValueError(

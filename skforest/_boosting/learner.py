@@ -193,6 +193,7 @@ class BoostingLearner:
     def _regrower(self, stream: StreamView, loss: Loss, seed: int, most_bytes: float) -> Regrower:
         usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
         settings = self._within(self._model_bytes(stream))
+        settings = replace(settings, histogram_bytes=stream.scratch_bytes)
         return Regrower(settings, loss, seed, most_bytes, usual_rounds)
 
     def plan(self, stream: StreamView) -> Regrowth | None:

@@ -9,9 +9,12 @@ import numpy as np
 from skforest._boosting import defaults, fitting, pilot
 from skforest._boosting.local import LocalShard
 from skforest._boosting.settings import Settings
+from skforest._boosting.shard import Summary
+from skforest._boosting.sums import n_searched
 from skforest._data.extent import with_clocks_stopped
 from skforest._data.regions import Region
 from skforest._data.rows import Rows
+from skforest._data.table import Table
 from skforest._kernels.common.tree import Tree
 from skforest._learner import NODE_BYTES, Part
 from skforest._losses.base import Loss
@@ -98,6 +101,21 @@ class Regrower:
         nothing = Ensemble(np.zeros(kept.n_outputs), kept.link)
         return self._fit(rows, nothing, most_rounds, True, least_distance)
 
+    def _within_histograms(self, given: Settings, summary: Summary, table: Table) -> Settings:
+        """An oblivious tree holds the histograms of a whole layer, and any other at least two."""
+        usual = defaults.resolve(given, self.loss, summary)
+        n_bins = min(table.n_columns * usual.max_bins, 2 * table.values.size)
+        size = 16 * n_bins * n_searched(usual.multiclass_strategy, self.loss.n_outputs)
+        n_slots = given.histogram_bytes / max(1, size)
+        if given.tree_shape == "auto" and n_slots < 2 ** (usual.max_depth or 0):
+            given = replace(given, tree_shape="regular")
+        elif given.tree_shape in ("oblivious", "mixed") and given.max_depth == "auto":
+            depth = 1 + int(math.log2(max(2, n_slots)))
+            given = replace(given, max_depth=depth) if depth < 2 + (usual.max_depth or 0) else given
+        if given.max_bins == "auto" and n_slots < 2:
+            given = replace(given, max_bins=max(8, int(usual.max_bins * n_slots / 2)))
+        return given
+
     def _fit(
         self,
         rows: Rows,
@@ -109,6 +127,7 @@ class Regrower:
         """With `is_counted`, a pilot finds the number of rounds, even if that was given."""
         given = replace(self.settings, verbose=0, cv="auto")
         shard = LocalShard(rows, self.loss, given.n_jobs)
+        given = self._within_histograms(given, shard.summary(), rows.table)
         if is_counted and given.n_estimators != "auto":
             rate = defaults.resolve(given, self.loss, shard.summary()).learning_rate
             given = replace(given, learning_rate=rate)

@@ -1,5 +1,6 @@
 """Boosting's parameters as one frozen object, and the combinations that have no meaning."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +44,7 @@ class Settings:
     validation_fraction: Any = 0.1
     n_iter_no_change: Any = "auto"
     cv: Any = "auto"  # as `_holdout.folds` takes it
+    histogram_bytes: float = math.inf  # a stream's share of `max_memory`; no parameter sets this
     n_jobs: int | None = None
     verbose: int = 0
 

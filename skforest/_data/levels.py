@@ -10,6 +10,7 @@ import numpy as np
 from skforest import _limits
 from skforest._data import advice
 from skforest._data.cells import Cells, Kind, Level
+from skforest._saved import checked_int
 from skforest._warnings import warn
 
 # Text is judged while a column has fewer levels than this, and on about as many of them.
@@ -31,9 +32,11 @@ class Vocabulary:
     overflowed: bool = False  # the user has been told that it is full
     doubted: bool = False  # the user has been told, or has no need to be, that it looks odd
     is_ranked: bool = False  # the codes follow the levels' order, and are split as numbers
+    n_fitted: int = 0  # the first levels, which `fit` learnt, and which a stream must keep
+    is_closed: bool = False  # it has no room in a stream's memory, so new levels count as missing
 
     @classmethod
-    def of(cls, levels: Iterable[Level], **flags: bool) -> Self:
+    def of(cls, levels: Iterable[Level], **flags: Any) -> Self:
         """With codes in this order."""
         codes = {level: code for code, level in enumerate(dict.fromkeys(levels))}
         return cls(codes, len(codes), **flags)
@@ -58,7 +61,7 @@ class Vocabulary:
         `n_rows` is the number of rows that the levels come from, if it is known.
         """
         new: list[Any] = sorted(lv for lv in levels if self.codes.get(lv, self.size) >= self.size)
-        if not new:
+        if not new or self.is_closed:
             return self
         if self.is_ranked:
             raise ValueError(
@@ -108,7 +111,7 @@ class Vocabulary:
     def warn_if_unseen(self, cells: Cells, codes: np.ndarray, name: object) -> None:
         """Warn if most of the cells that have a level got no code from `encode`."""
         n_uncoded = np.count_nonzero(np.isnan(codes))
-        if not n_uncoded or self.overflowed:
+        if not n_uncoded or self.overflowed or self.is_closed:
             return
         cells = cells.coded()
         levels = [*(cells.levels or ()), None]
@@ -131,17 +134,25 @@ class Vocabulary:
 
     def state(self) -> dict[str, Any]:
         flags = {"overflowed": self.overflowed, "doubted": self.doubted}
-        return {"levels": self.levels, **flags, "is_ranked": self.is_ranked}
+        flags |= {"is_closed": self.is_closed}
+        return {
+            "levels": self.levels,
+            **flags,
+            "is_ranked": self.is_ranked,
+            "n_fitted": self.n_fitted,
+        }
 
     @classmethod
     def restore(cls, state: dict[str, Any], kind: int) -> Self:
-        """For a column of this `Kind`. Format 1 has no ranks."""
+        """For a column of this `Kind`. Earlier formats have no ranks, and keep all their levels."""
         levels = state["levels"]
         restored = cls.of(
             levels,
             overflowed=bool(state["overflowed"]),
             doubted=bool(state["doubted"]),
             is_ranked=bool(state.get("is_ranked")),
+            n_fitted=checked_int({"n_fitted": len(levels)} | state, "n_fitted", 0, len(levels)),
+            is_closed=bool(state.get("is_closed")),
         )
         types: dict[int, set[type]] = {Kind.EMPTY: set(), Kind.TEXT: {str}}
         if not (

@@ -101,6 +101,9 @@ class Schema:
                 kinds[column] = cells.kind
         return self._with(kinds=kinds, vocabularies=vocabularies)
 
+    def with_vocabularies(self, changed: dict[int, Vocabulary]) -> "Schema":
+        return self._with(vocabularies=self.vocabularies | changed) if changed else self
+
     def _with(self, **changes: Any) -> "Schema":
         fields = "labels", "kinds", "vocabularies", "from_dtype", "sparsity", "needs_float64"
         return Schema(**{name: getattr(self, name) for name in (*fields, "library")} | changes)

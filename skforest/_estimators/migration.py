@@ -87,7 +87,7 @@ def from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
     history, search = old["history"], old["search"]
     stream = snapshot(old) | {
         "history": history | {"drift_regions": [[] for _ in history["drift_points"]]},
-        "watcher": {"rows": None, "last_alarm": 0},
+        "watcher": {"rows": None},
         "challenger": snapshot(old["challenger"]),
         "search": search and search | {"probes": [learner(schedule(p)) for p in search["probes"]]},
         "waiting_outputs": None,

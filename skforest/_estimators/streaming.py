@@ -28,6 +28,7 @@ from skforest._kernels.common.few_rows import ones
 from skforest._learner import Step
 from skforest._model.ensemble import Ensemble
 from skforest._model.locks import Locks
+from skforest._stream import levels
 from skforest._stream.stream import Observer, Stream
 
 if TYPE_CHECKING:
@@ -93,12 +94,12 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
         family.check_rows(rows, stream.learner.settings, task)
         return stream.update(rows)
     inputs = _inputs(estimator, fitted, task, given)
-    schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
+    schema, rows, stream = _stream_rows(family, fitted.schema, inputs, stream)
     counted = task.after(rows)
     if schema.n_columns > fitted.schema.n_columns or counted.renewed() is not counted:
         return _update_with_changes(estimator, fitted, task, given)
     observer = _observer(fitted, fitted.parameters, stream) if fitted.intervals else None
-    stream.update(rows, _noting(fitted, schema, counted, rows), observer)
+    stream.update(rows, _noting(fitted, schema, counted, rows, stream), observer)
 
 
 def _update_with_changes(
@@ -139,7 +140,8 @@ def _learn_anew(
     """Give rows to a stream that is not yet in service. Its first commit puts it there."""
     family, task = estimator._family, fitted.task
     has_intervals = wants_intervals(family, settings, task)
-    schema, rows = _stream_rows(family, fitted.schema, inputs, stream)
+    schema = fitted.schema if fitted.stream else levels.as_fitted(fitted.schema)
+    schema, rows, stream = _stream_rows(family, schema, inputs, stream)
     if schema.n_columns > fitted.schema.n_columns:
         learner = family.learner(settings.own, schema, task, fitted.seed, None)
         stream = stream.with_columns(learner, schema.n_levels)
@@ -152,7 +154,7 @@ def _learn_anew(
         fitted = replace(fitted, task=task, model=stream.model)
     if len(rows):
         stream.check(rows)
-    changed: dict[str, Any] = {"stream": stream, "parameters": parameters}
+    changed: dict[str, Any] = {"parameters": parameters}
     observer = _observer(fitted, parameters, stream)
     if has_intervals and len(rows) and not fitted.n_rows:  # no model has yet made any errors
         training = LocalTraining(schema, task, rows)
@@ -161,7 +163,7 @@ def _learn_anew(
             None,
         )
     steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
-    steps += _noting(fitted, schema, task, rows)
+    steps += _noting(fitted, schema, task, rows, stream)
     attributes = replace(fitted, schema=schema).held_by(vars(estimator), {}) | {"_fitted": fitted}
     steps.append((setattr, estimator, "__dict__", attributes))
     with fitted.locks.updating:
@@ -193,20 +195,22 @@ def _plain_rows(fitted: Fitted, stream: Stream, given: Given) -> Rows | None:
 
 def _stream_rows(
     family: Family[Any], schema: Schema, inputs: Inputs, stream: Stream
-) -> tuple[Schema, Rows]:
+) -> tuple[Schema, Rows, Stream]:
     """The stream applies class weights itself; here only those of 0 drop their rows."""
     weights = stream.settings.class_weight
     if isinstance(weights, tuple) and 0 in weights:
         inputs = inputs.weighted(np.sign(weights))
-    schema, rows = inputs.learnt(schema)
+    schema, rows, stream = levels.learnt(inputs, schema, stream)
     if len(rows.y):
         family.check_rows(rows, stream.learner.settings, inputs.task)
-    return schema, rows
+    return schema, rows, stream
 
 
-def _noting(fitted: Fitted, schema: Schema, task: Task, rows: Rows) -> list[Step]:
+def _noting(fitted: Fitted, schema: Schema, task: Task, rows: Rows, stream: Stream) -> list[Step]:
     """The steps that keep what these rows have taught beside the stream."""
     steps: list[Step] = [] if schema is fitted.schema else [(setattr, fitted, "schema", schema)]
+    if stream is not fitted.stream:
+        steps.append((setattr, fitted, "stream", stream))
     if task is not fitted.task:
         steps.append((setattr, fitted, "task", task))
     if rows.offset is not None and not fitted.has_offset:

@@ -5,6 +5,7 @@ would reach only the few leaves that the later rows fall into. If a region has c
 are *grafted* above the root. Below them is a new subtree, or a moved copy if that predicts better.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,11 +26,9 @@ from skforest._model.editing import fenced, parents, rebuilt
 
 # A node's move leans on its parent's as on so many rows. Fewer follow the noise.
 PRIOR_ROWS = 50
-# Moves count in full once they explain this share of the error. A smaller drift is as likely to
-# pass as to stay, and the old rows then say as much about the future as the new ones.
-FULL_SHARE = 0.5
-# A node that should have got so many of the rows, and got none, lies where nothing has changed.
-MISSED_ROWS = 8
+# A node moves less if the rows are rarer in it than those that the tree learnt, as they are in the
+# past. Their density leans on the parent's as on so many rows.
+DENSITY_ROWS = 2
 # Before a graft, a tree is pruned to this share of its budget, so that the subtree can grow.
 ROOM_SHARE = 7 / 8
 
@@ -41,21 +40,24 @@ class Corrector:
     shape: Shape
     rules: ForestRules
     most_copied: float  # the leaves that a tree may reach by holding a copy of itself
-    least_scale: float  # of the moves
+    most_rows: int  # whose errors it works out
 
     def corrected(self, grower: ForestGrower, part: Part) -> list[int]:
         """Replace the grower's trees. It returns the places of those with an empty subtree."""
-        empty = []
+        empty, step = [], math.ceil(len(part.rows) / self.most_rows)
+        if part.errors is None and step > 1:
+            part = part._replace(rows=part.rows.take(slice(None, None, step)))
         for i, (tree, seed) in enumerate(zip(grower.trees, grower.seeds, strict=True)):
             leaves, errors = find_leaves([tree], part.rows.table, 1)[:, 0], part.errors
             if errors is None:
                 errors = self.task.dense(part.rows.y) - tree.array("value")[leaves]
+            learnt = np.bincount(leaves, part.rows.weight, tree.n_nodes) * (part.errors is not None)
             first = len(leaves) - len(errors)
             leaves, weight = leaves[first:], part.rows.weight[first:]
             if not len(errors):
                 continue
             if part.is_whole or _has_fence(tree, leaves, part.region):
-                grower.trees[i] = self._moved(tree, leaves, errors, weight)
+                grower.trees[i] = self._moved(tree, leaves, errors, weight, learnt)
                 continue
             allowed = tree_columns(tree, seed, self.settings, self.shape)
             is_allowed = allowed is None or all(c.column in allowed for c in part.region)
@@ -70,7 +72,7 @@ class Corrector:
                 inner = None
                 empty.append(i)
             elif can_copy:
-                inner = self._moved(tree, leaves, errors, weight)
+                inner = self._moved(tree, leaves, errors, weight, learnt)
             else:
                 continue
             grafted = self._grafted(tree, grower.growths[i], seed, part.region, inner)
@@ -78,8 +80,14 @@ class Corrector:
         return empty
 
     def _moved(
-        self, tree: Tree, leaves: np.ndarray, errors: np.ndarray, weight: np.ndarray
+        self,
+        tree: Tree,
+        leaves: np.ndarray,
+        errors: np.ndarray,
+        weight: np.ndarray,
+        learnt: np.ndarray,
     ) -> Tree:
+        """`learnt` is the weight of the changed rows that each leaf holds, which does not move."""
         left, value, shares = tree.array("left"), tree.array("value"), weight / weight.mean()
         above, weight = parents(left), tree.array("weight")[:, None]
         sum_upwards(left, weight)  # as only leaves count a stream's rows
@@ -88,18 +96,21 @@ class Corrector:
         counts, moves = sums[:, 0].copy(), sums[:, 1:].copy()
         moves[0] /= counts[0] + PRIOR_ROWS
         shrink_downwards(left, counts, PRIOR_ROWS, moves)
-        # A missed node gets 0, which passes to all below it.
-        expected = counts[above] * weight[:, 0] / np.maximum(weight[above, 0], 1e-300)
-        is_missed = (counts == 0) & ((expected > MISSED_ROWS) | (counts[above] == counts[0]))
-        is_reached = 1.0 * (counts > 0)[:, None]
-        shrink_downwards(left, 1.0 * (is_missed | (counts > 0)), 0, is_reached)
+        # The rows' density over that of the tree's own. Beside a split that all pass, it is 0.
+        expected, density = counts[0] * weight[:, 0] / (weight[0] or 1), counts[:, None].copy()
+        expected[(counts == 0) & (counts[above] == counts[0])] = np.inf
+        density[0] = 1
+        shrink_downwards(left, expected, DENSITY_ROWS, density)
+        # Moves count for the share of the error that they explain. A small drift is as likely to
+        # pass as to stay, and the old rows then say as much about the future as the new ones.
         if total := _mean_square(errors, shares):
-            explained = _mean_square(moves[leaves], shares) / total
-            moves *= is_reached * min(1, self.least_scale + explained / FULL_SHARE)
+            explained = min(1, _mean_square(moves[leaves], shares) / total)
+            moves *= np.minimum(density, 1) * explained
 
         # Each node's own mean moves, within the range of the targets, and is smoothed again.
         low, high = (0, 1) if self.rules.bounds is None else self.rules.bounds
-        sums = (value + moves) * weight + tree.smoothing * (value - value[above])
+        sums = value * weight + tree.smoothing * (value - value[above])
+        sums += moves * np.maximum(weight - learnt[:, None], 0)
         sums = sums.clip(low * weight, high * weight)
         if self.rules.classifying:
             sums *= weight / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)

@@ -38,7 +38,7 @@ from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.constraints import make_monotone
 from skforest._kernels.forest.grow import grow
 from skforest._kernels.forest.slots import LEAF, slot_dtype
-from skforest._learner import NODE_BYTES, Part, Regrowth, Step, StreamView
+from skforest._learner import NODE_BYTES, OUTPUT_BYTES, Part, Regrowth, Step, StreamView
 from skforest._limits import MAX_CANDIDATES
 from skforest._links import IDENTITY
 from skforest._model.editing import rebuilt, widened
@@ -73,8 +73,6 @@ FEWEST_LEAVES = 32
 PILOT_ROWS, PILOT_GROWTH = 100, 3
 # A tree may hold copies of itself up to so many leaves for each row seen.
 COPIED_LEAVES = 3
-# The least share of their moves that trees make for a drift that the watcher has confirmed.
-CONFIRMED_SCALE = 0.5
 # For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.
 PROBE = ForestSettings(
     4, max_leaf_nodes=4096, max_fertile_nodes=64, min_samples_split=8, smoothing=1.0, n_jobs=1
@@ -232,7 +230,7 @@ class ForestLearner:
         if not (self.grower and self.shape):
             return
         n_trees, twin = len(self.seeds), self
-        corrector = self._corrector(stream, self.shape, len(part.rows), CONFIRMED_SCALE)
+        corrector = self._corrector(stream, self.shape, len(part.rows))
         parts = self._as_learnt(part).within(self.fit_extent, self)
         for group in np.array_split(np.arange(n_trees), min(n_trees, round(1 / PART_SHARE))):
             fresh = twin._some(group.tolist())
@@ -248,13 +246,10 @@ class ForestLearner:
         rows = self.task.forest_rows(part.rows)
         return part if rows is part.rows else part._replace(rows=rows, errors=None)
 
-    def _corrector(
-        self, stream: StreamView, shape: Shape, n_rows: int, least_scale: float
-    ) -> Corrector:
+    def _corrector(self, stream: StreamView, shape: Shape, n_rows: int) -> Corrector:
         rules, most_copied = self._rules(stream, shape, n_rows), COPIED_LEAVES * stream.n_seen
-        return Corrector(
-            self.settings, self.task.for_forest, shape, rules, most_copied, least_scale
-        )
+        most_rows = max(PILOT_ROWS, int(stream.scratch_bytes / OUTPUT_BYTES / shape.n_values))
+        return Corrector(self.settings, self.task.for_forest, shape, rules, most_copied, most_rows)
 
     def _some(self, group: list[int]) -> ForestGrower:
         assert self.grower
@@ -313,9 +308,9 @@ class ForestLearner:
             # Without a delay a stream predicts its rows' neighbours, so it holds out single rows.
             is_near = not (stream.delay_rows or stream.n_fit_rows) and rows.group is None
             piloted = replace(rows, group=np.arange(len(rows))) if is_near else rows
-            self.regularization = pilot.choose(
-                piloted, replace(settings, cv="auto"), self.task.for_forest, self.seed
-            )
+            n_leaves = max(FEWEST_LEAVES, stream.scratch_bytes / pilot.N_TREES / self._leaf_bytes)
+            small = replace(settings, cv="auto", max_leaf_nodes=int(min(settings.leaves, n_leaves)))
+            self.regularization = pilot.choose(piloted, small, self.task.for_forest, self.seed)
             self.piloted = stream.n_rows
         if stream.fit_has_faded:
             self.bases = self.fit_extent = None
@@ -324,7 +319,7 @@ class ForestLearner:
         # What a tree is corrected for, if anything, and then learns.
         stages = []
         for number, part in enumerate([Part(rows), *drifted]):
-            corrector = self._corrector(stream, shape, len(rows), CONFIRMED_SCALE * (number > 0))
+            corrector = self._corrector(stream, shape, len(rows))
             for piece in part.within(self.fit_extent, self):
                 working = working_copy(piece.rows, shape, int(self.seeds[turn[0]]), settings.n_jobs)
                 stages.append(

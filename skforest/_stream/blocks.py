@@ -1,5 +1,6 @@
 """A run of stored rows, as they came or packed."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -77,6 +78,31 @@ class Block:
         packed = Packed.of(column) if self.is_packed else column
         arrays = self.arrays | {name: packed}
         return Block(arrays, _plain_bytes(arrays))
+
+    def cells_of(self, column: int) -> np.ndarray:
+        """Those that are stored."""
+        values = self.arrays["values"]
+        if "indptr" in self.arrays:
+            return values[ALL][self.column("indices") == column]
+        if column >= values.shape[1]:
+            return np.empty(0)
+        return values.columns[column].read(ALL) if self.is_packed else values[:, column]
+
+    def without_levels(self, column: int, codes: np.ndarray) -> "Block":
+        """With missing cells in their place."""
+        cells, values = self.cells_of(column), self.arrays["values"]
+        if not (is_gone := np.isin(cells, codes)).any():
+            return self
+        cells = np.where(is_gone, np.nan, cells).astype(values.dtype)
+        if "indptr" in self.arrays:
+            (values := values[ALL].copy())[self.column("indices") == column] = cells
+            return self.with_column("values", values)
+        if self.is_packed:
+            values = replace(values, columns=list(values.columns))
+            (values.columns[column],) = Packed.of(cells).columns
+        else:
+            (values := values.copy())[:, column] = cells
+        return Block(self.arrays | {"values": values}, self.plain_bytes)
 
     def packed(self, n_levels: np.ndarray) -> "Block":
         """Only the numeric cells of the table may be rounded."""

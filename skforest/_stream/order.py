@@ -9,8 +9,12 @@ from skforest._stream.store import ReplayStore
 
 # The order is checked each time the stream has grown by this factor, from so many rows on.
 CHECK_GROWTH, FIRST_CHECK = 1.0625, 200
+# A clock shows in the whole store, and so is looked for only once in so many checks.
+CLOCK_CHECKS = 4
 # Targets are sorted if they step down, or up, this many times less often than shuffled ones would.
 RARER = 20
+# So many rows, and columns of y, are looked at.
+SURVEYED_TARGETS, CHECKED_TARGETS = 4000, 3
 
 
 def n_checks(n_rows: int) -> int:
@@ -27,8 +31,11 @@ def has_clock(store: ReplayStore) -> bool:
 
 
 def is_sorted(store: ReplayStore) -> bool:
-    """By its target. Runs of one class count as sorted, in whatever order the classes come."""
-    y = store.survey("y")[:, 0]
+    """By one of its targets. Runs of one class count as sorted, in whatever order they come."""
+    return any(map(_is_sorted, store.survey("y", SURVEYED_TARGETS).T[:CHECKED_TARGETS]))
+
+
+def _is_sorted(y: np.ndarray) -> bool:
     counts, steps = np.unique(y, return_counts=True)[1], np.diff(y)
     if_shuffled = (len(y) - np.square(counts).sum() / len(y)) / 2
     return bool(RARER * max(1, min((steps < 0).sum(), (steps > 0).sum())) < if_shuffled)

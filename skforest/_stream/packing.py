@@ -13,6 +13,8 @@ ROWS_PER_VALUE = 8
 # A rounded column's dictionary holds this many quantiles and then NOT_FINITE. A code's high byte
 # is an entry, and its low byte is the share of the way to the next, in 256ths.
 N_QUANTILES = 253
+# Some of them are the ends of the widest gaps between values, so that a sentinel blurs no others.
+N_GAPS = 16
 NOT_FINITE = (-np.inf, np.inf, np.nan)
 DTYPES = ("float32", "float64", "uint8", "uint16", "int32", "uint32", "int64", "uint64")
 
@@ -53,6 +55,10 @@ class Packed:
 
     def __len__(self) -> int:
         return len(self.columns[0].codes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), len(self.columns))[: self.ndim]
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         if self.ndim == 1:
@@ -123,7 +129,9 @@ def _rounded(distinct: np.ndarray, codes: np.ndarray) -> Column:
     """The quantiles are by rows, so a value that many rows have, such as 0, stays exact."""
     is_finite = np.isfinite(distinct)
     finite, below = distinct[is_finite], np.bincount(codes)[is_finite].cumsum()
-    quantiles = finite[np.searchsorted(below, np.linspace(1, below[-1], N_QUANTILES))]
+    even = np.searchsorted(below, np.linspace(1, below[-1], N_QUANTILES - 2 * N_GAPS))
+    widest = np.argsort(np.diff(finite / 2), kind="stable")[-N_GAPS:]
+    quantiles = finite[np.sort(np.concatenate([even, widest, widest + 1]))]
     entries = np.searchsorted(quantiles, finite, "right") - 1
     steps = np.append(np.diff(quantiles / 256), 0)[entries]
     shares = np.divide(finite - quantiles[entries], steps, np.zeros(len(finite)), where=steps > 0)

@@ -1,17 +1,20 @@
 """The parameters of a stream, and what `max_memory` leaves for each of its parts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
 from skforest._parameters import DEFAULT_MEMORY
 
-# What the trees leave of `max_memory` is parted between the store, which gets this share, and the
-# rows that a regrowth works on. A checkpoint takes less than those, and never at the same time.
+# The shares of `max_memory` for the watcher's rows, for levels, and for scratch: histograms, a
+# pilot's trees and a block's outputs.
+WATCHER_SHARE, LEVELS_SHARE, SCRATCH_SHARE = 1 / 32, 1 / 8, 1 / 8
+# What the trees leave is parted between the store, which gets this share, and the rows that a
+# regrowth works on. A checkpoint takes less than those, and never at the same time.
 STORE_SHARE = 1 / 3
-# The share of `max_memory` that the watcher's rows may take. It comes out of the regrowth's.
-WATCHER_SHARE = 1 / 32
+# What a column takes in a regrowth, however few its entries. It comes off `max_memory` first.
+COLUMN_BYTES = 100
 # `max_memory` is too low if a regrowth cannot have this many rows.
 FEWEST_REGROWN = 100
 
@@ -26,6 +29,17 @@ class StreamSettings:
     verbose: int = 0
     tree_share: float = 0.55  # of `max_memory`, for the trees and their growth state
     is_ceiling_given: bool = False  # or else it is the default, which other parameters overrule
+
+    def less_columns(self, n_columns: int) -> "StreamSettings":
+        """With the memory that the columns leave. The default ceiling gives way to very many."""
+        if COLUMN_BYTES * n_columns < self.max_memory / 1000:  # not worth the time, in every call
+            return self
+        left = max(self.max_memory - COLUMN_BYTES * n_columns, self.max_memory // 4)
+        return replace(self, max_memory=left)
+
+    @property
+    def scratch_bytes(self) -> float:
+        return SCRATCH_SHARE * self.max_memory
 
     @property
     def tree_bytes(self) -> float:
@@ -68,7 +82,9 @@ class StreamSettings:
         allowed = self.working_share * self.max_memory / _working_bytes(row_bytes, learner_bytes)
         return max(allowed, self.replay_size or 0)
 
-    def check_memory(self, least_tree_bytes: float, row_bytes: float, learner_bytes: int) -> None:
+    def check_memory(
+        self, n_columns: int, least_tree_bytes: float, row_bytes: float, learner_bytes: int
+    ) -> None:
         """Refuse a ceiling that is too low for the other parameters.
 
         Numbers in `replay_size` and `n_estimators` overrule the default ceiling, but no other.
@@ -78,12 +94,14 @@ class StreamSettings:
         n_rows = FEWEST_REGROWN if self.replay_size is None else self.replay_size
         for_rows = n_rows * _working_bytes(row_bytes, learner_bytes) / self.working_share
         for_trees = least_tree_bytes / self.tree_share
-        if (needed := max(for_rows, for_trees)) > self.max_memory:
-            what = "n_estimators" if for_trees > for_rows else "replay_size"
+        for_columns = COLUMN_BYTES * n_columns
+        if (needed := max(for_rows, for_trees, for_columns / 3) + for_columns) > self.max_memory:
+            needs = {"n_estimators": for_trees, "replay_size": for_rows}
+            needs["the number of columns"] = for_columns
             raise ValueError(
                 f"max_memory is {self.max_memory:,} bytes, but a stream of these rows with these "
                 f"parameters needs at least {math.ceil(needed):,}. Raise max_memory, or lower "
-                f"{what}."
+                f"{max(needs, key=needs.__getitem__)}."
             )
 
 

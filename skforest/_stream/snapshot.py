@@ -81,12 +81,21 @@ class Snapshot:
         return self.settings.replay_size != 0
 
     @property
+    def budget(self) -> StreamSettings:
+        """The settings to read shares of the memory from."""
+        return self.settings.less_columns(len(self.store.n_levels))
+
+    @property
     def tree_bytes(self) -> float:
-        return self.settings.tree_bytes
+        return self.budget.tree_bytes
+
+    @property
+    def scratch_bytes(self) -> float:
+        return self.budget.scratch_bytes
 
     @cached_property
     def working_rows(self) -> float:
-        return self.settings.working_rows(self.store.row_bytes, self.learner_bytes)
+        return self.budget.working_rows(self.store.row_bytes, self.learner_bytes)
 
     @cached_property
     def can_regrow(self) -> bool:
@@ -196,15 +205,16 @@ class Snapshot:
         store = self.store.with_rows(rows, first)
         if schedule.half_life < math.inf:
             schedule = replace(schedule, is_sorted=False, has_clock=False)
-        elif order.n_checks(self.n_rows) > order.n_checks(first):
-            is_sorted, has_clock = order.is_sorted(store), order.has_clock(store)
-            schedule = replace(schedule, is_sorted=is_sorted, has_clock=has_clock)
+        elif (n_checks := order.n_checks(self.n_rows)) > (n_before := order.n_checks(first)):
+            schedule = replace(schedule, is_sorted=order.is_sorted(store))
+            if not n_before or n_checks // order.CLOCK_CHECKS > n_before // order.CLOCK_CHECKS:
+                schedule = replace(schedule, has_clock=order.has_clock(store))
         drifts = tuple(
             drift
             for drift in self.drifts
             if not (schedule.is_sorted or drift.is_absorbed(self.n_seen, self.age))
         )
-        store = store.tidied(self.settings.store_bytes)
+        store = store.tidied(self.budget.store_bytes)
         return replace(self, schedule=schedule, store=store, drifts=drifts)
 
     def thinned(self) -> "Snapshot":
@@ -212,7 +222,7 @@ class Snapshot:
         schedule, store = self.schedule, self.store
         if self.settings.half_life == "auto":  # the next half-life may be longer
             schedule = replace(schedule, half_life=max(schedule.half_life, store.n_rows / 2))
-        store, (most_rows, most_bytes) = store.within_reach(schedule), self.settings.store_limits
+        store, (most_rows, most_bytes) = store.within_reach(schedule), self.budget.store_limits
         if store.n_rows > most_rows or store.nbytes > most_bytes:
             store = store.thinned(most_rows, most_bytes, schedule, self._rng(THINNING))
         return self if store is self.store else replace(self, store=store)

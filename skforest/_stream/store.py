@@ -68,10 +68,19 @@ class ReplayStore:
             blocks.append(block)
         return ReplayStore(task, self.n_levels, tuple(blocks))
 
+    def level_counts(self, column: int, n_levels: int) -> np.ndarray:
+        codes = np.concatenate([[], *(block.cells_of(column) for block in self.blocks)])
+        return np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=n_levels).astype(
+            float
+        )
+
+    def without_levels(self, column: int, codes: np.ndarray) -> "ReplayStore":
+        return replace(self, blocks=tuple(b.without_levels(column, codes) for b in self.blocks))
+
     def tidied(self, most_bytes: float) -> "ReplayStore":
         """With a copy of the newest block, cut to size or merged, and enough blocks packed."""
         *blocks, newest = self.blocks
-        size = max(1, min(BLOCK_ROWS, BLOCK_BYTES * newest.n_rows // newest.plain_bytes))
+        size = _block_rows(newest.plain_bytes / newest.n_rows, most_bytes)
         rows, arrival = newest.read(self.n_levels), newest.column("arrival")
         if newest.n_rows <= size:
             parts = [Block.of(joined([rows]), arrival)]
@@ -196,8 +205,9 @@ class ReplayStore:
             if size < 1:
                 return replace(self, blocks=())
             store = store._thinned(int(size) - int(min(SLACK * size, BLOCK_ROWS)), schedule, rng)
-            blocks = self._merged(list(store.blocks), int(min(BLOCK_ROWS, size)))
-            store = replace(store, blocks=tuple(self._packed(blocks, BLOCK_ROWS, most_bytes)))
+            block_rows = _block_rows(self.row_bytes, most_bytes)
+            blocks = self._merged(list(store.blocks), int(min(block_rows, size)))
+            store = replace(store, blocks=tuple(self._packed(blocks, block_rows, most_bytes)))
         return store
 
     def _thinned(self, size: int, schedule: Schedule, rng: np.random.Generator) -> "ReplayStore":
@@ -261,6 +271,12 @@ class ReplayStore:
         ends = [-1, *(block.last_arrival for block in blocks), n_streamed]
         require((np.diff(ends) > 0).all(), "the stored rows are out of order")
         return cls(task, n_levels, blocks)
+
+
+def _block_rows(row_bytes: float, most_bytes: float) -> int:
+    """Packing a block takes several times its size, which a small store must have room for."""
+    n_bytes = min(BLOCK_BYTES, max(most_bytes / 2, BLOCK_BYTES / 64))
+    return max(1, int(min(BLOCK_ROWS, n_bytes / row_bytes)))
 
 
 def _scale(priority: np.ndarray, share: float) -> float:

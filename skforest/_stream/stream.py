@@ -17,7 +17,7 @@ import numpy as np
 from skforest._data.regions import inside
 from skforest._data.rows import Rows
 from skforest._kernels.common.commit import commit
-from skforest._learner import Learner, Part, Regrowth, Step, finished, joined, pieces
+from skforest._learner import OUTPUT_BYTES, Learner, Part, Regrowth, Step, finished, joined, pieces
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._saved import checked, checked_int
@@ -170,6 +170,26 @@ class Stream:
         state = State(learner, snapshot, state.history, state.watcher, None, search)
         return Stream(state, waiting, self.probe)
 
+    def level_counts(self, column: int, n_levels: int) -> np.ndarray:
+        """The stored rows of each level. One that a drift names counts as having many."""
+        state = self._now[0]
+        counts = state.snapshot.store.level_counts(column, n_levels)
+        for region in (*state.history.drift_regions, *(d.region for d in state.snapshot.drifts)):
+            counts[[code for c in region if c.column == column for code in c.levels or ()]] = np.inf
+        return counts
+
+    def without_levels(self, column: int, codes: np.ndarray) -> "Stream":
+        """A stream in whose stored rows these levels are missing, so that their codes are free."""
+        state, waiting = self._now
+        snapshot = replace(state.snapshot, store=state.snapshot.store.without_levels(column, codes))
+        twin = Stream(replace(state, snapshot=snapshot), waiting, self.probe)
+        twin._work, twin._progress, self._work = self._work, self._progress, None
+        return twin
+
+    @property
+    def n_stored(self) -> int:
+        return self._now[0].snapshot.store.n_rows
+
     @property
     def learner(self) -> Learner:
         return self._now[0].learner
@@ -208,7 +228,8 @@ class Stream:
         """Refuse a `max_memory` that is too low for these settings and for rows like these."""
         row_bytes = Block.of(rows, rows.weight).nbytes / len(rows)
         learner = self.learner
-        self.settings.check_memory(learner.least_tree_bytes(rows), row_bytes, learner.row_bytes)
+        needs = learner.least_tree_bytes(rows), row_bytes, learner.row_bytes
+        self.settings.check_memory(rows.table.n_columns, *needs)
 
     def update(
         self, rows: Rows, first_steps: Sequence[Step] = (), observer: Observer | None = None
@@ -246,13 +267,18 @@ class Stream:
         self._progress = self._progress or Progress(self.settings.verbose, None, "stream", "row")
         self._progress.advance(n_rows, loss=self.history.latest)
 
+    @property
+    def _most_scored(self) -> int:
+        row_bytes = OUTPUT_BYTES * self.model.n_outputs
+        return max(FEW_ROWS, int(self.settings.scratch_bytes / row_bytes))
+
     def _blocks(self, rows: Rows, may_skip: bool) -> Iterator[Rows]:
         if self.learner.task.whole_groups and rows.group is not None:
             _, firsts, group = np.unique(rows.group, return_index=True, return_inverse=True)
             rows = rows.take(np.argsort(firsts[group], kind="stable"))
         start, n_rows = 0, len(rows)
         while start < n_rows:
-            size = self.learner.block_rows
+            size = min(self.learner.block_rows, self._most_scored)
             if not may_skip:  # an observer learns from the errors of a model, so that needs rows
                 size = min(size, max(FIRST_BLOCK, self._now[0].snapshot.n_fit_rows + self.n_rows))
             elif n_rows - start > size:
@@ -268,7 +294,7 @@ class Stream:
     def _skipped(self, rows: Rows, start: int) -> int:
         """How many rows can go straight to the store, as they make the whole model due."""
         state = self._now[0]
-        snapshot, settings = state.snapshot, state.snapshot.settings
+        snapshot, settings = state.snapshot, self.settings.less_columns(rows.table.n_columns)
         row_bytes = Block.of(rows, rows.weight).nbytes / len(rows)
         most = min(
             settings.store_limits[0], settings.working_rows(row_bytes, snapshot.learner_bytes)
@@ -344,8 +370,9 @@ class Stream:
         learner, snapshot = state.learner, state.snapshot
         if not (n_before := snapshot.n_fit_rows + snapshot.n_rows):
             return state.history, None
-        chosen, step = np.arange(waiting.n_rows, n_rows), math.ceil(n_rows / RECENT_ROWS)
-        chosen = chosen[-RECENT_ROWS:] if learner.task.whole_groups else chosen[::step]
+        most = min(RECENT_ROWS, self._most_scored)
+        chosen, step = np.arange(waiting.n_rows, n_rows), math.ceil(n_rows / most)
+        chosen = chosen[-most:] if learner.task.whole_groups else chosen[::step]
         chosen = np.append(np.arange(waiting.n_rows), chosen)
         rows = rows if len(chosen) == n_rows else rows.take(chosen)
         outputs = learner.outputs(self.model, rows.take(slice(waiting.n_rows, None)))

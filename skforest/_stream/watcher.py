@@ -65,6 +65,8 @@ class Watcher:
     n_unlooked: int = 0
     suspects: tuple[Suspect, ...] = ()
     last_alarm: int = 0
+    usual: np.ndarray | None = None  # for the whole table
+    n_fresh: int = 0  # the rows that may still come before that is worked out again
 
     @property
     def recent(self) -> Scored:
@@ -72,22 +74,48 @@ class Watcher:
 
     def after(self, new: Scored, most_rows: int, delay: int) -> tuple[Self, list[Alarm]]:
         """It keeps up to `most_rows`. A suspect is confirmed on rows that come `delay` later."""
-        n_unlooked = self.n_unlooked + len(new.arrival)
-        if n_unlooked < LOOK_ROWS:
-            own = new._replace(rows=with_own_cells(new.rows))
-            return replace(self, parts=(*self.parts, own), n_unlooked=n_unlooked), []
-        seen, watcher, alarms = _joined((*self.parts, new)), self, []
-        n_rows, step = len(seen.arrival), max(LOOK_ROWS, n_unlooked // 3)
+        parts, n_unlooked = (*self.parts, new), self.n_unlooked + len(new.arrival)
         with np.errstate(all="ignore"):
-            for end in range(n_rows - step * (n_unlooked // step - 1), n_rows + 1, step):
-                known = seen.take(slice(max(0, end - most_rows), max(1, end)))
-                if alarm := watcher._confirmed(known):
-                    watcher = replace(watcher, suspects=(), last_alarm=alarm.end)
-                    alarms.append(alarm)
-                else:
-                    watcher = replace(watcher, suspects=watcher._suspects(known, delay))
-        kept = known if n_rows < 2 * most_rows else _joined((known,))  # a view would hold them all
-        return replace(watcher, parts=(kept,), n_unlooked=0), alarms
+            if n_unlooked >= LOOK_ROWS and not self._is_quiet(parts, n_unlooked):
+                return self._looked(_joined(parts), n_unlooked, most_rows, delay)
+        parts = *self.parts, new._replace(rows=with_own_cells(new.rows))
+        n_looked = n_unlooked * (n_unlooked >= LOOK_ROWS)
+        counts = {"n_unlooked": n_unlooked - n_looked, "n_fresh": self.n_fresh - n_looked}
+        return replace(self, parts=parts, **counts), []
+
+    def _is_quiet(self, parts: tuple[Scored, ...], n_unlooked: int) -> bool:
+        """Whether a look would find nothing, as most do. It is told without joining the rows."""
+        if self.suspects or self.usual is None or n_unlooked > min(self.n_fresh, WINDOW):
+            return False
+        first, n_rows = len(parts), 0
+        while first and n_rows < WINDOW:
+            first -= 1
+            n_rows += len(parts[first].arrival)
+        errors = np.concatenate([part.errors[-WINDOW:] for part in parts[first:]])[-WINDOW:]
+        weight = np.concatenate([part.rows.weight[-WINDOW:] for part in parts[first:]])[-WINDOW:]
+        return bool(np.abs(self._leans(_with_squares(errors), weight, self.usual)).max() < HINT)
+
+    def _looked(
+        self, seen: Scored, n_new: int, most_rows: int, delay: int
+    ) -> tuple[Self, list[Alarm]]:
+        """A large call gets a few looks, so that its later rows can confirm what others suggest."""
+        n_rows, step = len(seen.arrival), min(max(LOOK_ROWS, n_new // 3), WINDOW - LOOK_ROWS)
+        ends = range(n_rows - step * (n_new // step - 1), n_rows + 1, step)
+        watcher, alarms = replace(self, n_unlooked=0, n_fresh=self.n_fresh - n_new), []
+        if watcher.usual is None or watcher.n_fresh <= 0:
+            n_old = max(0, ends[0] - WINDOW)
+            errors, weight = _with_squares(seen.errors[:n_old]), seen.rows.weight
+            usual = _usual(errors, weight, np.ones(n_old, bool), n_old)
+            watcher = replace(watcher, usual=usual, n_fresh=min(n_old, most_rows) // 4)
+        for end in ends:
+            known = seen.take(slice(max(0, end - most_rows), end))
+            if alarm := watcher._confirmed(known):
+                watcher = replace(watcher, suspects=(), last_alarm=alarm.end, n_fresh=0)
+                alarms.append(alarm)
+            else:
+                watcher = replace(watcher, suspects=watcher._suspects(known, delay))
+        kept = known if 2 * n_rows < 3 * most_rows else _joined((known,))  # a view holds them all
+        return replace(watcher, parts=(kept,)), alarms
 
     def _suspects(self, seen: Scored, delay: int) -> tuple[Suspect, ...]:
         """Those that still have time, and any that the newest rows add."""
@@ -97,12 +125,12 @@ class Watcher:
         first = max(first, int(np.searchsorted(seen.arrival, self.last_alarm)))
         if len(suspects) == MOST_SUSPECTS or n_rows - first < LOOK_ROWS:
             return suspects
-        errors, weight = _with_squares(seen.errors), seen.rows.weight
-        is_new, everywhere = np.arange(n_rows) >= first, np.ones(n_rows, bool)
-        usual = _usual(errors, weight, everywhere, first)
-        leans = self._leans(errors[first:], weight[first:], usual)
+        weight, is_new = seen.rows.weight, np.arange(n_rows) >= first
+        assert self.usual is not None
+        leans = self._leans(_with_squares(seen.errors[first:]), weight[first:], self.usual)
         if np.abs(leans).max() < HINT:
             return suspects
+        errors = _with_squares(seen.errors)
         found = self._region(seen.take(slice(first, None)), leans)
         for region in (found, ()) if found else ((),):
             is_in = inside(region, seen.rows.table)
@@ -173,12 +201,17 @@ class Watcher:
                 for s in self.suspects
             ],
             "last_alarm": self.last_alarm,
+            "usual": None if self.usual is None else saved_array(self.usual, float),
+            "n_fresh": self.n_fresh,
         }
 
     def restored(self, state: Any, n_levels: np.ndarray, n_outputs: int) -> Self:
         """`n_levels` is that of the table that it watches."""
         if state["rows"] is None:
-            return replace(self, last_alarm=checked_int(state, "last_alarm"))
+            return self
+        last_alarm, usual = checked_int(state, "last_alarm"), None
+        if state["usual"] is not None:
+            usual = checked_array(state, "usual", float, (4, n_outputs + 1))
         block = Block.restore(state["rows"], self.task, n_levels)
         errors = checked_array(state, "errors", float, (block.n_rows, n_outputs))
         suspects = tuple(
@@ -186,7 +219,7 @@ class Watcher:
                 restored_region(checked(saved, "region", list), n_levels),
                 checked_int(saved, "output", 0, n_outputs),
                 checked_int(saved, "sign", -1, 1),
-                checked_int(saved, "start", checked_int(state, "last_alarm")),
+                checked_int(saved, "start", last_alarm),
                 checked_array(saved, "usual", float, (4, n_outputs + 1)),
             )
             for saved in checked(state, "suspects", list)
@@ -194,9 +227,8 @@ class Watcher:
         require(len(suspects) <= MOST_SUSPECTS, "the watcher has too many suspects")
         seen = Scored(block.read(n_levels), errors, block.column("arrival"))
         n_unlooked = checked_int(state, "n_unlooked", 0, min(block.n_rows, LOOK_ROWS))
-        return type(self)(
-            self.task, (seen,), n_unlooked, suspects, checked_int(state, "last_alarm")
-        )
+        n_fresh = checked_int(state, "n_fresh", -(2**62))
+        return type(self)(self.task, (seen,), n_unlooked, suspects, last_alarm, usual, n_fresh)
 
 
 def without_rows(scored: Scored) -> Scored:

@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from support.estimators import Subject, fingerprint, outputs, reloaded, update
 from support.streams import X_NEW, Y_NEW, loss, n_stored, rule, stream
@@ -237,10 +238,18 @@ def test_several_labels_are_learnt_past_the_store(name):
     assert model.score(X_NEW[2500:], labels[2500:]) > 0.85
 
 
-def test_rows_and_trees_that_are_asked_for_overrule_the_default_ceiling():
+def test_rows_and_trees_that_are_asked_for_overrule_only_the_default_ceiling():
     X, y = rule(100)
     model = BoostedTreesRegressor(n_estimators=10**6, early_stopping=True, replay_size=10**9)
     assert model.partial_fit(X, y).n_samples_seen_ == 100
+    with pytest.raises(ValueError, match="max_memory"):
+        clone(model).set_params(max_memory="1GB").partial_fit(X, y)
+
+
+def test_more_columns_than_the_ceiling_has_room_for_are_refused(new):
+    X = sparse.csr_array(sparse.eye(50, 2**18))
+    with pytest.raises(ValueError, match=r"max_memory.*columns"):
+        update(new(max_memory="10MB"), X, np.arange(50) % 2)
 
 
 @pytest.mark.parametrize("n_wrong", [1, 100], ids=["one row", "one call"])

@@ -49,6 +49,11 @@ def test_many_values_take_two_bytes_and_keep_their_order_their_zeros_and_their_g
     assert_array_equal(Packed.of(cells)[:], cells)
 
 
+def test_a_sentinel_does_not_blur_the_largest_of_the_other_values():
+    cells = np.append(np.random.default_rng(0).lognormal(size=5000), [999_999_999] * 3)
+    assert_allclose(Packed.of(cells, is_exact=False)[:], cells, rtol=0.02)
+
+
 def test_rows_of_every_form_are_kept_as_they_came():
     store, parts = ReplayStore(Regression(1), NUMERIC), []
     for form in ["float32", "float32", "float64", "sparse", "float32", "sparse"]:
