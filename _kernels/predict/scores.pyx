@@ -8,13 +8,14 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport exp, fabs
 from libc.stdint cimport int8_t, int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ..common.arrays cimport new_matrix, read_doubles
 from ..common.cpu cimport prefetch
 from ..common.table cimport TableView, read_table, stored
 from ..common.tree cimport Tree
 from ..common.views cimport first_2d
+from .lookup cimport Lookup
 from .sweep cimport SWEPT, Program, read_program, scratch_size, sweep
 from .walk cimport (
     MAX_WALKS,
@@ -53,7 +54,7 @@ cdef struct Prediction:
     TableView rows
     Member* members
     Py_ssize_t n_trees
-    const Program* program  # or NULL
+    const Program* program  # a sweep, or NULL
     const double* baseline  # or NULL, to add to what `out` holds
     double* out
     Py_ssize_t n_outputs, stride
@@ -198,17 +199,27 @@ cdef void spread_rows(
             cells[i * rows.n_columns + rows.indices[at]] = 0 if wipe else stored(rows, at)
 
 
+cdef inline void start_rows(const Prediction* job, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for k in range(job.n_outputs if job.baseline != NULL else 0):
+        for i in range(start, start + n):
+            job.out[i * job.stride + k] = job.baseline[k]
+
+
+cdef inline void finish_rows(const Prediction* job, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(start, start + n if job.link != IDENTITY else start):
+        undo_link(job.link, job.out + i * job.stride, job.n_outputs)
+
+
 cdef void run_block(
     const Prediction* job, Py_ssize_t start, Py_ssize_t n, void* scratch
 ) noexcept nogil:
     cdef const TableView* rows = &job.rows
     cdef TableView dense
-    cdef Py_ssize_t i, k
     cdef bint scanned = rows.indptr != NULL or rows.n_columns <= SCANNED_PER_TREE * job.n_trees
     cdef bint gaps = not scanned or has_gaps(rows, start, n), plain = not (gaps or job.categorical)
-    for k in range(job.n_outputs if job.baseline != NULL else 0):
-        for i in range(start, start + n):
-            job.out[i * job.stride + k] = job.baseline[k]
+    start_rows(job, start, n)
     if job.program != NULL:
         sweep(
             job.program, rows, start, n, gaps, job.out + start * job.stride, job.n_outputs,
@@ -221,8 +232,7 @@ cdef void run_block(
         spread_rows(rows, start, n, <double*>scratch, True)
     else:
         walk_block(job, rows, start, start, n, plain)
-    for i in range(start, start + n if job.link != IDENTITY else start):
-        undo_link(job.link, job.out + i * job.stride, job.n_outputs)
+    finish_rows(job, start, n)
 
 
 cdef int enrol(Prediction* job, list trees) except -1:
@@ -267,8 +277,8 @@ cdef void pack_due_trees(const Prediction* job, int n_threads) noexcept:
 
 cdef Py_ssize_t rows_per_block(const Prediction* job, int n_threads) noexcept:
     cdef Py_ssize_t most, n_blocks, n_rows = job.rows.n_rows
-    if job.program != NULL:
-        return SWEPT
+    if job.program != NULL:  # in whole vectors
+        return min(<Py_ssize_t>SWEPT, 32 * ((n_rows - 1) // (32 * n_threads) + 1))
     if job.spread:
         most = min(<Py_ssize_t>MAX_WALKS, max(<Py_ssize_t>1, SPREAD_CELLS // job.rows.n_columns))
     elif job.most_nodes > CACHED_NODES:
@@ -313,17 +323,22 @@ cdef int run(Prediction* job, list trees, object program, int n_threads) except 
     cdef Program compiled
     if job.rows.n_rows == 0:
         return 0
+    if isinstance(program, Lookup):
+        start_rows(job, 0, job.rows.n_rows)
+        (<Lookup>program).add_rows(&job.rows, job.out, job.n_outputs, job.stride)
+        finish_rows(job, 0, job.rows.n_rows)
+        return 0
+    job.n_trees = len(trees)
     if program is not None:
         read_program(program, job.rows.wide, &compiled)
         job.program = &compiled
-    job.n_trees = len(trees)
+        return run_blocks(job, n_threads)
     job.members = <Member*>malloc((job.n_trees + 1) * sizeof(Member))
     if job.members == NULL:
         raise MemoryError
     try:
         enrol(job, trees)
-        if program is None:
-            pack_due_trees(job, n_threads)
+        pack_due_trees(job, n_threads)
         return run_blocks(job, n_threads)
     finally:
         free(job.members)
@@ -339,10 +354,10 @@ cdef int run_one_row(const Prediction* job, list trees) except -1:
     if row.n_rows != 1 or row.indptr != NULL:
         return 0
     cdef bint gaps = row.n_columns > SCANNED_PER_TREE * len(trees) or has_gaps(row, 0, 1)
-    memcpy(job.out, job.baseline, job.n_outputs * sizeof(double))
+    start_rows(job, 0, 1)
     if not add_for_one_row(trees, row, gaps, job.out):
         return 0
-    undo_link(job.link, job.out, job.n_outputs)
+    finish_rows(job, 0, 1)
     return 1
 
 
@@ -361,7 +376,7 @@ def scores(list trees, program, table, baseline, str link, int n_threads):
     job.baseline = read_doubles(baseline, "baseline", job.n_outputs)
     job.stride = job.n_outputs + (job.link == LOGIT)
     out = new_matrix(job.rows.n_rows, job.stride, &job.out)
-    if not run_one_row(&job, trees):
+    if program is not None or not run_one_row(&job, trees):
         run(&job, trees, program, n_threads)
     return out
 

@@ -1,6 +1,7 @@
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 
 from ..common.table cimport TableView
+from ..common.tree cimport Nodes
 
 
 cdef extern from "predict/sweep.h" nogil:
@@ -15,7 +16,11 @@ cdef extern from "predict/sweep.h" nogil:
         uint8_t left[16]
 
 
-# The arrays of a `_model.sweep.Program`, which says what each holds.
+cdef enum:  # the columns of the table of trees that `left_to_right` gives
+    N_SPLITS, N_PARTS, FIRST_OUTPUT, N_VALUES
+
+
+# The arrays of a `_model.sweep.Sweep`, which says what each holds.
 cdef struct Program:
     const int64_t* trees
     const Split* splits
@@ -33,3 +38,4 @@ cdef void sweep(
     const Program* program, const TableView* rows, Py_ssize_t start, Py_ssize_t n, bint missing,
     double* raw, Py_ssize_t n_outputs, Py_ssize_t stride, int8_t* scratch,
 ) noexcept nogil
+cdef void rank_nodes(const Nodes* nodes, int32_t* rank, int32_t* right_turns) noexcept

@@ -1,11 +1,14 @@
 """Small trees on many rows: every split is tested on 32 rows at once, as bytes."""
 
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject
+from libc.math cimport log2
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memset
 
 from ..common.cpu cimport simd_path, truncated
 from ..common.table cimport stored
-from ..common.tree cimport CATEGORICAL, Nodes, Tree
+from ..common.tree cimport CATEGORICAL, Tree
 from ..common.views cimport first_2d
 
 import numpy as np
@@ -28,9 +31,6 @@ cdef enum:
     EDGES = 16 + 256  # of one binning: the index, then the edges
     MISSING_PLACE = 8  # in a set's part, after the 8 bytes of its levels
     NO_PLACE = -128
-
-cdef enum:  # the columns of `Program.trees`
-    N_SPLITS, N_PARTS, FIRST_OUTPUT, N_VALUES
 
 
 cdef int read_program(object program, bint wide, Program* out) except -1:
@@ -142,15 +142,44 @@ cdef void sweep(
             raw[i * stride + k] = sums[k * SWEPT + i]
 
 
-def survey(list trees):
-    """A row for each tree: its splits, whether any is on a set, its stamp and its weight."""
-    cdef double[:, ::1] facts = np.empty((len(trees), 4))
-    cdef Py_ssize_t i
-    cdef Tree tree
-    for i, tree in enumerate(trees):
-        facts[i, 0], facts[i, 1] = tree.nodes.n_nodes // 2, tree.nodes.n_level_words > 0
-        facts[i, 2], facts[i, 3] = tree.nodes.stamp, tree.weight
-    return facts.base
+cdef class Survey:
+    """The sizes of a list of trees, and the means to tell whether it has changed since."""
+
+    cdef readonly list trees
+    cdef readonly Py_ssize_t n_splits, n_sets, n_values, most_leaves  # `n_sets` is roughly right
+    # Of one row, were the trees balanced; and those of them in trees with categorical splits.
+    cdef readonly double steps, steps_among_sets
+    cdef double[:, ::1] seen  # each tree's stamp and weight
+
+    def __init__(self, list trees):
+        cdef Py_ssize_t i, n_leaves
+        cdef double steps
+        cdef Tree tree
+        self.trees, self.seen = trees[:], np.empty((len(trees), 2))
+        for i, tree in enumerate(trees):
+            self.seen[i, 0], self.seen[i, 1] = tree.nodes.stamp, tree.weight
+            n_leaves, steps = tree.nodes.n_nodes // 2 + 1, log2(tree.nodes.n_nodes)
+            self.n_splits += n_leaves - 1
+            self.n_sets += tree.nodes.n_level_words // 3
+            self.n_values += n_leaves * tree.nodes.n_values
+            self.most_leaves = max(self.most_leaves, n_leaves)
+            self.steps += steps
+            self.steps_among_sets += steps if tree.nodes.n_level_words else 0
+
+    def matches(self, list trees not None):
+        cdef Py_ssize_t i
+        cdef PyObject* tree  # borrowed, as counting references would write to every tree
+        if len(trees) != len(self.trees):
+            return False
+        for i in range(len(trees)):
+            tree = PyList_GET_ITEM(self.trees, i)
+            if tree != PyList_GET_ITEM(trees, i):
+                return False
+            if (<Tree>tree).nodes.stamp != self.seen[i, 0]:
+                return False
+            if (<Tree>tree).weight != self.seen[i, 1]:
+                return False
+        return True
 
 
 cdef void rank_nodes(const Nodes* nodes, int32_t* rank, int32_t* right_turns) noexcept:
@@ -175,10 +204,11 @@ cdef Py_ssize_t count_blocks(const Nodes* nodes) noexcept:
     return n
 
 
-def left_to_right(list trees):
+def left_to_right(list trees, bint by_leaf=False):
     """The trees' contents, with splits and leaves in order from the left, tree after tree.
 
-    `trees`: as in a Program. `splits`: feature, flags, right turns. `values`: as in a Program.
+    `trees`: as in a Sweep. `splits`: feature, flags, right turns. `values`: as in a Sweep, or
+    `by_leaf` with each leaf's outputs together.
     `blocks`, at least one for each categorical split: the split, the block's number, its bits.
     """
     cdef Tree tree
@@ -204,8 +234,8 @@ def left_to_right(list trees):
         for node in range(nodes.n_nodes):
             if not nodes.left[node]:
                 for k in range(nodes.n_values):
-                    at = n_values + k * n_leaves + rank[node]
-                    values[at] = tree.weight * nodes.value[node * nodes.n_values + k]
+                    at = rank[node] * nodes.n_values + k if by_leaf else k * n_leaves + rank[node]
+                    values[n_values + at] = tree.weight * nodes.value[node * nodes.n_values + k]
                 continue
             at = n_splits + rank[nodes.left[node] + 1] - 1
             splits[0, at], splits[1, at] = nodes.feature[node], nodes.flags[node]

@@ -12,7 +12,7 @@ from skforest._data.table import Table
 from skforest._kernels.common.tree import Tree
 from skforest._kernels.predict import scores as predict
 from skforest._links import IDENTITY, Link
-from skforest._model.sweep import Sweeps
+from skforest._model.programs import Programs
 
 ALL_TREES = slice(None)
 # What one row costs in one tree, in the steps that `thread_count` takes as work.
@@ -44,7 +44,7 @@ class Ensemble:
         self.extent = extent  # of the rows that the trees were grown on
         self.lock = threading.RLock()
         self.stamp = 0
-        self._sweeps = Sweeps()
+        self._programs = Programs()
         if fault := self._fault():
             raise ValueError(f"The model is not valid: {fault}.")
 
@@ -117,13 +117,13 @@ class Ensemble:
         """Raw scores, (n_rows, n_outputs)."""
         with self.lock:
             chosen = self.trees[trees]
-            program = self._sweeps.program(chosen, table)
+            program = self._programs.best(chosen, table)
             return predict.scores(chosen, program, table, self.baseline, IDENTITY.name, n_threads)
 
     def predict(self, table: Table, n_threads: int) -> np.ndarray:
         """Means or probabilities, (n_rows, n_outputs); the logit link gives both classes'."""
         with self.lock:
-            program, link = self._sweeps.program(self.trees, table), self.link.name
+            program, link = self._programs.best(self.trees, table), self.link.name
             return predict.scores(self.trees, program, table, self.baseline, link, n_threads)
 
     def add_raw(self, table: Table, trees: slice, out: np.ndarray, n_threads: int) -> None:
@@ -132,7 +132,7 @@ class Ensemble:
             raise ValueError(f"Raw scores cannot be added to {out.dtype} of shape {out.shape}.")
         with self.lock:
             chosen = self.trees[trees]
-            predict.add_raw(chosen, self._sweeps.program(chosen, table), table, out, n_threads)
+            predict.add_raw(chosen, self._programs.best(chosen, table), table, out, n_threads)
 
     def apply(self, table: Table, n_threads: int) -> np.ndarray:
         """The node where each row stops in each tree, (n_rows, n_trees)."""

@@ -1,4 +1,4 @@
-"""Compile small trees into a program for the sweep kernel, when many rows will repay it.
+"""Compile small trees for the sweep kernel, which predicts many rows.
 
 A sweep tests every split on a block of rows, where a walk tests only those on a row's path.
 It wins because it works on *planes*, one byte for each row, 32 bytes at a time:
@@ -12,8 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skforest._data.table import Table
-from skforest._kernels.common import cpu
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._kernels.predict import sweep
 
@@ -22,18 +20,9 @@ EVERY_BYTE = 0x01010101
 SPLIT = np.dtype([("plane", "i4", 2), ("bin", "u4"), ("rank", "u4"), ("right_turns", "i4")])
 PART = np.dtype([("codes", "i4"), ("plane", "i4"), ("earlier", "i4"), ("left", "u1", 16)])
 
-# A block costs the same however few of its 256 rows are in use.
-MIN_ROWS = 100
-# Measured costs in nanoseconds. They choose a kernel, and never change a result.
-WALK_STEP = 1.2  # for a row; twice this in a tree with categorical splits
-SWEPT_SPLIT = 0.012  # for a row; a part of a set costs about the same
-SWEPT_PLANE = 2.0  # for a row
-COMPILED_SPLIT = 120.0
-COMPILED_PROGRAM = 300_000.0
-
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class Sweep:
     """Trees with their splits and leaves in order from the left."""
 
     trees: np.ndarray  # a row for each: splits, parts, first output, values in a leaf
@@ -47,43 +36,8 @@ class Program:
     n_planes: int
     most_right_turns: int
 
-    @property
-    def cost(self) -> float:
-        tests = len(self.splits) + len(self.parts)
-        return SWEPT_SPLIT * tests + SWEPT_PLANE * (len(self.binnings) + len(self.pages))
 
-
-class Sweeps:
-    """Keeps a program for the trees last swept, for as long as they do not change."""
-
-    def __init__(self) -> None:
-        self._trees: list[Tree] = []
-        self._facts = sweep.survey([])
-        self._program: Program | None = None
-        self._forgone = 0.0  # the time that a program for these trees would have saved so far
-
-    def program(self, trees: list[Tree], table: Table) -> Program | None:
-        """The program to predict `table` with, or None if walking is the quicker way."""
-        if len(table.values) < MIN_ROWS or table.is_sparse or cpu.get_path() == "plain":
-            return None
-        facts = sweep.survey(trees)
-        n_splits, categorical = facts[:, 0], facts[:, 1]
-        walking = WALK_STEP * np.sum(np.log2(2 * n_splits + 1) * (1 + categorical))
-        total = n_splits.sum()
-        saving = walking - SWEPT_SPLIT * total - SWEPT_PLANE * min(table.n_columns, total)
-        if saving <= 0:
-            return None
-        if trees != self._trees or not np.array_equal(facts, self._facts):
-            self._trees, self._facts, self._program, self._forgone = list(trees), facts, None, 0.0
-        if self._program is None:
-            self._forgone += saving * table.n_rows
-            if self._forgone < COMPILED_PROGRAM + COMPILED_SPLIT * total:
-                return None
-            self._program = compile_trees(trees)
-        return self._program if self._program.cost < walking else None
-
-
-def compile_trees(trees: list[Tree]) -> Program:
+def compile_sweep(trees: list[Tree]) -> Sweep:
     sizes, (columns, flags, right_turns), thresholds, values, blocks = sweep.left_to_right(trees)
     on_set = flags & CATEGORICAL != 0
     missing_left = flags & MISSING_LEFT != 0
@@ -112,7 +66,7 @@ def compile_trees(trees: list[Tree]) -> Program:
 
     n_planes, most_right_turns = n_shared + int(n_sets.max()), int(right_turns.max(initial=0))
     narrow = _float32_below(edges)
-    return Program(
+    return Sweep(
         sizes, splits, parts, values, binnings, edges, narrow, pages, n_planes, most_right_turns
     )
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from skforest._data.table import Table
 from skforest._kernels.common.tree import Tree
-from skforest._model.sweep import Program
+from skforest._model.programs import Program
 
 LINKS: tuple[str, ...]
 

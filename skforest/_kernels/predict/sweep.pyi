@@ -2,7 +2,17 @@ import numpy as np
 
 from skforest._kernels.common.tree import Tree
 
-def survey(trees: list[Tree]) -> np.ndarray: ...
+class Survey:
+    trees: list[Tree]
+    n_splits: int
+    n_sets: int
+    n_values: int
+    most_leaves: int
+    steps: float
+    steps_among_sets: float
+    def __init__(self, trees: list[Tree]) -> None: ...
+    def matches(self, trees: list[Tree]) -> bool: ...
+
 def left_to_right(
-    trees: list[Tree],
+    trees: list[Tree], by_leaf: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...
