@@ -29,6 +29,8 @@ LEAST_EXPOSURE = 1e-6
 # In a forest's ratio for an interval, the ratio over all time counts for this share of the
 # exposure. It decides only where next to none of a leaf's rows reached the interval.
 PRIOR_EXPOSURE = 1e-3
+# So many rows must lie on either side of a break in the times, or chance may have made it.
+ROWS_IN_ORDER = 10
 FIELDS = ("event", "time", "entry")
 
 
@@ -53,7 +55,8 @@ class Survival(Task):
         return cls(LifeTable.empty(), Clock.of(LifeTable.empty(), N_INTERVALS))
 
     def after(self, rows: Rows) -> "Survival":
-        return Survival(self.table + LifeTable.of(*rows.y.T, rows.weight), self.clock)
+        event, time, entry = rows.y.T
+        return Survival(self.table + LifeTable.of(event, time, entry, rows.weight), self.clock)
 
     def merged(self, other: Any) -> "Survival":
         return Survival(self.table + other.table, self.clock)
@@ -107,9 +110,10 @@ class Survival(Task):
         return outputs[:, 0].copy()
 
     def score(self, y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
-        if len(encoded := self.encode(y)) != len(predicted):
-            raise ValueError(f"X has {len(predicted)} rows, but y has {len(encoded)}.")
-        return concordance(*encoded.T, predicted, read_weights(sample_weight, len(encoded)))
+        event, time, entry = self.encode(y).T
+        if len(time) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(time)}.")
+        return concordance(event, time, entry, predicted, read_weights(sample_weight, len(time)))
 
     def out_of_bag_attributes(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
         return {"oob_prediction_": self.decode(outputs)}
@@ -132,6 +136,11 @@ class Survival(Task):
     def strata(self, y: np.ndarray) -> np.ndarray:
         """0 for a censored row, and otherwise 1 more than the interval of its event."""
         return np.where(y[:, 0] > 0, 1 + self.clock.interval(y[:, 1]), 0)
+
+    def come_by_outcome(self, y: np.ndarray) -> bool:
+        """Rows that come as they end have times that pass all earlier ones. No drift does that."""
+        longest, shortest = np.maximum.accumulate(y[:, 1]), np.minimum.accumulate(y[::-1, 1])[::-1]
+        return bool((longest[:-1] < shortest[1:])[ROWS_IN_ORDER:-ROWS_IN_ORDER].any())
 
     @cached_property
     def for_forest(self) -> "HazardRatios":
@@ -214,7 +223,8 @@ class HazardRatios(Regression):
 
 def _columns(y: Any) -> list[np.ndarray]:
     """By position, and each in its own dtype."""
-    if isinstance(frame := nw.from_native(y, pass_through=True), nw.DataFrame):
+    frame = None if isinstance(y, np.ndarray) else nw.from_native(y, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
         columns = [as_array(column.to_native()) for column in frame.iter_columns()]
     elif names := (values := target_array(y)).dtype.names:
         columns = [values[name] for name in names]

@@ -160,6 +160,10 @@ class Task:
         """A small whole number for each row, if a sample should keep the share of each."""
         return None
 
+    def come_by_outcome(self, y: np.ndarray) -> bool:
+        """Whether these targets, in their order, show that a row's outcome decided when it came."""
+        return False
+
     def class_weights(self, class_weight: Any) -> tuple[float, ...] | str | None:
         """The parameter, checked, with a dict turned into a weight for each code."""
         if class_weight is not None:

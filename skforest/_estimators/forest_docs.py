@@ -137,9 +137,9 @@ REGRESSOR = f"""A random forest for regression, fitted at once or chunk by chunk
 SURVIVAL = f"""A random survival forest: the time to an event that many rows have not reached.
 
     Splits maximise a log-rank statistic, over all time and within five intervals of it. A leaf
-    counts the events seen and expected in each interval, so hazards need not be proportional. By
-    default each tree learns half the rows. `monotonic_cst` holds for the risk that `predict`
-    gives.
+    counts the events seen and expected in each interval, so hazards need not be proportional. Two
+    defaults differ from those listed: `max_samples` is 0.5, and `min_samples_leaf` is 3.
+    `monotonic_cst` holds for the risk that `predict` gives.
 
     Parameters
     ----------

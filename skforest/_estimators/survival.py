@@ -174,7 +174,7 @@ class RandomForestSurvival(SurvivalEnsemble, RandomForest):
         max_leaf_nodes: int | None = 100_000,
         max_fertile_nodes: int | str = "auto",
         min_samples_split: float | str = "auto",
-        min_samples_leaf: float = 1,
+        min_samples_leaf: float = 3,
         min_weight_fraction_leaf: float = 0.0,
         split_after_samples: int = 250,
         smoothing: float | str = "auto",
@@ -305,7 +305,7 @@ class BoostedTreesSurvival(SurvivalEnsemble, BoostedTrees):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(
+    def fit(  # type: ignore[override]  # it takes an entry, and no offset
         self,
         X: Any,
         y: Any,

@@ -66,9 +66,11 @@ def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regu
         ladder[:, 1] = settings.smoothing * row_weight
     n_trees = max(FEWEST_TREES_PER_FOLD, N_TREES // len(folds))
     seeds = tree_seeds(seed + 1, n_trees * len(folds)).reshape(-1, n_trees)
+    # Its trees learn no more rows than the real ones, or its leaves might be too large for those.
+    most_rows = settings.keep_rate(len(batch)) * len(batch)
     losses = np.concatenate(
         [
-            _losses(*fold, ladder, settings, shape, own_seeds)
+            _losses(*fold, most_rows, ladder, settings, shape, own_seeds)
             for fold, own_seeds in zip(folds, seeds, strict=True)
         ]
     )
@@ -120,6 +122,7 @@ def _folds(
 def _losses(
     learnt: Rows,
     held_out: Rows,
+    most_rows: float,
     ladder: np.ndarray,
     settings: ForestSettings,
     shape: Shape,
@@ -127,7 +130,8 @@ def _losses(
 ) -> np.ndarray:
     """(held-out row, regularization): the squared error that a forest of the usual size makes."""
     rules = resolve(settings, LADDER[0]).rules(shape, len(learnt))
-    rules = replace(rules, keep_rate=1.0, bootstrap=False, is_last=True)
+    keep_rate = min(1.0, most_rows / len(learnt))
+    rules = replace(rules, keep_rate=keep_rate, bootstrap=False, is_last=True)
     trees = empty_trees(len(seeds), shape.n_values, 0)
     copy = working_copy(learnt, shape, int(seeds[0]), settings.n_jobs)
     ForestGrower.of(trees, seeds, settings, shape).learn(learnt, rules, settings.n_jobs, copy)

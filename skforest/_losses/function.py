@@ -26,6 +26,9 @@ class FunctionLoss(Loss):
     """It has the outputs and the link of `usual`, the loss that the task has by default."""
 
     has_closed_form = False
+    # Once it is `resolved`: a constant to start from, and the size of its Hessians there.
+    _start: np.ndarray
+    _unit: float
 
     def __init__(self, usual: Loss, function: Callable[[np.ndarray, np.ndarray], Any]) -> None:
         super().__init__(usual.task)

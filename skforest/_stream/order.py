@@ -32,7 +32,8 @@ def has_clock(store: ReplayStore) -> bool:
 
 def is_sorted(store: ReplayStore) -> bool:
     """By one of its targets. Runs of one class count as sorted, in whatever order they come."""
-    return any(map(_is_sorted, store.survey("y", SURVEYED_TARGETS).T[:CHECKED_TARGETS]))
+    y = store.survey("y", SURVEYED_TARGETS)
+    return any(map(_is_sorted, y.T[:CHECKED_TARGETS])) or store.task.come_by_outcome(y)
 
 
 def _is_sorted(y: np.ndarray) -> bool:

@@ -27,7 +27,8 @@ CURVE_METHODS = ("predict_cumulative_hazard_function", "predict_survival_functio
 
 def _on_cluster(cls: Estimator) -> Estimator:
     """Let a plain estimator's subclass predict and score Dask collections."""
-    cls._local_type = plain = cls.__base__
+    plain: Any = cls.__base__
+    cls._local_type = plain
     cls.__module__ = "skforest.dask"
     for name in LAZY_METHODS:
         if hasattr(plain, name):

@@ -112,3 +112,11 @@ def test_one_wild_target_does_not_make_the_others_pass_for_noise(wild):
     targets = np.where(np.arange(1000) == 17, wild, y[:1000])
     model = RandomForestRegressor(20, random_state=0).fit(X[:1000], targets)
     assert np.median(np.abs(model.predict(X[1000:]) - y[1000:])) < 0.2
+
+
+def test_leaves_are_chosen_for_the_rows_that_a_tree_learns():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (3000, 6)).astype(float)
+    y = X[:, 0] + 3 * rng.normal(size=3000)
+    model = RandomForestRegressor(20, max_samples=0.1, random_state=0).fit(X, y)
+    assert model.predict(X[X[:, 0] == 1]).mean() - model.predict(X[X[:, 0] == 0]).mean() > 0.5
