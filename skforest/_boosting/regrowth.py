@@ -91,7 +91,9 @@ class Regrower:
         if len(losses) and 0 < losses[0] < math.inf:
             scale += 1 - np.nanmin(losses) / losses[0]
         scale = min(scale, 1) if part.is_whole else 1
-        return [_within(part.region, tree, scale) for tree in boosted.model.trees]
+        trees = boosted.model.trees
+        values = self.loss.confined([scale * tree.array("value") for tree in trees], part.rows)
+        return [_within(part.region, *pair) for pair in zip(trees, values, strict=True)]
 
     def _after(
         self, kept: Ensemble, rows: Rows, most_rounds: int, least_distance: float
@@ -163,8 +165,8 @@ def _seen_from_afar(rows: Rows) -> Rows:
     return replace(rows, table=with_clocks_stopped(rows.table, 0.5), time=time)
 
 
-def _within(region: Region, tree: Tree, scale: float) -> Tree:
-    """A tree that is `scale` times this one in the region, and 0 elsewhere."""
-    inner = tree.arrays() | {"value": scale * tree.array("value")}
+def _within(region: Region, tree: Tree, values: np.ndarray) -> Tree:
+    """A tree that is this one with these values in the region, and 0 elsewhere."""
+    inner = tree.arrays() | {"value": values}
     outer = Tree(tree.n_values).arrays() | {"weight": inner["weight"][:1]}
     return rebuilt(tree, **fenced(region, inner, outer))

@@ -31,11 +31,11 @@ _PARAMETERS = f"""\
         Taken from the size of each leaf's sum of gradients. Several targets are scaled to one
         spread, unless this, `min_split_gain` or `tol` is above 0.
     l2_regularization : float or "auto", default="auto"
-        Added to each leaf's sum of Hessians. "auto" scales with the weights.
+        Added to each leaf's sum of Hessians. "auto" scales with the weights and the Hessians.
     min_split_gain : float, default=0.0
         Taken from the gain of each split.
     min_child_weight : float or "auto", default="auto"
-        The least sum of Hessians in a leaf. "auto" scales with the weights.
+        The least sum of Hessians in a leaf. "auto" scales with the weights and the Hessians.
     warmup_fraction : float or "auto", default="auto"
         The share of `n_estimators` over which the rate rises evenly from 0 to `learning_rate`.
         "auto" is 0. Patience does not run meanwhile.

@@ -97,6 +97,10 @@ class Loss:
             return np.ones(n_values)
         return self.balance[:, 1] / self.balance[:, 0]
 
+    def confined(self, values: list[np.ndarray], rows: Rows) -> list[np.ndarray]:
+        """The values of trees that correct a model, less any move that these rows cannot tell."""
+        return values
+
     def _formula_arguments(self) -> tuple[Any, ...]:
         return ()
 

@@ -33,6 +33,16 @@ class Hazard(Loss):
     def least_ridge(self, rows: Rows) -> float:
         return 1.0
 
+    def confined(self, values: list[np.ndarray], rows: Rows) -> list[np.ndarray]:
+        """An interval in which these rows were seldom at risk does not follow the shared ratio."""
+        expected = np.split(self.task.totals(rows.y, rows.weight), 2)[1]
+        events = self.task.clock.events
+        covered = np.divide(expected, events, np.zeros(len(events)), where=events > 0)
+        if not covered.any() or any(own.shape[1] == 1 for own in values):  # a tree for each output
+            return values
+        shares = np.minimum(1, covered / np.median(covered[covered > 0]))
+        return [np.hstack([v[:, :1], shares * (v[:, :1] + v[:, 1:]) - v[:, :1]]) for v in values]
+
     def objective(self, rows: Rows, raw: np.ndarray) -> formulas.Hazard:
         (_, time, entry), clock = rows.y.T, self.task.clock
         lines = np.array([*clock.span(entry, time), self.task.strata(rows.y) - 1.0])

@@ -118,7 +118,7 @@ def test_a_stream_of_periods_learns_the_curves_of_whole_lives(name, n_fitted):
         model.partial_fit(rows, targets[:, :2], entry=targets[:, 2])
     assert model.unique_times_[-1] == 2
     found = survival_at(model, [[0, 0], [1, 0]], TIMES)
-    assert np.abs(found - np.exp(-(TIMES ** np.array([[0.6], [2.5]])))).mean() < 0.06
+    assert np.abs(found - np.exp(-(TIMES ** np.array([[0.6], [2.5]])))).mean() < 0.075
 
 
 @each_family

@@ -36,3 +36,12 @@ def test_the_best_constant_of_other_rows_than_the_clocks_has_next_to_no_gradient
     start = LOSS.best_constant(TASK.totals(ROWS.y, weight) / weight.sum(), N_ROWS)
     gradients = LOSS.derivatives(ROWS, np.tile(start, (N_ROWS, 1)))[0]
     assert np.average(gradients, 0, weight) == pytest.approx(0, abs=2e-3)
+
+
+def test_a_correction_leaves_the_intervals_that_its_rows_never_saw():
+    late = ROWS.take(np.flatnonzero(TIME > TASK.clock.cuts[1]))
+    late.y[:, 2] = TASK.clock.cuts[1]
+    before, after = LOSS.by_interval(RAW), LOSS.by_interval(LOSS.confined([RAW], late)[0])
+    assert_allclose(after[:, :2], 1)
+    assert_allclose(after[:, 2], before[:, 2])
+    assert_allclose(LOSS.confined([RAW], ROWS)[0], RAW, atol=1e-9)
