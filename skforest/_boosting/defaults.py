@@ -86,16 +86,10 @@ def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
     if wild_distance(summary):
         return [usual]
     depth, l2 = _depth(summary.n_observations, loss), usual.l2_regularization
-    few_columns = 0.35 if summary.n_columns > 2 else 1.0
     # Many weak and varied trees, for a smooth target under noise.
-    mixed = {
-        "tree_shape": "mixed",
-        "max_depth": depth + 1,
-        "max_features": few_columns,
-        "l2_regularization": l2 * 0.4,
-    }
+    mixed = {"tree_shape": "mixed", "max_depth": depth + 1, "l2_regularization": l2 * 0.2}
     # For a target with fine detail, or with interactions of many columns.
-    deep = {"max_depth": depth + 2, "max_features": few_columns}
+    deep = {"max_depth": depth + 2, "max_features": 0.35 if summary.n_columns > 2 else 1.0}
     # For sharp rules, and for a few columns that outweigh all the others.
     greedy = {"max_depth": max(2, depth - 2), "max_features": 1.0, "n_candidates": None}
     found: list[Settings] = []

@@ -20,16 +20,22 @@ from skforest._losses.base import Loss
 
 PILOT_RATE = 0.2
 PILOT_ROUNDS = 300
-# Short steps average out more noise, so the model can go this much further than its pilot.
-STRETCH = 1.3
-# And this much, if the pilot was still learning in its last round.
+# Each random tree adds noise in proportion to the rate and to the signal that it fits. That matters
+# little beside a noisy target, and much beside a clean one, which is also harder to overfit. So
+# between a pilot that removes the first share of the loss and one that removes the second...
+NOISY_TO_CLEAN = (0.35, 0.75)
+# ...the model's rate falls. Any lower, and its first hundred rounds would be a poor model...
+RATES = (0.04, 0.0225)
+# ...and it goes so many times as far as its pilot.
+STRETCHES = (1.4, 1.8)
+# It goes this much further if the pilot was still learning in its last round.
 UNFINISHED_STRETCH = 2.0
 # The most rounds of a model with one output. More and shorter steps give a slightly better model,
 # and a slower one. Rounds for k outputs cost more, so there are k^⅔ times fewer, down to a limit.
 FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 2400, 550
 # From so many rows, trees for many classes are deep enough to need fewer still, down to this limit.
 LARGE_ROWS, FEWEST_LARGE_ROUNDS = 25_000, 300
-# A model that goes this far uses all its rounds. One that stops sooner takes fewer of that length.
+# The rate is at least what goes this far in the most rounds.
 FULL_DISTANCE = 40.0
 # Rows too few to tell two settings apart get a plain model, which goes this far.
 PLAIN_DISTANCE = 10.0
@@ -83,7 +89,7 @@ def run(
         else:
             winner, best = candidate, by_fold
     scores = _mean_scores(best)
-    settings = _sized(given, winner, int(smoothed(scores).argmax()), budget)
+    settings = _sized(given, winner, smoothed(scores), budget)
     return Choice(settings, scores.tolist() if summary.n_folds else [])
 
 
@@ -145,12 +151,18 @@ def _peak(by_fold: list[list[float]]) -> float:
     return float(smoothed(_mean_scores(by_fold)).max())
 
 
-def _sized(given: Settings, winner: Settings, best_round: int, budget: int) -> Settings:
+def _sized(given: Settings, winner: Settings, scores: np.ndarray, budget: int) -> Settings:
     """The settings that go as far as the pilot should have."""
+    best_round = int(scores.argmax())
     mean_share = 1 - winner.warmup_fraction / 2  # of the rate, over the rounds
     if given.learning_rate != "auto":
         return replace(winner, n_estimators=round(best_round / mean_share))
-    stretch = STRETCH if best_round < _pilot_rounds(budget) else UNFINISHED_STRETCH
+    removed = (
+        (scores[best_round] - scores[0]) / abs(scores[0]) if 0 < abs(scores[0]) < math.inf else 1
+    )
+    rate, stretch = (float(np.interp(removed, NOISY_TO_CLEAN, ends)) for ends in (RATES, STRETCHES))
+    if best_round >= _pilot_rounds(budget):
+        stretch = UNFINISHED_STRETCH
     distance = stretch * (best_round + (best_round > 0)) * PILOT_RATE
-    rate = max(distance, FULL_DISTANCE) / budget
+    rate = max(rate, max(distance, FULL_DISTANCE) / budget)
     return replace(winner, learning_rate=rate / mean_share, n_estimators=round(distance / rate))
