@@ -39,7 +39,7 @@ def test_the_best_constant_of_other_rows_than_the_clocks_has_next_to_no_gradient
 
 
 def test_a_correction_leaves_the_intervals_that_its_rows_never_saw():
-    late = ROWS.take(np.flatnonzero(TIME > TASK.clock.cuts[1]))
+    late = ROWS.take(np.flatnonzero(TASK.clock.cuts[1] < TIME))
     late.y[:, 2] = TASK.clock.cuts[1]
     before, after = LOSS.by_interval(RAW), LOSS.by_interval(LOSS.confined([RAW], late)[0])
     assert_allclose(after[:, :2], 1)
