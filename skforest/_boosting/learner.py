@@ -8,7 +8,7 @@ it is the model with more rounds, or with other last ones.
 
 import copy
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -184,7 +184,7 @@ class BoostingLearner:
             return
         loss = loss_for(self.task, replace(self.settings, **self.automatic)).resolved(part.rows)
         regrower = self._regrower(stream, loss, self.seed + stream.n_rows, room / 2)
-        parts = [(piece, None) for piece in part.within(base and base.extent, self)]
+        parts = [(piece, None) for piece in part.within(base.extent if base else None, self)]
         n_rounds = min(n_rounds // 2, defaults.most_rounds(self.settings))
         corrected = finished(_with_corrections(regrower, model, parts, n_rounds))
         corrected.extent = model.extent
@@ -215,7 +215,11 @@ class BoostingLearner:
         weight = sum(some.weight.sum() for some in (rows, *(part.rows for part in drifted)))
 
         def with_shares(parts: list[Part]) -> list[tuple[Part, float | None]]:
-            pieces = (piece for part in parts for piece in part.within(base and base.extent, self))
+            pieces = (
+                piece
+                for part in parts
+                for piece in part.within(base.extent if base else None, self)
+            )
             unit = stream.mass / stream.n_seen / weight
             return [(piece, unit * piece.rows.weight.sum()) for piece in pieces]
 
@@ -229,7 +233,7 @@ class BoostingLearner:
                     regrower, model, with_shares([Part(rows)]), n_left
                 )
             else:
-                whole, *beyond = Part(rows).within(base and base.extent, self)
+                whole, *beyond = Part(rows).within(base.extent if base else None, self)
                 if whole.is_whole:
                     model.trees += yield from regrower.on_top(model, whole.rows, n_left)
                 drifted = [*[whole] * (not whole.is_whole), *beyond, *drifted]
@@ -302,7 +306,10 @@ class BoostingLearner:
 
 
 def _with_corrections(
-    regrower: Regrower, model: Ensemble, parts: list[tuple[Part, float | None]], most_rounds: int
+    regrower: Regrower,
+    model: Ensemble,
+    parts: Sequence[tuple[Part, float | None]],
+    most_rounds: int,
 ) -> Generator[int, None, Ensemble]:
     """A model that shares its trees, with rounds for each part and its rows' share in turn."""
     model, most_rounds = model.with_trees(model.trees), most_rounds + model.n_rounds

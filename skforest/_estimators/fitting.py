@@ -18,6 +18,7 @@ from skforest._families.calibration import calibrate, wants_intervals
 from skforest._families.settings import Settings
 from skforest._families.training import Given, Request, Training
 from skforest._intervals import Intervals
+from skforest._warnings import is_called_from, warn
 
 if TYPE_CHECKING:
     from skforest._estimators.base import TreeEnsemble
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 def fit(estimator: "TreeEnsemble", given: Given, validation: Given | None = None) -> None:
     family, parameters = estimator._family, Parameters.of(estimator)
     settings = estimator._settings(parameters)
+    if settings.stream.half_life is not None and is_called_from("sklearn.model_selection"):
+        warn(
+            "half_life acts only in partial_fit, so a search or a cross-validation gives the same "
+            "score for every value of it. Tune it by progressive validation, as the manual's page "
+            "on streams shows."
+        )
     request = Request(given, validation, settings)
     if warm := (settings.warm_start and estimator._fitted) or None:
         warm.parameters.refuse_changes(parameters, family.fixed_after_fit, "with warm_start")

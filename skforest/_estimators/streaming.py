@@ -164,7 +164,9 @@ def _learn_anew(
         )
     steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
     steps += _noting(fitted, schema, task, rows, stream)
-    attributes = replace(fitted, schema=schema).held_by(vars(estimator), {}) | {"_fitted": fitted}
+    attributes = replace(fitted, schema=schema).held_by(estimator.__dict__, {}) | {
+        "_fitted": fitted
+    }
     steps.append((setattr, estimator, "__dict__", attributes))
     with fitted.locks.updating:
         stream.update(rows, steps, observer)

@@ -91,8 +91,8 @@ class Corrector:
         left, value, shares = tree.array("left"), tree.array("value"), weight / weight.mean()
         above, weight = parents(left), tree.array("weight")[:, None]
         sum_upwards(left, weight)  # as only leaves count a stream's rows
-        sums = [np.bincount(leaves, shares * e, len(left)) for e in (1, *errors.T)]
-        sum_upwards(left, sums := np.column_stack(sums))
+        sums = np.column_stack([np.bincount(leaves, shares * e, len(left)) for e in (1, *errors.T)])
+        sum_upwards(left, sums)
         counts, moves = sums[:, 0].copy(), sums[:, 1:].copy()
         moves[0] /= counts[0] + PRIOR_ROWS
         shrink_downwards(left, counts, PRIOR_ROWS, moves)

@@ -238,7 +238,7 @@ class ForestLearner:
                 for i in corrector.corrected(fresh, piece):
                     one = ForestGrower([fresh.trees[i]], [fresh.growths[i]], fresh.seeds[[i]])
                     one.learn(piece.rows, corrector.rules, 1)
-                    fresh.trees[i], fresh.growths[i] = *one.trees, *one.growths
+                    fresh.trees[i], fresh.growths[i] = one.trees[0], one.growths[0]
             yield (twin := twin._with_trees([(group.tolist(), fresh)]))
 
     def _as_learnt(self, part: Part) -> Part:

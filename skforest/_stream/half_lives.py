@@ -56,7 +56,7 @@ class HalfLifeSearch:
         if not self.schedules[0].n_rows:
             return self
         rows, judge = stream.with_class_weights(rows), self.probes[0]
-        models = [probe.model for probe in self.probes] + [model] * (model is not None)
+        models = [probe.model for probe in self.probes] + ([model] if model else [])
         losses = [judge.losses(rows, judge.outputs(judged, rows)) for judged in models]
         losses += losses[-1:] * (model is None)
         weighted = np.array(losses) * rows.weight

@@ -394,6 +394,8 @@ class Stream:
         watched = scored if stored.has_store else without_rows(scored)
         watcher, alarms = watcher.after(watched, most_rows, stored.delay_rows)
         for alarm in alarms:
+            if alarm.goes_on and any(drift.is_whole for drift in stored.drifts):
+                continue
             since = watcher.recent.since(alarm.start).rows if stored.has_store else None
             stored = stored.alarmed(alarm, since, self.learner)
             fenced = [d.region for d in stored.drifts if d.start == alarm.start and not d.is_whole]

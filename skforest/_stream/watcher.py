@@ -54,6 +54,7 @@ class Alarm(NamedTuple):
     region: Region
     start: int  # the arrival at which the lean began
     end: int  # the rows that had come when it was confirmed
+    goes_on: bool  # whether it is just the lean of all rows that has lasted since the last alarm
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ class Watcher:
                 return self._looked(_joined(parts), n_unlooked, most_rows, delay)
         parts = *self.parts, new._replace(rows=with_own_cells(new.rows))
         n_looked = n_unlooked * (n_unlooked >= LOOK_ROWS)
-        counts = {"n_unlooked": n_unlooked - n_looked, "n_fresh": self.n_fresh - n_looked}
-        return replace(self, parts=parts, **counts), []
+        n_unlooked, n_fresh = n_unlooked - n_looked, self.n_fresh - n_looked
+        return replace(self, parts=parts, n_unlooked=n_unlooked, n_fresh=n_fresh), []
 
     def _is_quiet(self, parts: tuple[Scored, ...], n_unlooked: int) -> bool:
         """Whether a look would find nothing, as most do. It is told without joining the rows."""
@@ -102,7 +103,7 @@ class Watcher:
         n_rows, step = len(seen.arrival), min(max(LOOK_ROWS, n_new // 3), WINDOW - LOOK_ROWS)
         ends = range(n_rows - step * (n_new // step - 1), n_rows + 1, step)
         watcher, alarms = replace(self, n_unlooked=0, n_fresh=self.n_fresh - n_new), []
-        if watcher.usual is None or watcher.n_fresh <= 0:
+        if is_stale := watcher.usual is None or watcher.n_fresh <= 0:
             n_old = max(0, ends[0] - WINDOW)
             errors, weight = _with_squares(seen.errors[:n_old]), seen.rows.weight
             usual = _usual(errors, weight, np.ones(n_old, bool), n_old)
@@ -113,11 +114,13 @@ class Watcher:
                 watcher = replace(watcher, suspects=(), last_alarm=alarm.end, n_fresh=0)
                 alarms.append(alarm)
             else:
-                watcher = replace(watcher, suspects=watcher._suspects(known, delay))
+                # Now and then it searches without a hint, for a region too small to give one.
+                hint = 0 if is_stale and end == n_rows else HINT
+                watcher = replace(watcher, suspects=watcher._suspects(known, delay, hint))
         kept = known if 2 * n_rows < 3 * most_rows else _joined((known,))  # a view holds them all
         return replace(watcher, parts=(kept,)), alarms
 
-    def _suspects(self, seen: Scored, delay: int) -> tuple[Suspect, ...]:
+    def _suspects(self, seen: Scored, delay: int, hint: float) -> tuple[Suspect, ...]:
         """Those that still have time, and any that the newest rows add."""
         n_rows, now = len(seen.arrival), int(seen.arrival[-1]) + 1
         first = max(0, n_rows - WINDOW)
@@ -128,11 +131,11 @@ class Watcher:
         weight, is_new = seen.rows.weight, np.arange(n_rows) >= first
         assert self.usual is not None
         leans = self._leans(_with_squares(seen.errors[first:]), weight[first:], self.usual)
-        if np.abs(leans).max() < HINT:
+        if np.abs(leans).max() < hint:
             return suspects
         errors = _with_squares(seen.errors)
         found = self._region(seen.take(slice(first, None)), leans)
-        for region in (found, ()) if found else ((),):
+        for region in ([found] if found else []) + ([()] if np.abs(leans).max() > HINT else []):
             is_in = inside(region, seen.rows.table)
             usual = _usual(errors, weight, is_in, first)
             leans = self._leans(errors[is_in & is_new], weight[is_in & is_new], usual, 1)
@@ -173,7 +176,9 @@ class Watcher:
         is_in = inside(region, table)
         if is_in[first:].mean() > 0.5 or np.abs(leans_of(~is_in)).max() > SUSPICION:
             region = ()
-        return Alarm(region, int(seen.arrival[first]), int(seen.arrival[-1]) + 1)
+        start, end = int(seen.arrival[first]), int(seen.arrival[-1]) + 1
+        goes_on = not region and 0 < self.last_alarm > start - WINDOW // 2
+        return Alarm(region, start, end, goes_on)
 
     def _leans(
         self, errors: np.ndarray, weight: np.ndarray, usual: np.ndarray, fewest: int = FEWEST_ERRORS
@@ -265,12 +270,14 @@ def _usual(errors: np.ndarray, weight: np.ndarray, is_in: np.ndarray, end: int) 
     if end < LOOK_ROWS:
         usual[0, -1] = np.inf  # nothing tells how large the errors were
         return usual
+    end -= min(WINDOW, end // 4)  # a drift that has gone unnoticed must not yet count as usual
     is_known = np.count_nonzero(is_in[:end]) >= FEWEST_ERRORS
     rows = np.flatnonzero(is_in[:end]) if is_known else np.arange(end)
     mean, deviations, n_rows = _moments(errors.T[:, rows].T, weight[rows])
     squares = np.square(deviations).sum(axis=0)
     starts = np.flatnonzero(np.diff(rows // (WINDOW // 2), prepend=-1))
     wander = np.square(np.add.reduceat(deviations, starts)).sum(axis=0) / squares
+    wander -= 2 * np.sqrt(2 / len(starts))  # what chance may have added
     usual[:] = mean, squares * n_rows, np.fmax(wander, 1), np.full_like(mean, n_rows)
     usual[0, :-1] *= is_known
     return usual

@@ -26,6 +26,18 @@ def test_one_call_learns_unlike_rows_and_leaves_the_old_ones_be(how, replay_size
     assert_allclose(model.predict_contributions(new).sum(axis=1), model.predict(new))
 
 
+@pytest.mark.parametrize("replay_size", [0, "auto"])
+def test_updates_keep_predictions_within_the_range_of_the_targets(replay_size):
+    y = 1.0 * (OLD[:, 0] + RNG.normal(0, 0.1, len(OLD)) > 0.5)
+    model = RandomForestRegressor(5, replay_size=replay_size, random_state=0).fit(
+        OLD[:999], y[:999]
+    )
+    for rows in np.split(np.arange(1000, 2000), 10):
+        predicted = model.partial_fit(OLD[rows], y[rows]).predict(OLD)
+        assert predicted.min() >= 0
+        assert predicted.max() <= 1 + 1e-12
+
+
 def test_fences_keep_to_the_depth_and_the_budget():
     for limit in ({"max_depth": 2}, {"max_leaf_nodes": 4}):
         model = fitted(**limit).partial_fit(OLD + UNLIKE["level"], OLD[:, 0] + 5)

@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
 from support.estimators import NAMES, Subject, outputs, update
 from support.streams import Y_NEW, loss, n_stored, rule, stream
 
@@ -108,6 +109,11 @@ def test_a_half_life_follows_a_change(new, half_life, start):
 
 def test_auto_forgets_nothing_of_a_steady_stream(new):
     assert stream(new(half_life="auto"), *rule(4000), 250).half_life_ == np.inf
+
+
+def test_a_search_over_the_half_life_says_that_fit_ignores_it(new):
+    with pytest.warns(UserWarning, match="half_life.*progressive"):
+        GridSearchCV(new(), {"half_life": [50, None]}, cv=2).fit(*rule(100))
 
 
 def test_the_stream_loss_is_on_rows_not_yet_learnt(new):
