@@ -8,7 +8,7 @@ from skforest._data.regions import Region, inside, region_state, restored_region
 from skforest._data.rows import Rows
 from skforest._saved import checked, checked_float, checked_int
 from skforest._stream.search import leaning_region
-from skforest._stream.watcher import RECENT_ROWS
+from skforest._stream.watcher import RECENT_ROWS, WINDOW
 
 # The base absorbs a drift once the rows before it hold less than this share of the weight.
 ABSORBED_SHARE = 0.25
@@ -23,13 +23,18 @@ class Drift(NamedTuple):
     is_whole: bool  # it hit all the rows since, and the region only tells those from the older
     start: int
     corrected: int  # the arrival up to which the model in service has been corrected for it
-    mass: float  # of the rows before it, at this age of the stream
+    mass: float  # of the rows that a base must reconcile with it, at this age of the stream
     age: float
 
     def is_due(self, n_rows: int) -> bool:
         """It is corrected again each time its rows have doubled, while the watcher holds them."""
         n_known = self.corrected - self.start
         return 2 * n_known <= min(n_rows - self.start, RECENT_ROWS) and n_rows > self.corrected
+
+    def after(self, rows: Rows) -> "Drift":
+        """A fence that later rows leave was no sign of the stream's order, and goes."""
+        is_left = self.is_whole and self.region and inside(self.region, rows.table).mean() < 0.5
+        return self._replace(region=()) if is_left else self
 
     def is_absorbed(self, mass: float, age: float) -> bool:
         return self.mass * 2 ** (self.age - age) < ABSORBED_SHARE * mass
@@ -62,6 +67,8 @@ def fence(old: Rows, new: Rows) -> Region:
 
     In a sorted file, or beside a time stamp, it keeps corrections away from the old rows.
     """
+    if len(old) < WINDOW // 4:  # so few may differ from the new ones in any column
+        return ()
     table, is_new = old.table.concatenate([old.table, new.table]), np.arange(len(old) + len(new))
     region = leaning_region(table, 1.0 * (is_new >= len(old)), 1)
     shares = [inside(region, rows.table).mean() for rows in (old, new)]

@@ -151,7 +151,9 @@ class Snapshot:
             is_whole = all(condition.levels is None for condition in region)
         if not learner.can_fence(region):
             region, is_whole = (), True
-        mass = self.n_seen - self.schedule.mass_of(self.n_rows - alarm.start)
+        # After `fit`, all the later rows correct the base anyway, but a region's must do so apart.
+        mass = self.mass if is_whole else self.n_seen
+        mass -= self.schedule.mass_of(self.n_rows - alarm.start)
         drift = Drift(region, is_whole, alarm.start, alarm.start, max(0.0, mass), self.age)
         return replace(self, drifts=with_drift(self.drifts, drift))
 
@@ -210,9 +212,9 @@ class Snapshot:
             if not n_before or n_checks // order.CLOCK_CHECKS > n_before // order.CLOCK_CHECKS:
                 schedule = replace(schedule, has_clock=order.has_clock(store))
         drifts = tuple(
-            drift
+            drift.after(rows)
             for drift in self.drifts
-            if not (schedule.is_sorted or drift.is_absorbed(self.n_seen, self.age))
+            if not (schedule.is_sorted or drift.is_absorbed(self.mass, self.age))
         )
         store = store.tidied(self.budget.store_bytes)
         return replace(self, schedule=schedule, store=store, drifts=drifts)
