@@ -97,7 +97,7 @@ class Rules:
             min_level_rows=min(settings.min_samples_leaf, MIN_LEVEL_ROWS),
             bin_cost=BIN_COST,
             level_smoothing=LEVEL_SMOOTHING * copies,
-            level_cost=LEVEL_COST * copies,
+            level_cost=LEVEL_COST * copies * (1.0 if is_per_class else loss.shared_noise),
         )
 
 

@@ -40,6 +40,8 @@ class Loss:
     may_project = True
     # Added to the depth that suits the number of rows.
     extra_layers = 0
+    # What a split of all the outputs gains by chance, over what their mean g² / h would suggest.
+    shared_noise = 1.0
 
     def __init__(self, task: Task, given: Any = None) -> None:
         """`given` has the estimator's checked parameters, for a loss that takes any."""

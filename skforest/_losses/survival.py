@@ -20,6 +20,9 @@ class Hazard(Loss):
     task: Survival
     max_step = 2.0
     may_project = False
+    # Chance in the shared ratio gains 1 there and 1 / STIFFNESS in the intervals, while the mean
+    # g² / h of all the outputs is 2 / (1 + STIFFNESS).
+    shared_noise = (1 + STIFFNESS) ** 2 / (2 * STIFFNESS)
     extra_layers = -4  # a time is mostly chance, even where its hazard is known
 
     def best_constant(self, means: np.ndarray, n_rows: int) -> np.ndarray:
