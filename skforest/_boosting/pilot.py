@@ -1,7 +1,8 @@
 """The pilot: quick models, scored on held-out rows, that choose the settings of the real one.
 
 It tries each of `defaults.candidates` with long steps. The winner gives the shape of the trees,
-and the *distance* (rounds times the learning rate) at which learning ends.
+and the *distance* (rounds times the learning rate) at which learning ends. The real
+model goes a little further in shorter steps, which average out more noise.
 """
 
 import math
@@ -20,15 +21,15 @@ from skforest._losses.base import Loss
 
 PILOT_RATE = 0.2
 PILOT_ROUNDS = 300
-# Each random tree adds noise in proportion to the rate and to the signal that it fits. That matters
-# little beside a noisy target, and much beside a clean one, which is also harder to overfit. So
-# between a pilot that removes the first share of the loss and one that removes the second...
+# A target is noisy if the pilot removes at most the first share of the loss, and clean from the
+# second on. The next two constants go evenly from their value for one to that for the other.
 NOISY_TO_CLEAN = (0.35, 0.75)
-# ...the model's rate falls. Any lower, and its first hundred rounds would be a poor model...
+# A random tree adds noise in proportion to the rate and to the signal that it fits, so short steps
+# pay only on a clean target. Below the last rate, the first hundred rounds would be a poor model.
 RATES = (0.04, 0.0225)
-# ...and it goes so many times as far as its pilot.
+# The model goes so many times as far as its pilot. A clean target is harder to overfit.
 STRETCHES = (1.4, 1.8)
-# It goes this much further if the pilot was still learning in its last round.
+# It goes so many times as far if the pilot was still learning in its last round.
 UNFINISHED_STRETCH = 2.0
 # The most rounds of a model with one output. More and shorter steps give a slightly better model,
 # and a slower one. Rounds for k outputs cost more, so there are k^⅔ times fewer, down to a limit.

@@ -137,7 +137,7 @@ def test_rows_that_repeat_each_other_do_not_make_the_model_overconfident(known, 
     ("make", "options"),
     [
         (regressor, {}),
-        (regressor, {"loss": "huber", "learning_rate": 0.3}),
+        (regressor, {"loss": "huber", "learning_rate": 0.3, "n_iter_no_change": 5}),
         (regressor, {"early_stopping": True, "learning_rate": 0.5}),
         (classifier, {"max_leaf_nodes": 5}),
         (BoostedTreesRanker, {"n_jobs": 1, "random_state": 0}),

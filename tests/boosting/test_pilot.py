@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1
+from sklearn.metrics import r2_score
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor
 from skforest._boosting.stopping import History, smoothed
@@ -81,9 +82,19 @@ def test_the_rate_rises_evenly_over_the_warmup_and_then_stays():
     assert rates == pytest.approx([0.05, 0.15, 0.25, 0.35, 0.4, 0.4, 0.4, 0.4], abs=1e-4)
 
 
-def test_the_first_rounds_of_a_default_model_take_the_whole_rate():
-    model = BoostedTreesRegressor(max_depth=2, cv=2, n_jobs=1, random_state=0).fit(X[:200], y[:200])
-    assert model.params_["warmup_fraction"] == 0
+def test_a_clean_target_gets_shorter_steps_and_yet_its_first_rounds_are_a_good_model():
+    clean = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(X[:600], y[:600])
+    noise = np.random.default_rng(0).normal(0, 10, 800)
+    noisy = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(X, y + noise)
+    assert clean.learning_rate_ < noisy.learning_rate_
+    assert clean.n_iter_ > 4 * noisy.n_iter_
+    assert r2_score(y[600:], list(clean.staged_predict(X[600:]))[99]) > 0.7
+
+
+def test_rows_for_validation_are_only_scored_without_early_stopping():
+    model = BoostedTreesRegressor(n_estimators=60, learning_rate=1, early_stopping=False)
+    model.set_params(random_state=0).fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
+    assert len(model.validation_score_) == model.n_iter_ + 1 == 61
 
 
 def test_patience_does_not_run_during_a_warmup():
@@ -99,7 +110,7 @@ def test_a_patience_that_is_given_cuts_the_rounds_that_are_given():
 
 
 def test_the_chosen_parameters_can_be_fitted_with_rows_to_stop_on():
-    params = BoostedTreesRegressor(cv=2, random_state=0).fit(X[:200], y[:200]).params_
+    params = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(X[:200], y[:200]).params_
     model = BoostedTreesRegressor(**params, random_state=0)
     model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
     assert len(model.validation_score_) == model.n_iter_ + 1
@@ -109,14 +120,15 @@ def test_the_chosen_parameters_can_be_fitted_with_rows_to_stop_on():
 @pytest.mark.parametrize("params", [{}, {"early_stopping": True}, {"n_estimators": 300}])
 def test_the_other_rows_are_learnt_beside_a_wild_target(params):
     wild = np.where(np.arange(600) == 17, -1e6, y[:600])
-    model = BoostedTreesRegressor(n_jobs=1, random_state=0, **params).fit(X[:600], wild)
+    model = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0, **params).fit(X[:600], wild)
     assert np.median(np.abs(model.predict(X[600:]) - y[600:])) < 1.7
 
 
 def test_a_few_large_targets_that_follow_a_rule_are_learnt_in_full():
     is_flagged = np.arange(800) % 300 == 0
     rows = np.column_stack([X, is_flagged])
-    model = BoostedTreesRegressor(n_jobs=1, random_state=0).fit(rows, y + 1e5 * is_flagged)
+    model = BoostedTreesRegressor(learning_rate=0.2, n_jobs=1, random_state=0)
+    model.fit(rows, y + 1e5 * is_flagged)
     rows[:, -1] = 1
     assert np.median(model.predict(rows)) == pytest.approx(1e5, rel=0.01)
 
