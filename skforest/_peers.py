@@ -10,8 +10,8 @@ from typing import Any
 # river.
 NAMES = {
     "loss": ("objective", "loss_function"),
-    "quantile": ("quantile_alpha",),
-    "huber_delta": ("huber_slope",),
+    "quantile": ("quantile_alpha", "alpha"),
+    "huber_delta": ("huber_slope", "alpha"),
     "tweedie_power": ("tweedie_variance_power",),
     "n_estimators": ("max_iter", "num_iterations", "num_boost_round", "iterations", "n_models"),
     "learning_rate": ("eta",),
@@ -22,7 +22,7 @@ NAMES = {
     "min_child_weight": ("min_sum_hessian_in_leaf",),
     "max_step": ("max_delta_step",),
     "min_split_gain": ("min_gain_to_split", "gamma", "min_split_loss"),
-    "l1_regularization": ("reg_alpha", "lambda_l1"),
+    "l1_regularization": ("reg_alpha", "lambda_l1", "alpha"),
     "l2_regularization": ("reg_lambda", "lambda_l2", "l2_leaf_reg"),
     "subsample": ("bagging_fraction", "subsample_freq", "bagging_freq"),
     "max_features": (
@@ -113,7 +113,6 @@ VALUES: dict[str, dict[Any, tuple[Any, ...]]] = {
     "verbose": {0: (-1,)},
     "categorical_features": {"from_dtype": ("auto",)},
 }
-_OURS = {theirs: ours for ours, names in NAMES.items() for theirs in names}
 
 
 def advice_on_value(name: str, value: Any) -> str:
@@ -130,7 +129,8 @@ def advice_on_names(unknown: Mapping[str, Any], offered: Collection[str]) -> str
     for theirs, value in unknown.items():
         if theirs in NEEDLESS:
             sentences.append(f"{theirs} is not needed: leave it out.")
-        elif (ours := _OURS.get(theirs)) in offered:
+        elif found := [k for k, names in NAMES.items() if theirs in names and k in offered]:
+            ours = " or ".join(found)
             note = f", {NOTES[ours]}" if ours in NOTES else ""
             sentences.append(
                 f"In place of {theirs}, use {ours}{note}.{advice_on_value(ours, value)}"

@@ -66,6 +66,12 @@ def test_the_errors_for_a_peers_arguments_and_values_name_ours():
         BoostedTreesClassifier().fit(X, y, eval_set=[(X, y)])
     with pytest.raises(TypeError, match="use predict_contributions"):
         BoostedTreesClassifier().predict(X, pred_contrib=True)
+    with pytest.raises(TypeError, match="use decision_function"):
+        BoostedTreesClassifier().predict_proba(X, raw_score=True)
+    with pytest.raises(TypeError, match="Give verbose to the constructor"):
+        BoostedTreesClassifier().fit(X, y, verbose=False)
+    with pytest.raises(TypeError, match="use quantile or huber_delta or l1_regularization"):
+        skforest.BoostedTreesRegressor(alpha=0.9)
     with pytest.raises(ValueError, match="write max_depth=None"):
         RandomForestClassifier(max_depth=-1).fit(X, y)
 

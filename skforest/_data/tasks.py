@@ -451,7 +451,8 @@ def flat(outputs: np.ndarray) -> np.ndarray:
 def balanced_weights(totals: np.ndarray) -> np.ndarray:
     """The weights that give each class that has any rows the same total."""
     present = totals > 0
-    return np.divide(totals.sum() / present.sum(), totals, np.ones(len(totals)), where=present)
+    each = totals.sum() / max(1, present.sum())
+    return np.divide(each, totals, np.ones(len(totals)), where=present)
 
 
 def magnifications(scales: np.ndarray) -> np.ndarray:

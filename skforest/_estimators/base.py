@@ -99,6 +99,8 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saving.restore(self, state)
+        if any(map(is_of_callbacks, state.values())):  # format 2 has no note of them
+            self._has_callbacks = True
 
     # Other estimators like this one
 

@@ -27,7 +27,8 @@ def from_model(model: Any, *, X: Any = None) -> Any:
         extra trees, gradient boosting or histogram gradient boosting. It is not changed.
     X : array-like or DataFrame, default=None
         The rows that `model` learnt, with their dtypes. They are needed only where the library
-        has not kept its columns' categories, and the error then says so. They are not learnt.
+        has not kept its categories, as histogram boosting never does, and the error then says so.
+        They are not learnt.
 
     Returns
     -------

@@ -148,6 +148,8 @@ def _header(model: Any) -> dict[str, Any]:
 def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once it is whole and on the disk."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
+        raise OSError(f"A model can only be saved as a file, and {os.fspath(path)!r} is none.")
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with open(draft, "xb") as file:

@@ -71,7 +71,10 @@ def same(was: Any, now: Any) -> bool:
         return was.keys() == now.keys() and all(same(was[key], now[key]) for key in was)
     if isinstance(was, int | float) and isinstance(now, int | float):
         return was == now and (type(was) is type(now) or was != 1)  # 1 is a count, 1.0 a share
-    return np.array_equal(np.asarray(was, object), np.asarray(now, object))
+    try:
+        return np.array_equal(np.asarray(was, object), np.asarray(now, object))
+    except ValueError:  # a list of arrays that differ in length
+        return len(was) == len(now) and all(map(same, was, now))
 
 
 def _definition(function: Any) -> dict[Any, Any]:

@@ -13,7 +13,7 @@ Class = TypeVar("Class", bound=type[Any])
 def public(cls: Class) -> Class:
     """Pickles, skops and MLflow name a class by its module, which must be one that users know."""
     cls.__module__ = "skforest"
-    for name in ("__init__", "fit", "predict"):
+    for name in ("__init__", "fit", "predict", "predict_proba"):
         if hasattr(cls, name):
             setattr(cls, name, _naming_ours(getattr(cls, name)))
     return cls
@@ -22,8 +22,10 @@ def public(cls: Class) -> Class:
 def refuse_foreign(estimator: Any, unknown: Mapping[str, Any], error: type[Exception]) -> None:
     """Raise, if any of these keywords is another library's name for something that we have."""
     cls = type(estimator)
-    offered = {*dir(cls), *signature(cls).parameters, *signature(cls.fit).parameters}
-    if advice := advice_on_names(unknown, offered):
+    parameters = signature(cls).parameters
+    offered = {*dir(cls), *parameters, *signature(cls.fit).parameters}
+    misplaced = [f"Give {name} to the constructor." for name in unknown if name in parameters]
+    if advice := " ".join([advice_on_names(unknown, offered), *misplaced]).strip():
         raise error(f"{cls.__name__} does not take {', '.join(unknown)}. {advice}") from None
 
 

@@ -69,8 +69,12 @@ class Family(ABC, Generic[Own]):
     def blank_schema(settings: Settings[Any], source: Source) -> Schema:
         """An ordered categorical that is constrained is split by its order."""
         schema = Schema.blank(source, settings.categorical_features)
-        directions = column_directions(getattr(settings.own, "monotonic_cst", None), schema)
-        if directions is None:
+        given = getattr(settings.own, "monotonic_cst", None)
+        if isinstance(given, tuple) and len(given) != schema.n_columns:
+            raise ValueError(
+                f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
+            )
+        if (directions := column_directions(given, schema)) is None:
             return schema
         return schema.with_ranks(source, np.flatnonzero(directions).tolist())
 

@@ -49,15 +49,11 @@ def column_sets(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | Non
 
 
 def column_directions(given: Any, schema: Schema) -> tuple[int, ...] | None:
-    """`monotonic_cst` as one direction for each of the schema's columns."""
+    """`monotonic_cst` as one direction for each column. One that a stream has gained has none."""
     if isinstance(given, dict):
         by_place = dict(zip(schema.positions(given, "monotonic_cst"), given.values(), strict=True))
         return tuple(int(by_place.get(column, 0)) for column in range(schema.n_columns))
-    if given is not None and len(given) != schema.n_columns:
-        raise ValueError(
-            f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
-        )
-    return given
+    return given and given + (0,) * (schema.n_columns - len(given))
 
 
 def ordered_directions(given: Any, schema: Schema) -> tuple[int, ...] | None:

@@ -11,12 +11,12 @@ from skforest import _limits
 from skforest._data import labels as labelling
 from skforest._data.cells import Kind, typed
 from skforest._data.levels import Vocabulary
-from skforest._data.libraries import LIGHTGBM, lightgbm_names
+from skforest._data.libraries import names_in
 from skforest._data.schema import Schema
 from skforest._data.tasks import Task
 from skforest._import import lightgbm, scikit_learn, xgboost
 from skforest._import.foreign import Foreign, Sample
-from skforest._import.probes import Probes
+from skforest._import.probes import check
 from skforest._import.trees import refuse
 from skforest._kernels.common.tree import Tree
 from skforest._links import LOGIT, SOFTMAX
@@ -48,10 +48,7 @@ def convert(source: Any, X: Any = None) -> Imported:
         sample.check_width(source.n_features_in_)
     foreign = read(source, sample)
     model = _ensemble(foreign)
-    probes = Probes(foreign, model)
-    probes.check()
-    for column, levels in foreign.levels.items():
-        levels.values += probes.known_candidates(column) if levels.candidates else []
+    check(foreign, model)
     schema = _schema(foreign, sample)
     parameters = _parameters(source, foreign, model, schema)
     return Imported(schema, foreign.task, model, parameters, round(min(foreign.n_rows, 2**53)))
@@ -123,8 +120,7 @@ def _labels(foreign: Foreign, sample: Sample | None) -> list[Any] | None:
     if sample:
         sample.check_width(foreign.parsed.n_columns)
     if names and sample and (labels := labelling.kept(sample.labels)):
-        found = lightgbm_names(labels) if foreign.library == LIGHTGBM else list(map(str, labels))
-        if found != names:
+        if (found := names_in(foreign.library, labels)) != names:
             labelling.refuse_other(list(found), list(names))
         return labels
     # A frame that was made of an array has positions for labels, which the libraries turn to text.
@@ -132,8 +128,11 @@ def _labels(foreign: Foreign, sample: Sample | None) -> list[Any] | None:
 
 
 def _parameters(source: Any, foreign: Foreign, model: Ensemble, schema: Schema) -> dict[str, Any]:
-    parameters = dict(foreign.parameters)
-    directions = parameters.pop("monotonic_cst")
+    parameters = {name: value for name, value in foreign.parameters.items() if value is not None}
+    if parameters.get("tweedie_power") == 1:
+        parameters["loss"] = "poisson"
+        del parameters["tweedie_power"]
+    directions = parameters.pop("monotonic_cst", None)
     # Constraints on the scores of several classes, or on levels, have no counterpart here.
     if directions and model.link != SOFTMAX and not any(directions[c] for c in foreign.levels):
         parameters["monotonic_cst"] = directions

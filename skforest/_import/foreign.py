@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.preprocessing import OrdinalEncoder
 
 from skforest._data.sources import open_source
 from skforest._data.tasks import Classes, Labels, Regression, Task
@@ -20,18 +21,14 @@ class Levels:
 
     values: list[Any]
     numbers: Sequence[float]
-    # If the source does not list its categories: further numbers that it may know, and those of
-    # them that are taken as known if its predictions cannot tell.
-    candidates: Sequence[float] = ()
-    likely: Sequence[float] = ()
 
     @classmethod
     def by_position(cls, values: list[Any]) -> "Levels":
         return cls(values, range(len(values)))
 
     @classmethod
-    def as_given(cls, numbers: Sequence[float], **others: Sequence[float]) -> "Levels":
-        return cls(list(numbers), numbers, **others)
+    def as_given(cls, numbers: Sequence[float]) -> "Levels":
+        return cls(list(numbers), numbers)
 
 
 @dataclass
@@ -57,7 +54,7 @@ class Sample:
 
     def __init__(self, X: Any) -> None:
         source = open_source(X)
-        self.labels, self.n_columns = source.labels, source.n_columns
+        self.labels, self.n_rows, self.n_columns = source.labels, source.n_rows, source.n_columns
         self.category_columns = sorted(source.categories)
         self._X = X
 
@@ -67,18 +64,17 @@ class Sample:
 
     def categories(self, column: int) -> list[Any]:
         """Of a column's categorical dtype, in order."""
-        return self._series(column).cat.get_categories().to_list()
+        return self._frame()[:, column].cat.get_categories().to_list()
 
-    def numbers(self, column: int) -> list[float]:
-        """The distinct values of a column of numbers."""
-        if self.labels is None:
-            cells = np.asarray(self._X)[:, column].astype(float)
-        else:
-            cells = np.array(self._series(column).drop_nulls().unique().to_list(), float)
-        return np.unique(cells[~np.isnan(cells)]).tolist()
+    def distinct(self, column: int) -> list[Any]:
+        """A column's values but NaN, in the order in which scikit-learn gives them codes."""
+        is_array = self.labels is None
+        cells = np.asarray(self._X)[:, [column]] if is_array else self._frame()[:, [column]]
+        encoder = OrdinalEncoder().fit(cells if is_array else cells.to_native())
+        return [value for value in encoder.categories_[0].tolist() if value == value]
 
-    def _series(self, column: int) -> Any:
-        return nw.from_native(self._X, eager_only=True)[:, column]
+    def _frame(self) -> Any:
+        return nw.from_native(self._X, eager_only=True)
 
 
 def task_and_link(model: Any, loss: str, n_outputs: int, is_softmax: bool) -> tuple[Task, Link]:
@@ -94,6 +90,13 @@ def task_and_link(model: Any, loss: str, n_outputs: int, is_softmax: bool) -> tu
     if len(classes) != max(2, n_outputs):
         refuse(f"it has {len(classes)} class(es), but predicts {max(2, n_outputs)}")
     return Classes.learn(classes), SOFTMAX if is_softmax else LOGIT
+
+
+def class_weight(task: Task, positive_weight: float) -> dict[Any, float] | None:
+    """Our form of `scale_pos_weight`, which acts on the second of two classes."""
+    if positive_weight == 1 or not isinstance(task, Classes) or task.n_values != 2:
+        return None
+    return dict(zip(task.classes.tolist(), (1.0, positive_weight), strict=True))
 
 
 def directions(given: Any, names: list[str] | None) -> list[int] | None:

@@ -8,7 +8,14 @@ import numpy as np
 
 from skforest._data.libraries import LIGHTGBM
 from skforest._data.tasks import Ranks
-from skforest._import.foreign import Foreign, Levels, Sample, directions, task_and_link
+from skforest._import.foreign import (
+    Foreign,
+    Levels,
+    Sample,
+    class_weight,
+    directions,
+    task_and_link,
+)
 from skforest._import.trees import Parsed, parse, refuse
 
 # For each objective, our nearest loss. It is what the model goes on learning with.
@@ -67,6 +74,9 @@ def read(model: Any, sample: Sample | None) -> Foreign:
         parameters["quantile"] = given.get("alpha", 0.9)
     if loss == "tweedie":
         parameters["tweedie_power"] = given.get("tweedie_variance_power", 1.5)
+    if objective == "binary":
+        weights = class_weight(task, float(given.get("scale_pos_weight", 1)))
+        parameters["class_weight"] = "balanced" if given.get("is_unbalance") else weights
     has_names = names != [f"Column_{column}" for column in range(len(names))]
     return Foreign(
         LIGHTGBM,

@@ -14,58 +14,37 @@ MISSING_SHARE = 0.1
 TOLERANCE = 1e-4
 
 
-class Probes:
-    """`rows` holds the numbers that the source's trees see, and `table` the same with our codes."""
+def check(foreign: Foreign, model: Ensemble) -> None:
+    """Refuse a model that predicts otherwise than its source, for a reason not foreseen."""
+    rows, table = _probes(foreign)
+    expected = foreign.predict(rows).reshape(len(rows), -1)
+    found = model.predict(table, 1)[:, -expected.shape[1] :]
+    allowed = TOLERANCE * np.abs(found).max()
+    if found.shape != expected.shape or not (np.abs(found - expected) <= allowed).all():
+        refuse(
+            f"its trees, as Treelite reads them, do not predict what {foreign.library} does. If "
+            "X was given, check that it is the very rows that the model learnt"
+        )
 
-    def __init__(self, foreign: Foreign, model: Ensemble) -> None:
-        self._foreign, self._model = foreign, model
-        rng, n_columns = np.random.default_rng(0), foreign.parsed.n_columns
-        n_rows = min(MOST_ROWS, 1 + MOST_CELLS // n_columns)
-        cells = np.zeros((n_rows, n_columns))
-        for column, thresholds in _thresholds(foreign).items():
-            pool = np.concatenate([thresholds, np.nextafter(thresholds, np.inf), [0]])
-            cells[:, column] = rng.choice(pool, n_rows)
-        self.rows, n_levels = cells.copy(), np.zeros(n_columns, np.int32)
-        for column, levels in foreign.levels.items():
-            codes = rng.integers(len(levels.numbers) + 1, size=n_rows)
-            self.rows[:, column] = np.append(levels.numbers, np.nan)[codes]
-            cells[:, column] = np.where(codes < len(levels.numbers), codes, np.nan)
-            n_levels[column] = len(levels.numbers) + 1
-        if foreign.takes_nan:
-            is_missing = rng.random(cells.shape) < MISSING_SHARE
-            cells[is_missing] = self.rows[is_missing] = np.nan
-        self.table = Table(cells, n_levels)
 
-    def check(self) -> None:
-        """Refuse a model that predicts otherwise than its source, for a reason not foreseen."""
-        expected = self._foreign.predict(self.rows).reshape(len(self.rows), -1)
-        found = self._model.predict(self.table, 1)[:, -expected.shape[1] :]
-        allowed = TOLERANCE * np.abs(found).max()
-        if found.shape != expected.shape or not (np.abs(found - expected) <= allowed).all():
-            refuse(
-                f"its trees, as Treelite reads them, do not predict what {self._foreign.library} "
-                "does. One cause is categories that are not whole numbers"
-            )
-
-    def known_candidates(self, column: int) -> list[float]:
-        """Those that the source treats as categories that no split lists, and not as missing."""
-        levels, values = self._foreign.levels[column], self.table.values.copy()
-        raw = []
-        for code in (len(levels.numbers), np.nan):
-            values[:, column] = code
-            raw.append(self._model.raw(Table(values, self.table.n_levels), 1))
-        outputs = [self._model.link.inverse(scores) for scores in raw]
-        gaps = np.abs(outputs[0] - outputs[1]).max(axis=1)
-        if not gaps.any():  # they all go the way of missing values
-            return list(levels.likely)
-        numbers = [np.nan, *levels.candidates, *levels.numbers]
-        rows = np.tile(self.rows[gaps.argmax()], (len(numbers), 1))
-        rows[:, column] = numbers
-        found = self._foreign.predict(rows).reshape(len(rows), -1)
-        is_known = (found[1:] != found[0]).any(axis=1)
-        if not is_known.any():
-            refuse(f"the categories of column {column} are not whole numbers")
-        return np.array(levels.candidates)[is_known[: len(levels.candidates)]].tolist()
+def _probes(foreign: Foreign) -> tuple[np.ndarray, Table]:
+    """Rows of the numbers that the source's trees see, and the same rows with our codes."""
+    rng, n_columns = np.random.default_rng(0), foreign.parsed.n_columns
+    n_rows = min(MOST_ROWS, 1 + MOST_CELLS // n_columns)
+    cells = np.zeros((n_rows, n_columns))
+    for column, thresholds in _thresholds(foreign).items():
+        pool = np.concatenate([thresholds, np.nextafter(thresholds, np.inf), [0]])
+        cells[:, column] = rng.choice(pool, n_rows)
+    rows, n_levels = cells.copy(), np.zeros(n_columns, np.int32)
+    for column, levels in foreign.levels.items():
+        n_levels[column] = len(levels.numbers)
+        codes = rng.permutation(max(n_rows, n_levels[column]))[:n_rows] % (n_levels[column] + 1)
+        rows[:, column] = np.append(levels.numbers, np.nan)[codes]
+        cells[:, column] = np.where(codes < n_levels[column], codes, np.nan)
+    if foreign.takes_nan:
+        is_missing = rng.random(cells.shape) < MISSING_SHARE
+        cells[is_missing] = rows[is_missing] = np.nan
+    return rows, Table(cells, n_levels)
 
 
 def _thresholds(foreign: Foreign) -> dict[int, np.ndarray]:

@@ -26,9 +26,6 @@ FORESTS = (
 BOOSTING = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
 ON_HISTOGRAMS = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 ESTIMATORS = *FORESTS, *BOOSTING, *ON_HISTOGRAMS
-# Categories that are all from 0 to below this are taken for codes. Those that no split lists are
-# then looked for among `CANDIDATES`.
-MOST_CODES, CANDIDATES = 255, range(-100, 10_000)
 
 
 def read(model: Any, sample: Sample | None) -> Foreign:
@@ -36,7 +33,10 @@ def read(model: Any, sample: Sample | None) -> Foreign:
     names = getattr(model, "feature_names_in_", None)
     names = None if names is None else names.tolist()
     is_binned, is_forest = isinstance(model, ON_HISTOGRAMS), isinstance(model, FORESTS)
+    if not (is_forest or isinstance(model.loss, str)):
+        refuse("its loss is an object, so it is not known what its scores mean")
     parsed = parse(partial(_load, model), rounds_to_float32=not is_binned)
+    levels = _levels(model, parsed, sample) if is_binned else {}
     parameters: dict[str, Any] = {
         "monotonic_cst": directions(getattr(model, "monotonic_cst", None), names)
     }
@@ -45,8 +45,6 @@ def read(model: Any, sample: Sample | None) -> Foreign:
         parameters["n_estimators"] = len(parsed.trees)
     else:
         loss = parameters["loss"] = "log_loss" if is_classifier(model) else model.loss
-        if not isinstance(model.loss, str):
-            refuse("its loss is an object, so it is not known what its scores mean")
         if loss == "quantile":
             parameters["quantile"] = model.quantile if is_binned else model.alpha
         parsed.scale(2 if model.loss == "exponential" else 1)  # its scores are half the log odds
@@ -57,9 +55,9 @@ def read(model: Any, sample: Sample | None) -> Foreign:
         parsed,
         task,
         link,
-        partial(_predict, model),
+        partial(_predict, model, levels),
         names,
-        _levels(model, parsed, sample) if is_binned else {},
+        levels,
         parameters,
         n_rows=parsed.trees[0].cover[0] if is_binned else _count_rows(model),
         rounds_to_float32=not is_binned,
@@ -73,22 +71,40 @@ def _load(model: Any, treelite: Any) -> Any:
     if not isinstance(model, ON_HISTOGRAMS):
         # Treelite reads `n_estimators` trees, even if the fit stopped early.
         model = copy.copy(model).set_params(n_estimators=len(model.estimators_))
-        return treelite.sklearn.import_model(model)
-    try:
-        _predict(model, np.zeros((1, model.n_features_in_)))  # which fails if categories are text
-        with np.errstate(invalid="ignore"):  # it casts categories to integers, and NaN is one
-            return treelite.sklearn.import_model(model)
-    except (ValueError, TypeError, NotImplementedError):
-        refuse(
-            "its categories are not whole numbers, and Treelite reads no others. Fit it on codes, "
-            "as OrdinalEncoder gives them"
-        )
+    elif model.is_categorical_ is not None:
+        model = _on_codes(model)
+    return treelite.sklearn.import_model(model)
 
 
-def _predict(model: Any, rows: np.ndarray) -> np.ndarray:
+def _on_codes(model: Any) -> Any:
+    """A copy of histogram boosting with the same trees, whose categories are their own codes.
+
+    Treelite reads only categories that are integers. A warm start that adds no round keeps the
+    trees, and takes its categories from the new rows.
+    """
+    n_rows = max(model.max_bins, model.n_trees_per_iteration_)
+    codes = np.tile(np.arange(n_rows)[:, None] % model.max_bins, model.n_features_in_)
+    y = np.resize(getattr(model, "classes_", 1.0), n_rows)
+    twin = copy.deepcopy(model).set_params(
+        warm_start=True,
+        max_iter=model.n_iter_,
+        early_stopping=False,
+        categorical_features=model.is_categorical_,
+        monotonic_cst=None,
+        verbose=0,
+    )
+    return twin.fit(codes, y)
+
+
+def _predict(model: Any, levels: dict[int, Levels], rows: np.ndarray) -> np.ndarray:
+    """For rows that have codes in place of categories."""
+    cells = rows.astype(object) if levels else rows
+    for column, known in levels.items():
+        codes = np.nan_to_num(rows[:, column], nan=-1).astype(int)
+        cells[:, column] = np.array([*known.values, np.nan], object)[codes]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
-        found = model.predict_proba(rows) if is_classifier(model) else model.predict(rows)
+        found = model.predict_proba(cells) if is_classifier(model) else model.predict(cells)
     return np.column_stack([label[:, 1] for label in found]) if isinstance(found, list) else found
 
 
@@ -130,18 +146,21 @@ def _impurity(tree: Any) -> float:
 
 
 def _levels(model: Any, parsed: Parsed, sample: Sample | None) -> dict[int, Levels]:
-    """It takes an unknown category for missing, and has no public list of those that it knows."""
-    listed, levels = parsed.listed(), {}
-    for column in np.flatnonzero(model.is_categorical_).tolist():
-        numbers = listed.get(column, [])
-        if sample is None and not all(0 <= number < MOST_CODES for number in numbers):
-            refuse(
-                f"it does not list the categories of column {column}, and they are not small "
-                "codes. Pass the rows that it learnt as X="
-            )
-        likely = {*(sample.numbers(column) if sample else range(MOST_CODES))} - {*numbers}
-        candidates = {*likely, *CANDIDATES} - {*numbers}
-        levels[column] = Levels.as_given(
-            numbers, candidates=sorted(candidates), likely=sorted(likely)
+    """Histogram boosting has no public list of its categories, and its splits list only some.
+
+    One that it has learnt goes right where it is not listed, but an unknown one counts as missing.
+    So only all the rows that it learnt can tell the two apart.
+    """
+    if model.is_categorical_ is None:
+        return {}
+    if sample is None or sample.n_rows < parsed.trees[0].cover[0]:
+        refuse(
+            "histogram boosting does not list its categories. Pass all the rows that it learnt, "
+            "as from_model(model, X=X)"
         )
+    columns = np.flatnonzero(model.is_categorical_).tolist()
+    levels = {column: Levels.by_position(sample.distinct(column)) for column in columns}
+    for column, codes in parsed.listed().items():
+        if max(codes, default=-1) >= len(levels[column].values):
+            raise ValueError(f"Column {column} of X has fewer categories than the model learnt.")
     return levels

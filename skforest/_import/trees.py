@@ -110,9 +110,7 @@ def _foreign_tree(
         return np.where(is_split, values[order], 0) if len(values) else np.zeros(len(order))
 
     threshold = of_splits(field("threshold")).astype(np.float64)
-    threshold = np.where(
-        of_splits(field("cmp")) == LESS, np.nextafter(threshold, -np.inf), threshold
-    )
+    np.nextafter(threshold, -np.inf, out=threshold, where=of_splits(field("cmp")) == LESS)
     if rounds_to_float32:
         threshold = np.where(is_split, _before_rounding(threshold), 0)
     on_sets = np.flatnonzero(field("node_type")[order] == ON_CATEGORIES)

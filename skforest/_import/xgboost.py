@@ -9,7 +9,14 @@ import numpy as np
 
 from skforest._data.libraries import XGBOOST
 from skforest._data.tasks import Ranks
-from skforest._import.foreign import Foreign, Levels, Sample, directions, task_and_link
+from skforest._import.foreign import (
+    Foreign,
+    Levels,
+    Sample,
+    class_weight,
+    directions,
+    task_and_link,
+)
 from skforest._import.trees import Parsed, parse, refuse
 from skforest._links import SOFTMAX
 
@@ -63,6 +70,8 @@ def read(model: Any, sample: Sample | None) -> Foreign:
     loss, names = LOSSES[objective], booster.feature_names
     task, link = task_and_link(model, loss, len(parsed.baseline), objective.startswith("multi:"))
     parameters = _parameters(loss, json.loads(booster.save_config())["learner"], parsed.n_columns)
+    if weight := learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight"):
+        parameters["class_weight"] = class_weight(task, _numbers(weight)[0])
 
     def predict(rows: np.ndarray) -> np.ndarray:
         kind = "margin" if link == SOFTMAX else "value"  # multi:softmax gives only the class
@@ -160,7 +169,7 @@ def _levels(
             )
         else:
             greatest = max(
-                [0, *listed.get(column, ()), *(sample.numbers(column) if sample else ())]
+                [0, *listed.get(column, ()), *(sample.distinct(column) if sample else ())]
             )
             levels[column] = Levels.as_given(range(2 * int(greatest) + SPARE_CODES))
     return levels

@@ -1,4 +1,5 @@
 import sys
+import warnings
 
 import lightgbm
 import numpy as np
@@ -94,7 +95,7 @@ def test_an_arrays_codes_are_categories_even_if_no_split_lists_them(library):
     else:
         source = ensemble.HistGradientBoostingRegressor(max_iter=9, categorical_features=[2])
         source.fit(X, y)
-    model = from_model(source)
+    model = from_model(source, X=X if library == "scikit-learn" else None)
     X[-20:, 2] = 17
     assert_predicts_as(model, source, X)
     assert clone(model).set_params(n_estimators=1).fit(X, y).is_categorical_.tolist() == [0, 0, 1]
@@ -122,7 +123,10 @@ def test_lightgbms_columns_are_known_with_spaces_or_underscores():
     [
         (lightgbm.LGBMRegressor(**QUIET), ["low", "mid", "top"], {"ordered": True}),
         (xgboost.XGBRegressor(enable_categorical=True, **FEW), ["Malmö", "Köln", "Bern"], {}),
-        (ensemble.HistGradientBoostingRegressor(max_iter=9), [-5, 70_000, 300], {}),
+        *[
+            (ensemble.HistGradientBoostingRegressor(max_iter=4), levels, {})
+            for levels in ([-5, 70_000, 300], list("cab"), ["10", "9", "1"], [1.0, 1.5, 0.5])
+        ],
     ],
 )
 def test_categories_that_the_library_has_not_kept_need_rows(source, levels, options):
@@ -133,11 +137,55 @@ def test_categories_that_the_library_has_not_kept_need_rows(source, levels, opti
     assert_predicts_as(from_model(source, X=X), source, X, X.astype({"kind": object}))
 
 
-@pytest.mark.parametrize("levels", [list("abc"), ["1", "2", "3"], [0.5, 1.5], [1.0, 1.5, 2.0, 2.5]])
-def test_histogram_boosting_on_other_categories_than_integers_is_refused(levels):
-    source = ensemble.HistGradientBoostingRegressor(max_iter=5).fit(*with_levels(levels))
-    with pytest.raises(ValueError, match="not whole numbers"):
-        from_model(source)
+def test_histogram_boosting_tells_a_rare_category_from_an_unknown_one():
+    X, y = with_levels(list("abc"))
+    X["kind"] = X["kind"].astype(object).mask(X.index < 40).mask(X.index == 499, "rare")
+    labels = np.array(["low", "mid", "top"])[np.digitize(y - 9 * X["kind"].isna(), [-1, 1])]
+    source = ensemble.HistGradientBoostingClassifier(
+        max_iter=3, categorical_features=["kind"], class_weight="balanced", early_stopping=True
+    ).fit(X, labels)
+    rows = X[:3].assign(kind=["rare", "unknown", np.nan], **{"unit price": 0.0})
+    rare, unknown, _ = source.predict_proba(rows)
+    assert not np.allclose(rare, unknown)
+    assert_predicts_as(from_model(source, X=X), source, pd.concat([X, rows]))
+    for others in X[:300], pd.concat([X, rows]), X.replace({"kind": {"a": "b"}}):
+        with pytest.raises(ValueError, match="learnt"):
+            from_model(source, X=others)
+
+
+def test_lightgbm_rounds_an_array_of_integers_to_float32():
+    days = 20_240_101 + np.arange(300)[:, None] % 28
+    source = lightgbm.LGBMRegressor(min_child_samples=2, **FEW, verbose=-1)
+    assert_predicts_as(from_model(source.fit(days, np.sin(days[:, 0]))), source, days)
+
+
+@pytest.mark.parametrize("source", [lightgbm.LGBMRegressor(**QUIET), xgboost.XGBRegressor(**FEW)])
+def test_integer_labels_are_checked_though_the_source_keeps_them_as_text(source):
+    X, y = table(100)
+    X = pd.DataFrame(X, columns=[7, 5, 6])
+    model = from_model(source.fit(X, y))
+    assert_predicts_as(model, source, X)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(X[[5, 6, 7]])
+
+
+@pytest.mark.parametrize(
+    ("source", "parameters"),
+    [
+        (lightgbm.LGBMClassifier(scale_pos_weight=5, **QUIET), {"class_weight": {0: 1, 1: 5}}),
+        (lightgbm.LGBMClassifier(is_unbalance=True, **QUIET), {"class_weight": "balanced"}),
+        (xgboost.XGBClassifier(scale_pos_weight=0.3, **FEW), {"class_weight": {0: 1, 1: 0.3}}),
+        (
+            lightgbm.LGBMRegressor(objective="tweedie", tweedie_variance_power=1, **QUIET),
+            {"loss": "poisson"},
+        ),
+    ],
+)
+def test_an_import_goes_on_learning_what_its_source_learnt(source, parameters):
+    X, y = table(100)
+    model = from_model(source.fit(X, (y > 0) * 1))
+    assert {name: model.get_params()[name] for name in parameters} == parameters
+    assert model.partial_fit(X[:5], (y[:5] > 0) * 1).n_samples_seen_ > 50
 
 
 @pytest.mark.parametrize(
@@ -181,6 +229,9 @@ def test_sparse_rows_are_read_as_the_source_reads_them_or_refused():
     with pytest.raises(ValueError, match="NaN for those entries"):
         from_model(source).predict(X)
     assert_predicts_as(from_model(source), source, X, np.where(X.toarray(), X.toarray(), np.nan))
+    frame = pd.DataFrame(X.toarray()).astype(pd.SparseDtype(float, 0))  # XGBoost makes it dense
+    with warnings.catch_warnings(action="ignore"):
+        assert_predicts_as(from_model(source.fit(frame, y)), source, frame)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_a_random_model_is_imported_whole(seed):
     try:
         model = from_model(source)
     except ValueError as error:
-        assert "ordered" in X, error  # whose place LightGBM does not keep
+        assert "X=" in str(error)
         model = from_model(source, X=X[:N_LEARNT])
 
     as_values = X.astype({name: object for name in levels if name in X})

@@ -128,7 +128,7 @@ def random_scikit_learn(rng):
         options |= {"quantile": 0.3} if loss == "quantile" and "max_iter" in options else {}
     kind = "Classifier" if target in ("two", "names", "labels") else "Regressor"
     model = getattr(ensemble, family + kind)(random_state=0, **options)
-    return model, target, ["codes"] if family == "HistGradientBoosting" else []
+    return model, target, list(LEVELS) if family == "HistGradientBoosting" else []
 
 
 def outputs(model, X):
