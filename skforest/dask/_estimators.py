@@ -18,6 +18,7 @@ LAZY_METHODS = (
     "decision_function",
     "predict",
     "predict_contributions",
+    "predict_interactions",
     "predict_interval",
     "predict_log_proba",
     "predict_proba",

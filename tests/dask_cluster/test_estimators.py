@@ -63,6 +63,36 @@ def test_a_pilot_sizes_the_model_and_validation_rows_stop_it():
     assert -model.validation_score_[-1] == pytest.approx(loss(model) / 2)
 
 
+@pytest.mark.parametrize(
+    "limit",
+    [{"ccp_alpha": 0.01}, {"min_impurity_decrease": 0.01}, {"min_weight_fraction_leaf": 0.1}],
+    ids=str,
+)
+def test_scikit_learns_limits_give_a_forest_about_the_size_of_one_machines(limit):
+    limit = limit | {"class_weight": "balanced_subsample", "min_samples_split": 2}
+    model = new("RandomForestClassifier", **limit).fit(*lazy(FRAME, y))
+    plain = Subject("RandomForestClassifier").new(**model.get_params()).fit(FRAME, y)
+    assert 0.5 < model.n_leaves_.sum() / plain.n_leaves_.sum() < 2
+    assert outputs(model, NEW).mean() == pytest.approx(outputs(plain, NEW).mean(), abs=0.02)
+
+
+def test_a_monotone_forest_and_its_trees():
+    X = np.random.default_rng(0).random((600, 2))
+    counts = np.round(5 + 3 * X[:, 0] + np.sin(20 * X[:, 0]) + X[:, 1])
+    model = new("RandomForestRegressor", monotonic_cst=[1, 0], criterion="poisson")
+    model.fit(*chunked(X, counts))
+    line = np.column_stack([np.linspace(0, 1, 200), np.full(200, 0.5)])
+    found = model.predict(line)
+    assert np.diff(found).min() >= -1e-12 and np.ptp(found) > 2
+    assert_allclose(np.mean([tree.predict(line) for tree in model.estimators_], axis=0), found)
+    pairs = model.predict_interactions(*chunked(line, size=100))
+    assert_allclose(pairs.compute(), model.predict_interactions(line))
+    with pytest.raises(ValueError, match="at least 0"):
+        model.fit(*chunked(X, counts - 6))
+    with pytest.raises(ValueError, match="monotonic_cst has 1 entries"):
+        model.set_params(monotonic_cst=[1]).fit(*chunked(X, counts))
+
+
 def test_sparse_chunks_and_several_outputs():
     X, target = plain_rule(600)
     targets = np.c_[target, X[:, 2]]

@@ -43,6 +43,22 @@ def test_a_dict_that_is_edited_in_place_acts_as_one_that_is_set(name):
     assert fingerprint(update(edited, X, y)) == fingerprint(update(set_anew, X, y))
 
 
+def test_a_parameter_may_be_a_list_of_arrays():
+    sets = [np.array([0, 1, 2]), np.array([3])]
+    model = reloaded(update(update(BOOSTED.new(interaction_cst=sets), X, y), X, y))
+    with pytest.raises(ValueError, match="'interaction_cst' parameter cannot change"):
+        update(model.set_params(interaction_cst=[np.array([0]), np.array([1, 2, 3])]), X, y)
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "BoostedTreesRegressor"])
+def test_a_new_key_is_free_of_the_listed_constraints(name):
+    model = Subject(name).new(monotonic_cst=[1]).fit([{"a": a} for a in X[:, 0]], y)
+    rows = [{"a": a, "b": b} for a, b in X[:, :2]]
+    model = reloaded(update(model, rows, y - X[:, 1]))
+    assert model.n_features_in_ == 2
+    assert np.diff(model.predict([{"a": a, "b": 3} for a in range(10)])).min() >= -1e-12
+
+
 def scaled_error(y, raw, scale=1.0):
     return scale * (raw - y), np.full_like(raw, scale)
 

@@ -176,14 +176,15 @@ def test_only_the_public_classes_are_saved(model, path):
     assert not path.exists()
 
 
+@pytest.mark.parametrize("step", [(np, "save"), (os, "fsync"), (os, "replace")])
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
-def test_a_failed_save_leaves_the_old_file_and_no_other(error, path, monkeypatch):
-    def fail(*arguments):
+def test_a_failed_save_leaves_the_old_file_and_no_other(error, step, path, monkeypatch):
+    def fail(*arguments, **keywords):
         raise error
 
     save(BOOSTING.new(), path)
     before = path.read_bytes()
-    monkeypatch.setattr(os, "fsync", fail)
+    monkeypatch.setattr(*step, fail)
     with pytest.raises(type(error)):
         save(BOOSTING.trained(X, y), path)
     assert list(path.parent.iterdir()) == [path]
@@ -197,6 +198,14 @@ def test_saving_keeps_a_link_and_the_permissions(path):
     save(BOOSTING.new(), link)
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
     assert load(path).n_estimators == BOOSTING.new().n_estimators
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no such pipes")
+def test_saving_replaces_nothing_but_a_file(path):
+    os.mkfifo(path)
+    with pytest.raises(OSError, match="only be saved as a file"):
+        save(BOOSTING.new(), path)
+    assert path.is_fifo()
 
 
 def test_a_cut_or_a_flipped_bit_is_refused_or_changes_nothing(path):

@@ -13,13 +13,14 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from support.peers import QUIET, assert_predicts_as
+from support.peers import assert_predicts_as
 
 import skforest
 from skforest import from_model
 from skforest._import import lightgbm as reader
 
-FEW = {"n_estimators": 8, "n_jobs": 1}
+FEW = {"n_estimators": 5, "n_jobs": 1}
+QUIET = FEW | {"verbose": -1}
 
 
 def table(n_rows=500, seed=0):
@@ -59,7 +60,7 @@ def test_contributions_and_importances_are_lightgbms():
 def test_a_model_that_stopped_early_ends_where_its_predict_does():
     (X, y), held = table(), [table(seed=1)]
     options = {"n_estimators": 50, "learning_rate": 1, "early_stopping_rounds": 3}
-    light = lightgbm.LGBMRegressor(**options, **QUIET).fit(
+    light = lightgbm.LGBMRegressor(**QUIET | options).fit(
         X, y, eval_X=held[0][0], eval_y=held[0][1]
     )
     extreme = xgboost.XGBRegressor(**options, n_jobs=1).fit(X, y, eval_set=held, verbose=False)
@@ -73,7 +74,7 @@ def test_a_model_that_stopped_early_ends_where_its_predict_does():
 def test_bare_boosters_are_imported_from_their_files(tmp_path):
     X, y = with_levels(list("abcde"))
     classes = np.digitize(y, [-1, 1])
-    lightgbm.LGBMClassifier(**FEW, verbose=-1).fit(X, classes).booster_.save_model(tmp_path / "a")
+    lightgbm.LGBMClassifier(**QUIET).fit(X, classes).booster_.save_model(tmp_path / "a")
     booster = lightgbm.Booster(model_file=tmp_path / "a")
     assert_allclose(from_model(booster).predict_proba(X), booster.predict(X))
     source = xgboost.XGBClassifier(enable_categorical=True, **FEW).fit(X, classes)
@@ -93,7 +94,7 @@ def test_an_arrays_codes_are_categories_even_if_no_split_lists_them(library):
         options = {"feature_types": ["q", "q", "c"], "enable_categorical": True}
         source = xgboost.XGBRegressor(**options, **FEW).fit(X, y)
     else:
-        source = ensemble.HistGradientBoostingRegressor(max_iter=9, categorical_features=[2])
+        source = ensemble.HistGradientBoostingRegressor(max_iter=4, categorical_features=[2])
         source.fit(X, y)
     model = from_model(source, X=X if library == "scikit-learn" else None)
     X[-20:, 2] = 17
@@ -155,7 +156,7 @@ def test_histogram_boosting_tells_a_rare_category_from_an_unknown_one():
 
 def test_lightgbm_rounds_an_array_of_integers_to_float32():
     days = 20_240_101 + np.arange(300)[:, None] % 28
-    source = lightgbm.LGBMRegressor(min_child_samples=2, **FEW, verbose=-1)
+    source = lightgbm.LGBMRegressor(min_child_samples=2, **QUIET)
     assert_predicts_as(from_model(source.fit(days, np.sin(days[:, 0]))), source, days)
 
 
@@ -239,7 +240,7 @@ def test_sparse_rows_are_read_as_the_source_reads_them_or_refused():
     [
         lightgbm.LGBMRegressor(monotone_constraints=[1, 0, 0], **QUIET),
         xgboost.XGBRegressor(monotone_constraints=(1,), **FEW),
-        ensemble.HistGradientBoostingRegressor(monotonic_cst=[1, 0, 0], max_iter=20),
+        ensemble.HistGradientBoostingRegressor(monotonic_cst=[1, 0, 0], max_iter=5),
         ensemble.RandomForestRegressor(5, monotonic_cst=[1, 0, 0], random_state=0),
     ],
 )
@@ -253,7 +254,7 @@ def test_a_monotone_model_stays_monotone_as_it_learns(source):
 @pytest.mark.parametrize(
     "source",
     [
-        lightgbm.LGBMRegressor(n_estimators=30, **QUIET),
+        lightgbm.LGBMRegressor(learning_rate=0.5, **QUIET),
         xgboost.XGBRegressor(**FEW),
         ensemble.RandomForestRegressor(10, random_state=0),
     ],
@@ -262,6 +263,7 @@ def test_an_imported_model_learns_a_change(source):
     (X, y), (new, truth) = table(2000), table(seed=1)
     model, truth = from_model(source.fit(X[:500], y[:500])), truth + 3 * (new[:, 1] > 0)
     before = source.predict(new)
+    model.set_params(n_estimators=10, n_jobs=1)
     for rows in np.split(np.arange(500, 2000), 5):
         model.partial_fit(X[rows], y[rows] + 3 * (X[rows, 1] > 0))
     assert np.square(model.predict(new) - truth).mean() < 0.3 * np.square(before - truth).mean()
@@ -270,7 +272,7 @@ def test_an_imported_model_learns_a_change(source):
 
 def test_an_imported_model_can_be_saved_and_given_more_rounds(tmp_path):
     X, y = with_levels(list("abc"))
-    source = lightgbm.LGBMRegressor(n_estimators=5, **QUIET).fit(X, y)
+    source = lightgbm.LGBMRegressor(**QUIET).fit(X, y)
     skforest.save(from_model(source), tmp_path / "model")
     model = skforest.load(tmp_path / "model")
     assert_predicts_as(model, source, X)

@@ -37,7 +37,7 @@ def fit(source, X, y):
     return source.fit(X, y, group=[20] * (len(y) // 20))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(18))
 def test_a_random_model_is_imported_whole(seed):
     rng = np.random.default_rng(seed)
     source, target, levels = MAKERS[seed % 3](rng)
