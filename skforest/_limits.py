@@ -6,6 +6,7 @@ MAX_CLASSES = 4096
 MAX_LEVELS = 2**20  # in one column; codes stay exact in float32
 MAX_DEPTH = 4096
 MAX_CANDIDATES = 2**20  # of one leaf, in a forest
+MAX_DRAWS = 100  # of the average row, in a bootstrap
 MAX_OUTPUTS = 4096
 MAX_MAGNITUDE = 1e100  # of a target or a weight, so that weighted squares stay finite
 MAX_SPARSE_CATEGORICAL_CELLS = 2**28  # in one call; each gets a stored entry

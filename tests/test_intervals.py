@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -117,6 +119,26 @@ def test_without_a_store_the_intervals_keep_no_row_and_still_hold():
         model.partial_fit(X[rows], y[rows])
     assert covered(np.concatenate(bounds), y[1000:]) == pytest.approx(0.9, abs=0.03)
     assert model.__getstate__()["_saved"]["intervals"]["window"] is None
+
+
+def test_intervals_keep_within_max_memory_and_still_hold():
+    X, y = fanning(5000)
+    X = np.hstack([X, np.random.default_rng(1).random((5000, 60))])
+    model = Subject("RandomForestRegressor").new(n_estimators=3, coverage=0.9, max_memory="1MB")
+    for rows in np.split(np.arange(4000), 8):
+        model.partial_fit(X[rows], y[rows])
+    assert len(pickle.dumps(model)) < 1_000_000  # a window of all the rows takes three times that
+    assert 0.83 < covered(model.predict_interval(X[4000:]), y[4000:]) < 0.97
+    model.set_params(coverage=0.99).partial_fit(X[4000:], y[4000:])
+    assert np.isfinite(model.predict_interval(X[:1])).all()
+    with pytest.raises(ValueError, match="max_memory is 1,000,000 bytes"):
+        model.set_params(replay_size=5000).partial_fit(X[:9], y[:9])
+
+
+def test_intervals_end_when_a_stream_goes_on_without_coverage(new):
+    model = new().partial_fit(*fanning(100)).set_params(coverage=None).partial_fit(*fanning(100, 1))
+    with pytest.raises(ValueError, match="before the model learns"):
+        model.set_params(coverage=0.9).predict_interval(fanning(1)[0])
 
 
 def test_too_few_rows_promise_nothing(new):

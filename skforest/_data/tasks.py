@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import column_or_1d
 
@@ -13,6 +14,7 @@ from skforest._data.metadata import real_numbers, refuse_missing, target_array, 
 from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
 from skforest._kernels.common.few_rows import looked_up, squared_errors
+from skforest._warnings import warn
 
 # No target is magnified more than this, lest its square overflow.
 MOST_MAGNIFIED = 1e40
@@ -465,7 +467,12 @@ def _as_labels(y: Any) -> np.ndarray:
     labels = target_array(y)
     if labels.dtype.kind == "T":
         return labels.astype(object)
-    return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+    if labels.ndim == 1:
+        return labels
+    labels = column_or_1d(labels)
+    message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+    warn(message, DataConversionWarning)
+    return labels
 
 
 def _factorized(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

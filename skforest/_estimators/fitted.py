@@ -10,6 +10,7 @@ from skforest._data.tasks import Task
 from skforest._estimators.parameters import Parameters
 from skforest._estimators.saved_loss import loaded, to_save
 from skforest._families.training import Given
+from skforest._forest.out_of_bag import Bagging
 from skforest._intervals import Intervals
 from skforest._model.ensemble import Ensemble
 from skforest._model.locks import Locks
@@ -37,7 +38,7 @@ class Fitted:
     intervals: Intervals | None = None
     has_offset: bool = False  # whether rows were learnt with one
     stream: Stream | None = None
-    notes: list[Any] = field(default_factory=list)  # as in `Grown`
+    baggings: list[Bagging] = field(default_factory=list)  # as in `Grown`
     locks: Locks = field(init=False)
 
     def __post_init__(self) -> None:
@@ -48,9 +49,9 @@ class Fitted:
         return self.n_fit_rows + (0 if self.stream is None else self.stream.n_rows)
 
     @property
-    def current_notes(self) -> list[Any]:
+    def current_baggings(self) -> list[Bagging]:
         """They describe the trees of `fit`, so an update ends them."""
-        return self.notes if self.stream is None else []
+        return self.baggings if self.stream is None else []
 
     def frozen(self) -> "Fitted":
         """A copy without the stream, as if `fit` had learnt all its rows."""
@@ -63,7 +64,7 @@ class Fitted:
                 class_totals=totals,
                 intervals=self.intervals and self.intervals.without_rows(),
                 stream=None,
-                notes=self.current_notes,
+                baggings=self.current_baggings,
             )
 
     def attributes(self) -> dict[str, Any]:
@@ -91,7 +92,7 @@ class Fitted:
                 "parameters": {name: to_save(value) for name, value in earlier.items()},
                 "seed": self.seed,
                 "fit_seed": self.fit_seed,
-                "notes": self.current_notes,
+                "baggings": [bagging._asdict() for bagging in self.current_baggings],
                 "intervals": self.intervals and self.intervals.state(),
                 "has_offset": self.has_offset,
                 "n_fit_rows": self.n_fit_rows,
@@ -126,8 +127,8 @@ class Fitted:
         if state.get("intervals") is not None:
             intervals = Intervals.restore(state["intervals"], schema.n_levels)
         learnt = n_fit_rows, totals, fit_seed, intervals, checked(state, "has_offset", bool)
-        notes = checked(state, "notes", list) if "notes" in state else []
-        return cls(schema, task, model, parameters, seed, *learnt, notes=notes)
+        baggings = [Bagging.restore(each, len(model.trees)) for each in state.get("baggings", ())]
+        return cls(schema, task, model, parameters, seed, *learnt, baggings=baggings)
 
 
 def checked_version(state: Any) -> int:

@@ -85,7 +85,7 @@ class _Run:
     def start(self) -> Grown | None:
         if self.warm is None:
             return None
-        return Grown(self.warm.model, vars(self.estimator), notes=self.warm.current_notes)
+        return Grown(self.warm.model, vars(self.estimator), baggings=self.warm.current_baggings)
 
     @cached_property
     def seed(self) -> int:
@@ -128,7 +128,7 @@ class _Run:
             n_fit_rows=training.n_rows,
             class_totals=training.class_totals,
             fit_seed=self.seed,
-            notes=grown.notes,
+            baggings=grown.baggings,
             intervals=intervals,
             has_offset=self.given.metadata.get("offset") is not None,
         )

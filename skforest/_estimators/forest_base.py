@@ -15,7 +15,6 @@ from skforest._explain.nodes import NodeArrays
 from skforest._explain.paths import decision_paths
 from skforest._families.forest import Forests
 from skforest._families.training import Given
-from skforest._forest.out_of_bag import Bagging
 from skforest._model.ensemble import Ensemble
 
 
@@ -61,8 +60,8 @@ class RandomForest(TreeEnsemble):
     def estimators_samples_(self) -> list[np.ndarray]:
         """For each tree, the rows that it drew in `fit`, with repeats."""
         n_trees, fitted = len(self._model.trees), self._fitted
-        notes = fitted.current_notes if fitted else []
-        samples = [rows for fields in notes for rows in Bagging(*fields).samples()]
+        baggings = fitted.current_baggings if fitted else []
+        samples = [rows for bagging in baggings for rows in bagging.samples()]
         if len(samples) != n_trees:
             raise AttributeError("estimators_samples_ is known only for the trees of a local fit.")
         return samples

@@ -29,6 +29,7 @@ from skforest._learner import Step
 from skforest._model.ensemble import Ensemble
 from skforest._model.locks import Locks
 from skforest._stream import levels
+from skforest._stream.settings import StreamSettings
 from skforest._stream.stream import Observer, Stream
 
 if TYPE_CHECKING:
@@ -155,6 +156,8 @@ def _learn_anew(
     if len(rows):
         stream.check(rows)
     changed: dict[str, Any] = {"parameters": parameters}
+    if not has_intervals:  # any that it has would go stale, and keep their rows
+        changed["intervals"] = None
     observer = _observer(fitted, parameters, stream)
     if has_intervals and len(rows) and not fitted.n_rows:  # no model has yet made any errors
         training = LocalTraining(schema, task, rows)
@@ -224,19 +227,19 @@ def _observer(fitted: Fitted, parameters: Parameters, stream: Stream) -> Observe
     """Intervals learn from the errors on each block before the model learns it."""
     if (coverage := parameters.get("coverage")) is None:
         return None
-    keeps_rows = stream.settings.replay_size != 0
-    return partial(_calibrating, fitted, coverage, parameters["n_jobs"], keeps_rows)
+    return partial(_calibrating, fitted, coverage, parameters["n_jobs"], stream.settings)
 
 
 def _calibrating(
     fitted: Fitted,
     coverage: float,
     n_jobs: int | None,
-    keeps_rows: bool,
+    settings: StreamSettings,
     model: Ensemble,
     block: Rows,
     delay: int,
 ) -> Sequence[Step]:
     intervals = fitted.intervals or Intervals(fitted.seed)
-    intervals = intervals.updated(model, block, delay, coverage, n_jobs, keeps_rows)
+    room = settings.intervals_bytes, settings.replay_size != 0
+    intervals = intervals.updated(model, block, delay, coverage, n_jobs, *room)
     return [(setattr, fitted, "intervals", intervals)]

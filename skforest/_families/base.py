@@ -17,6 +17,7 @@ from skforest._families import training
 from skforest._families.constraints import column_directions
 from skforest._families.settings import Own, Settings
 from skforest._families.training import Request, Training
+from skforest._forest.out_of_bag import Bagging
 from skforest._learner import Learner
 from skforest._model.ensemble import Ensemble
 from skforest._stream.settings import StreamSettings
@@ -29,7 +30,7 @@ class Grown:
     model: Ensemble
     attributes: dict[str, Any] = field(default_factory=dict)  # such as `train_score_`
     settings: Any = None  # of a finished model: the family's, with the automatic choices made
-    notes: list[Any] = field(default_factory=list)  # the family's own, as builtins and arrays
+    baggings: list[Bagging] = field(default_factory=list)  # how a forest's fits drew their rows
 
 
 # Hears of each round or tree: how many the model now has, and a way to get it. If it returns

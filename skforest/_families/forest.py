@@ -20,7 +20,7 @@ from skforest._forest.fit import fit_forest, without_copies
 from skforest._forest.learner import ForestLearner
 from skforest._forest.out_of_bag import Bagging, out_of_bag
 from skforest._forest.settings import ForestSettings
-from skforest._limits import MAX_CANDIDATES, MAX_DEPTH, MAX_MAGNITUDE
+from skforest._limits import MAX_CANDIDATES, MAX_DEPTH, MAX_DRAWS, MAX_MAGNITUDE
 from skforest._model.ensemble import Ensemble
 from skforest._warnings import warn
 
@@ -30,8 +30,6 @@ CRITERIA: dict[type[Task], tuple[str, ...]] = {
     Regression: ("squared_error", "friedman_mse", "poisson"),
     Survival: ("log_rank",),
 }
-# The most times that a bootstrap may draw the average row.
-MOST_DRAWS = 100
 FINISHED_NODE_BYTES = 29  # of a node that no longer grows, without its values
 
 
@@ -129,11 +127,11 @@ class Forests(Family[ForestSettings]):
                 f"To keep within max_memory, the trees stopped at {most:,} leaves each. Raise "
                 "max_memory, or lower n_estimators or max_leaf_nodes."
             )
-        baggings = [Bagging(*fields) for fields in fitting.warm.notes] if fitting.warm else []
+        baggings = list(fitting.warm.baggings) if fitting.warm else []
         new = range(n_earlier, len(model.trees))
         baggings.append(Bagging.of(new, seed, settings, rows.table, training.kept))
         scores = _out_of_bag(model, baggings, training, settings) if settings.oob_score else {}
-        return Grown(model, {"params_": params, **scores}, settings, list(map(list, baggings)))
+        return Grown(model, {"params_": params, **scores}, settings, baggings)
 
     def for_replica(self, settings: ForestSettings, n_rows: int) -> ForestSettings:
         if isinstance(settings.max_samples, int) and settings.bootstrap is not True:
@@ -160,7 +158,7 @@ def with_directions(settings: ForestSettings, schema: Schema, task: Task) -> For
 
 def _checked_max_samples(value: Any, bootstrap: bool) -> int | float | None:
     if bootstrap and check.is_real(value) and not check.is_integer(value):
-        return check.real("max_samples", value, 0, MOST_DRAWS, "right")
+        return check.real("max_samples", value, 0, MAX_DRAWS, "right")
     return check.count_or_share("max_samples", value, also=(None,))
 
 
@@ -188,10 +186,10 @@ def _within_memory(settings: ForestSettings, training: LocalTraining) -> ForestS
 
 def check_fit(settings: ForestSettings, n_rows: int, n_earlier: int) -> None:
     keep_rate, bootstrap = settings.keep_rate(n_rows), settings.bootstraps(n_rows)
-    if keep_rate > (MOST_DRAWS if bootstrap else 1):
+    if keep_rate > (MAX_DRAWS if bootstrap else 1):
         raise ValueError(
             f"max_samples is {settings.max_samples}, but there are only {n_rows} rows. With "
-            f"bootstrap=True it may be up to {MOST_DRAWS} times as many."
+            f"bootstrap=True it may be up to {MAX_DRAWS} times as many."
         )
     if settings.oob_score and keep_rate == 1 and not bootstrap:
         raise ValueError(

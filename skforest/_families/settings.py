@@ -36,7 +36,8 @@ class Settings(Generic[Own]):
         )
 
     def for_stream(self, task: Task) -> StreamSettings:
-        return replace(self.stream, class_weight=task.class_weights(self.class_weight))
+        stream = self.stream if self.coverage is None else self.stream.less_intervals()
+        return replace(stream, class_weight=task.class_weights(self.class_weight))
 
 
 def checked_coverage(value: Any) -> float | None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from skforest._data.table import Table
 from skforest._forest.grower import tree_seeds
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.forest.sample import bagged_rows
+from skforest._limits import MAX_DRAWS, MAX_ROWS
 from skforest._model.ensemble import Ensemble
+from skforest._saved import checked, checked_array, checked_float, checked_int, saved_array
 from skforest._threads import thread_count
 
 
@@ -39,9 +41,28 @@ class Bagging(NamedTuple):
         """`kept` marks the table's rows among the caller's."""
         n_rows = table.n_rows
         keep_rate, bootstrap = settings.keep_rate(n_rows), settings.bootstraps(n_rows)
-        skipped = np.flatnonzero([] if kept is None else ~kept)
+        skipped = saved_array(np.flatnonzero([] if kept is None else ~kept), np.int64)
         checksum = _checksum(table) if bootstrap or keep_rate < 1 else None
         return cls(trees.start, trees.stop, seed, keep_rate, bootstrap, n_rows, skipped, checksum)
+
+    @classmethod
+    def restore(cls, state: Any, n_trees: int) -> Self:
+        """The inverse of `_asdict`, for a forest of so many trees."""
+        first_tree, n_rows = (
+            checked_int(state, "first_tree"),
+            checked_int(state, "n_rows", 1, MAX_ROWS),
+        )
+        n_skipped = checked(state, "skipped", np.ndarray).size
+        return cls(
+            first_tree,
+            checked_int(state, "end_tree", first_tree, n_trees),
+            checked_int(state, "seed"),
+            checked_float(state, "keep_rate", 0, MAX_DRAWS),
+            checked(state, "bootstrap", bool),
+            n_rows,
+            checked_array(state, "skipped", np.int64, (n_skipped,), 0, n_rows + n_skipped - 1),
+            checked(state, "checksum", (int, type(None))),
+        )
 
     def draws(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each tree: its number, the table's rows that it learnt, and how often each."""

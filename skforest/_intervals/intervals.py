@@ -26,8 +26,12 @@ from skforest._saved import checked, checked_array, checked_int, require, saved_
 # costs a fit, and more errors give a better shape.
 ENOUGH_ERRORS = 10_000
 MOST_ERRORS = 50_000
-# A stream's window has at most so many rows and cells. It is learnt when it is this much new.
-WINDOW_ROWS, WINDOW_CELLS, RENEWED_SHARE = 4000, 500_000, 1 / 3
+# A stream's window has as many rows as its memory allows, within these bounds. It is learnt when it
+# is this much new.
+FEWEST_WINDOW_ROWS, MOST_WINDOW_ROWS, RENEWED_SHARE = 100, 4000, 1 / 3
+# While it is learnt, a row takes so many bytes for each cell, as it is held four times, and so many
+# for its part in the old, the new and the earlier spread.
+CELL_BYTES, SPREAD_BYTES = 32, 700
 # A delay of fewer rows than this is not worth copying the model for, again and again.
 LEAST_DELAY = 100
 
@@ -103,6 +107,7 @@ class Intervals:
         delay: int,
         coverage: float,
         n_jobs: int | None,
+        n_bytes: int,
         keeps_rows: bool,
     ) -> Self:
         """With rows that `model` has not learnt, and that were predicted `delay` rows ago.
@@ -117,8 +122,7 @@ class Intervals:
             aged = replace(self, earlier=replace(used, age=used.age + len(rows)))
             if not len(rows := rows.take(slice(max(0, delay // 2 - used.age), None))):
                 return aged
-        cells_per_row = rows.table.values.size / len(rows)
-        size = max(100, min(WINDOW_ROWS, int(WINDOW_CELLS / (1 + cells_per_row))))
+        size = _window_size(rows, n_bytes, coverage)
         errors = errors_of(used.model, _newest(rows, size), n_jobs)
         values = self.spread.scores(errors, n_jobs)
         values_then = values if used.spread is self.spread else used.spread.scores(errors, n_jobs)
@@ -168,6 +172,13 @@ class Intervals:
             checked_int(state, "n_new"),
             None if state["earlier"] is None else Earlier.restore(state["earlier"], len(n_levels)),
         )
+
+
+def _window_size(rows: Rows, n_bytes: int, coverage: float) -> int:
+    """Its scores replace all others, so it is never too short to have two beyond each bound."""
+    row_bytes = CELL_BYTES * (1 + rows.table.values.size / len(rows)) + SPREAD_BYTES
+    size = max(n_bytes / row_bytes, FEWEST_WINDOW_ROWS, 4 / (1 - coverage))
+    return min(math.ceil(size), MOST_WINDOW_ROWS)
 
 
 def _newest(rows: Rows, size: int) -> Rows:

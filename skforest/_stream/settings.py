@@ -15,6 +15,8 @@ WATCHER_SHARE, LEVELS_SHARE, SCRATCH_SHARE = 1 / 32, 1 / 8, 1 / 8
 STORE_SHARE = 1 / 3
 # What a column takes in a regrowth, however few its entries. It comes off `max_memory` first.
 COLUMN_BYTES = 100
+# Prediction intervals get this share of the ceiling, and have no use for more than so many bytes.
+INTERVALS_SHARE, MOST_INTERVALS_BYTES = 1 / 4, 20_000_000
 # `max_memory` is too low if a regrowth cannot have this many rows.
 FEWEST_REGROWN = 100
 
@@ -29,6 +31,15 @@ class StreamSettings:
     verbose: int = 0
     tree_share: float = 0.55  # of `max_memory`, for the trees and their growth state
     is_ceiling_given: bool = False  # or else it is the default, which other parameters overrule
+    intervals_bytes: int = 0  # for the rows and trees of prediction intervals
+    reserved_bytes: int = 0  # all that the intervals have taken off the user's `max_memory`
+
+    def less_intervals(self) -> "StreamSettings":
+        """With the memory that intervals leave. Under a delay they keep a copy of the trees."""
+        own = min(int(INTERVALS_SHARE * self.max_memory), MOST_INTERVALS_BYTES)
+        left = int((self.max_memory - own) / (1 + self.tree_share * bool(self.label_delay)))
+        reserved = self.max_memory - left
+        return replace(self, max_memory=left, intervals_bytes=own, reserved_bytes=reserved)
 
     def less_columns(self, n_columns: int) -> "StreamSettings":
         """With the memory that the columns leave. The default ceiling gives way to very many."""
@@ -98,8 +109,10 @@ class StreamSettings:
         if (needed := max(for_rows, for_trees, for_columns / 3) + for_columns) > self.max_memory:
             needs = {"n_estimators": for_trees, "replay_size": for_rows}
             needs["the number of columns"] = for_columns
+            ceiling = self.max_memory + self.reserved_bytes
+            needed *= ceiling / max(1, self.max_memory)
             raise ValueError(
-                f"max_memory is {self.max_memory:,} bytes, but a stream of these rows with these "
+                f"max_memory is {ceiling:,} bytes, but a stream of these rows with these "
                 f"parameters needs at least {math.ceil(needed):,}. Raise max_memory, or lower "
                 f"{max(needs, key=needs.__getitem__)}."
             )

@@ -8,27 +8,31 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from support.estimators import Subject, fingerprint, outputs, plain_rule, reloaded, update
-
-import skforest
+from support.saved import PUBLIC_CLASSES
 
 X, y = plain_rule()
 BOOSTED = Subject("BoostedTreesRegressor")
 
 
 def test_no_estimator_is_more_than_three_of_our_classes_deep():
-    for name in skforest.__all__:
-        bases = getattr(getattr(skforest, name), "__mro__", ())
-        assert sum(base.__module__.startswith("skforest") for base in bases) <= 3
+    def depth(cls):
+        return 1 + max(map(depth, cls.__bases__)) if cls.__module__.startswith("skforest") else 0
+
+    assert max(map(depth, PUBLIC_CLASSES)) <= 3
 
 
 def test_a_warning_points_at_the_users_line(fitter):
     pipeline = make_pipeline(fitter.new(warm_start=True)).fit(X, y)
     with pytest.warns(UserWarning, match="n_estimators") as told:
         pipeline.fit(X, y)
+    assert told[0].filename == __file__
+    with pytest.warns(DataConversionWarning, match="column-vector") as told:
+        Subject("RandomForestClassifier").new().fit(X, y[:, None])
     assert told[0].filename == __file__
 
 

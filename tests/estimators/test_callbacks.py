@@ -30,6 +30,14 @@ class Recorder:
         return len(self.predictions) == self.last
 
 
+def test_the_callbacks_of_a_model_saved_in_format_2_are_still_called(fitter):
+    state = fitter.new().set_callbacks(recorder := Recorder()).__getstate__()
+    del state["_has_callbacks"]
+    (model := fitter.new()).__setstate__(state)
+    model.fit(X, y)
+    assert "end fit" in recorder.events
+
+
 def test_a_callback_sees_each_step_and_can_make_one_the_last(fitter):
     recorder, step = Recorder(last=3), "round" if fitter.boosts else "tree"
     fixed = {"n_candidates": 8}

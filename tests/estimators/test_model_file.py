@@ -251,6 +251,21 @@ def test_a_file_that_is_not_as_specified_is_refused_by_name(edit, message, path)
         load(path)
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda state: state["baggings"][0].update(end_tree=2**40),
+        lambda state: state["baggings"][0].update(keep_rate=1e18),
+        lambda state: state["model"].update(is_averaged=False),
+    ],
+)
+def test_a_forest_that_no_fit_could_give_is_refused(edit, path):
+    save(RandomForestRegressor(2, bootstrap=True).fit(X, y), path)
+    edited(path, lambda header: edit(header["state"]))
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+
 def test_a_compressed_file_is_loaded_up_to_a_limit(path, monkeypatch):
     monkeypatch.setattr(skforest._limits, "MAX_UNPACKED_BYTES", 10**5)
     save(BOOSTING.trained(X, y, n_estimators=2), path)
