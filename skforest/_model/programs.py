@@ -22,7 +22,7 @@ Compiler = Callable[[list[Tree]], Program | None]
 # Measured costs in nanoseconds. Only their ratios matter.
 WALK_STEP = 1.2  # for a row; twice this in a tree with categorical splits
 WALKED_TREE = 4.0  # for a call
-UNCACHED_TREE = 50.0  # more, in a model that is far larger than the cache
+UNCACHED_TREE = 150.0  # more, in a model that is far larger than the cache and not yet packed
 CACHED_SPLITS = 100_000  # the size at which that is reached
 SWEPT_SPLIT = 0.012  # for a row; a part of a set costs about the same
 SWEPT_PLANE = 2.0  # for a row
