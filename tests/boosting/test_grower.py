@@ -10,8 +10,10 @@ from support.simd import same_on_every_path
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor, _threads
 from skforest._boosting import grower, rules, sums
+from skforest._boosting.local import LocalShard
 from skforest._data import bins
 from skforest._kernels.boosting import grower as kernel
+from skforest._kernels.boosting.tree_rows import TreeRows
 
 X, SIGNAL = small_table()
 WEIGHT = np.random.default_rng(1).uniform(0.5, 2, len(X))
@@ -21,6 +23,15 @@ SHAPES = [
         ("regular", "oblivious"), ("whole_tree", "layer_by_layer"), ("pre", "post")
     )
 ]
+
+
+class RowsElsewhere(TreeRows):
+    """Local rows, which the kernel does not know as such."""
+
+    def __init__(self, rows):
+        for name in vars(TreeRows):
+            if not name.startswith("_"):
+                setattr(self, name, getattr(rows, name))
 
 
 def name(parameters):
@@ -321,7 +332,8 @@ def test_threads_vectors_and_the_form_of_the_input_change_nothing(
         patch.setattr(kernel, "thread_time", lambda: 0.0)
         assert_array_equal(fitted(n_jobs=2), expected)
     with monkeypatch.context() as patch:  # as for a cluster: whole histograms, through Python
-        patch.setattr(grower, "LocalShard", ())
+        plant = LocalShard.plant
+        patch.setattr(LocalShard, "plant", lambda *given: RowsElsewhere(plant(*given)))
         assert_array_equal(fitted(), expected)
     # No leaf is small, or all are; and every column of mostly zeros is listed, or none.
     for cost, fewest_listed in product((0.0, 1e6), (1, 100)):
