@@ -92,6 +92,13 @@ def test_intervals_hold_after_a_warm_start(new, first, second):
     assert 0.85 < covered(model.predict_interval(later), truth) < 0.96
 
 
+def test_intervals_follow_the_bias_that_a_warm_start_keeps():
+    (X, y), (later, truth) = fanning(900), fanning(2000, 1)
+    model = Subject("RandomForestRegressor").new(n_estimators=12, coverage=0.9, warm_start=True)
+    model.fit(X, y + 10).set_params(n_estimators=14).fit(X[:400], y[:400])
+    assert 0.8 < covered(model.predict_interval(later), truth) < 0.97
+
+
 def test_one_wild_target_widens_no_interval():
     (X, y), robust = fanning(800), {"loss": "absolute_error", "coverage": 0.9}
     clean, dirty = (

@@ -63,7 +63,7 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
         def set_callbacks(self, *callbacks: Any) -> Self:
             """Set the callbacks that watch `fit` and `partial_fit`, in place of any others."""
             super().set_callbacks(*callbacks)
-            vars(self).pop("_has_callbacks", None)
+            self.__dict__.pop("_has_callbacks", None)
             if callbacks:
                 self._has_callbacks = True
             return self
@@ -77,9 +77,9 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
-        for name, value in vars(twin).items():
+        for name, value in twin.__dict__.items():
             if isinstance(value, MetadataRequest):  # it refers to this model, with all its rows
-                vars(twin)[name] = copy.deepcopy(value, {id(self): twin})
+                twin.__dict__[name] = copy.deepcopy(value, {id(self): twin})
         if self._has_callbacks:
             twin._has_callbacks = True
         return twin
@@ -109,21 +109,21 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
         twin = object.__new__(cls or type(self))
         own = {
             name: value
-            for name, value in vars(self).items()
+            for name, value in self.__dict__.items()
             if name not in ("_has_callbacks", "_known") and not is_of_callbacks(value)
         }
         twin.__dict__ = fitted.held_by(own, attributes)
         for name, value in own.items():
             if isinstance(value, MetadataRequest):
-                vars(twin)[name] = copy.deepcopy(value, {id(self): twin})
+                twin.__dict__[name] = copy.deepcopy(value, {id(self): twin})
         return twin
 
     def _copy_holding(self, fitted: Fitted, cls: Any = None) -> Any:
         """The same, with copies of all the attributes that this one has."""
-        learnt = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        learnt = {name: value for name, value in self.__dict__.items() if name.endswith("_")}
         twin = self._holding(fitted, learnt | {"params_": self.params_}, cls)
         memo = {id(self): twin, id(twin): twin, id(fitted): fitted}
-        twin.__dict__ = copy.deepcopy(vars(twin), memo)
+        twin.__dict__ = copy.deepcopy(twin.__dict__, memo)
         return twin
 
     # The way to the model
@@ -311,7 +311,7 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
     def params_(self) -> dict[str, Any]:
         """The value that each "auto" took in `fit`, or in a stream's last whole regrowth."""
         stream = self._require_fitted().stream
-        chosen = vars(self).get("params_", {}) | (stream.learner.chosen if stream else {})
+        chosen = self.__dict__.get("params_", {}) | (stream.learner.chosen if stream else {})
         return {name: value for name, value in chosen.items() if name in defaults(type(self))}
 
     @property

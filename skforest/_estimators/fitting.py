@@ -45,7 +45,7 @@ def fit(estimator: "TreeEnsemble", given: Given, validation: Given | None = None
     with ExitStack() as stack:
         new_run = partial(_Run, estimator, parameters, settings, warm=warm)
         fitted, attributes = new_run(stack.enter_context(family.read(request))).watched()
-    estimator.__dict__ = fitted.held_by(vars(estimator), attributes | disk.unmapped(attributes))
+    estimator.__dict__ = fitted.held_by(estimator.__dict__, attributes | disk.unmapped(attributes))
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class _Run:
     def start(self) -> Grown | None:
         if self.warm is None:
             return None
-        return Grown(self.warm.model, vars(self.estimator), baggings=self.warm.current_baggings)
+        return Grown(self.warm.model, self.estimator.__dict__, baggings=self.warm.current_baggings)
 
     @cached_property
     def seed(self) -> int:
@@ -113,9 +113,7 @@ class _Run:
             return replicas()
         earlier = warm.intervals if warm.n_rows > training.n_rows else None
         floor = earlier.without_rows() if earlier else replicas()
-        return max(
-            replicas(self.start), floor, key=lambda found: found.width(self.settings.coverage)
-        )
+        return replicas(self.start).no_narrower_than(floor, self.settings.coverage)
 
     def _as_fitted(self, grown: Grown, intervals: Intervals | None = None) -> Fitted:
         training = self.training

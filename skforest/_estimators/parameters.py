@@ -51,11 +51,15 @@ class Parameters(dict[str, Any]):
                 )
 
 
-@cache
 def defaults(cls: type) -> dict[str, Any]:
     """Of skforest's own parameters. Those that a user's subclass adds are its own affair."""
     inits = (vars(base).get("__init__") for base in cls.__mro__)
     init = next(init for init in inits if init and init.__module__.startswith("skforest."))
+    return _defaults_of(init)
+
+
+@cache
+def _defaults_of(init: Any) -> dict[str, Any]:
     return {p.name: p.default for p in list(signature(init).parameters.values())[1:]}
 
 

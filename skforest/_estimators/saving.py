@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def state_of(estimator: "TreeEnsemble") -> dict[str, Any]:
-    state = dict(vars(estimator))
+    state = dict(estimator.__dict__)
     if (fitted := state.pop("_fitted", None)) is None:
         return state
     derived = {"_known", *fitted.attributes()}
@@ -27,7 +27,7 @@ def state_of(estimator: "TreeEnsemble") -> dict[str, Any]:
 
 def restore(estimator: "TreeEnsemble", state: dict[str, Any]) -> None:
     """A parameter that is newer than the saved model gets its default."""
-    attributes = vars(estimator)
+    attributes = estimator.__dict__
     attributes.update(defaults(type(estimator)) | state)
     if "loss" in state:
         attributes["loss"] = loaded(state["loss"])

@@ -13,7 +13,7 @@ LEAF, AT_MOST = range(2)
 UNKNOWN = -1  # the code of a missing or unseen level
 # Tests in a row before a set of levels is halved. More make a smaller graph, and a slower one.
 LONGEST_CHAIN = 8
-# The largest sum is scaled to 2 to this power, which leaves most of float32's range to small ones.
+# Each output's largest sum is scaled to 2 to this power, leaving most of float32's range below it.
 LARGEST_EXPONENT = 100
 
 
@@ -30,15 +30,15 @@ def add_trees(graph: Graph, view: View, rows: str, places: np.ndarray) -> str:
     leaves = _stacked([_leaves_of(tree) for tree in trees])
     low, high = model.raw_bounds()
     centre = model.baseline if model.link.is_exponential else np.clip(0, low, high)
-    largest = np.abs([low - centre, high - centre, np.spacing(centre)]).max()
-    scale = 2.0 ** max(int(np.frexp(largest)[1]) - LARGEST_EXPONENT, -1000)
+    largest = np.abs([low - centre, high - centre, np.spacing(centre)]).max(axis=0)
+    scale = 2.0 ** np.maximum(np.frexp(largest)[1] - LARGEST_EXPONENT, -1000)
     sums = graph.apply(
         "TreeEnsembleRegressor",
         rows,
         domain=ML,
         n_targets=model.n_outputs,
         nodes_values_as_tensor=graph.tensor(nodes["value"]),
-        target_weights_as_tensor=graph.tensor(leaves["value"] / scale),
+        target_weights_as_tensor=graph.tensor(leaves["value"] / scale[leaves["output"]]),
         base_values_as_tensor=graph.tensor((model.baseline - centre) / scale),
     )
     graph.attach("strings", "STRINGS", nodes_modes=MODES[nodes["mode"]])

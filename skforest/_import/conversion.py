@@ -101,7 +101,7 @@ def _schema(foreign: Foreign, sample: Sample | None) -> Schema:
         if len(levels.values) > _limits.MAX_LEVELS:
             refuse(f"column {column} has more levels than the limit, {_limits.MAX_LEVELS:,}")
         cells = typed(levels.values, labels[column] if labels else column).coded()
-        known = [*(cells.levels or ()), None]
+        known: list[Any] = [*(cells.levels or ()), None]
         vocabularies[column] = Vocabulary.of([known[at] for at in cells.values], doubted=True)
         kinds[column] = cells.kind if levels.values else Kind.EMPTY
         if vocabularies[column].size != len(levels.values) or None in vocabularies[column]:

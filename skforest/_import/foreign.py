@@ -68,10 +68,12 @@ class Sample:
 
     def distinct(self, column: int) -> list[Any]:
         """A column's values but NaN, in the order in which scikit-learn gives them codes."""
-        is_array = self.labels is None
-        cells = np.asarray(self._X)[:, [column]] if is_array else self._frame()[:, [column]]
-        encoder = OrdinalEncoder().fit(cells if is_array else cells.to_native())
-        return [value for value in encoder.categories_[0].tolist() if value == value]
+        if self.labels is None:
+            cells = np.asarray(self._X)[:, [column]]
+        else:
+            cells = self._frame()[:, [column]].to_native()
+        values = OrdinalEncoder().fit(cells).categories_[0].tolist()
+        return [value for value in values if value == value]
 
     def _frame(self) -> Any:
         return nw.from_native(self._X, eager_only=True)

@@ -68,8 +68,8 @@ def read(model: Any, sample: Sample | None) -> Foreign:
 
     loss, names = LOSSES[objective], header["feature_names"]
     task, link = task_and_link(model, loss, header["num_class"], objective == "multiclass")
-    parameters = {"monotonic_cst": directions(header["monotone_constraints"], names)}
-    parameters |= {} if loss == "ranking" else {"loss": loss}
+    parameters: dict[str, Any] = {} if loss == "ranking" else {"loss": loss}
+    parameters["monotonic_cst"] = directions(header["monotone_constraints"], names)
     if loss == "quantile":
         parameters["quantile"] = given.get("alpha", 0.9)
     if loss == "tweedie":
@@ -83,7 +83,7 @@ def read(model: Any, sample: Sample | None) -> Foreign:
         parsed,
         Ranks(1) if loss == "ranking" else task,
         link,
-        lambda rows: booster.predict(rows, num_threads=1),
+        lambda rows: np.asarray(booster.predict(rows, num_threads=1)),
         names if has_names else None,
         _levels(parsed, header, given, sample),
         parameters,

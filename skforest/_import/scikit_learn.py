@@ -15,7 +15,7 @@ from skforest._data.libraries import SCIKIT_LEARN
 from skforest._data.tasks import Classes, Labels, Regression, Task
 from skforest._import.foreign import Foreign, Levels, Sample, directions, task_and_link
 from skforest._import.trees import ForeignTree, Parsed, parse, refuse
-from skforest._links import IDENTITY
+from skforest._links import IDENTITY, Link
 
 FORESTS = (
     ensemble.RandomForestClassifier,
@@ -40,8 +40,9 @@ def read(model: Any, sample: Sample | None) -> Foreign:
     parameters: dict[str, Any] = {
         "monotonic_cst": directions(getattr(model, "monotonic_cst", None), names)
     }
+    link: Link = IDENTITY
     if is_forest:
-        task, link = _forest_task(model, parsed), IDENTITY
+        task = _forest_task(model, parsed)
         parameters["n_estimators"] = len(parsed.trees)
     else:
         loss = parameters["loss"] = "log_loss" if is_classifier(model) else model.loss

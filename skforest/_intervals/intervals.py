@@ -32,6 +32,8 @@ FEWEST_WINDOW_ROWS, MOST_WINDOW_ROWS, RENEWED_SHARE = 100, 4000, 1 / 3
 # While it is learnt, a row takes so many bytes for each cell, as it is held four times, and so many
 # for its part in the old, the new and the earlier spread.
 CELL_BYTES, SPREAD_BYTES = 32, 700
+# Errors that are so many times too small are those of learnt rows, and say nothing of new ones.
+MOST_STRETCH = 1000
 # A delay of fewer rows than this is not worth copying the model for, again and again.
 LEAST_DELAY = 100
 
@@ -96,7 +98,18 @@ class Intervals:
         spread = self.spread.of(beside(table, predictions), n_jobs)
         return predictions + spread * self.scores.limits(coverage)
 
-    def width(self, coverage: Any) -> float:
+    def no_narrower_than(self, other: Self, coverage: Any) -> Self:
+        """These, stretched about their own middle, since the other's may be for another model."""
+        own, least = self._width(coverage), other._width(coverage)
+        if own >= least:
+            return self
+        if not own * MOST_STRETCH > least:
+            return other
+        middle = self.scores.limits(coverage).mean()
+        values = middle + (self.scores.values - middle) * (least / own)
+        return replace(self, scores=replace(self.scores, values=values))
+
+    def _width(self, coverage: float) -> float:
         """Of the interval for a row of the mean spread."""
         return self.spread.mean * float(np.ptp(self.scores.limits(coverage)))
 

@@ -128,6 +128,12 @@ def test_small_predictions_keep_their_digits_beside_large_ones(model, sign):
     assert_allclose(run_onnx(to_onnx(model), {"X": X})[0], model.predict(X), rtol=2e-6)
 
 
+def test_each_output_keeps_its_digits_whatever_the_size_of_the_others():
+    X = np.random.default_rng(0).random((100, 2))
+    model = RandomForestRegressor(2, random_state=0).fit(X, X * [1e60, 1e-60])
+    assert_allclose(run_onnx(to_onnx(model), {"X": X})[0], model.predict(X), rtol=1e-6)
+
+
 def test_probabilities_of_labels_are_clipped_as_the_model_clips_them():
     X, score = awkward_frame()
     model = trained("forest of labels", X[["price"]], score)
