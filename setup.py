@@ -15,6 +15,8 @@ from setuptools.errors import CompileError, LinkError
 KERNELS = Path("_kernels")
 STAGE = Path("build/src")
 TRANSLATED = Path("build/c")
+# That translate or compile at once. Each takes a few hundred megabytes.
+N_PROCESSES = min(os.cpu_count() or 1, 16)
 # By setuptools' name for the compiler; GCC and Clang take the same flags. Fused multiply-adds
 # would make results depend on the processor, and MSVC 2022 makes none under /fp:precise.
 FLAGS = {
@@ -89,7 +91,7 @@ class BuildKernels(build_ext):
         for extension in self.extensions:
             extension.extra_compile_args = FLAGS[family] + to_compile
             extension.extra_link_args = SANITIZERS + to_link
-        self.parallel = self.parallel or os.cpu_count()
+        self.parallel = self.parallel or N_PROCESSES
         super().build_extensions()
 
 
@@ -105,24 +107,27 @@ def stage_declarations() -> None:
         shutil.copy2(declarations, folder)
 
 
-stage_declarations()
-extensions = [
-    Extension(
-        f"skforest._kernels.{source.parent.name}.{source.stem}",
-        [str(source)],
-        include_dirs=[str(KERNELS), *OTHER_HEADERS.get(source.stem, [])],
-        depends=[str(header) for header in KERNELS.glob("*/*.h")],
-    )
-    for source in sorted(KERNELS.glob("*/*.pyx"))
-]
-extensions.append(Extension(SUPPORT, [str(STAGE / "cython_support.c")]))
-setup(
-    ext_modules=cythonize(
+def translated_extensions() -> list[Extension]:
+    stage_declarations()
+    extensions = [
+        Extension(
+            f"skforest._kernels.{source.parent.name}.{source.stem}",
+            [str(source)],
+            include_dirs=[str(KERNELS), *OTHER_HEADERS.get(source.stem, [])],
+            depends=[str(header) for header in KERNELS.glob("*/*.h")],
+        )
+        for source in sorted(KERNELS.glob("*/*.pyx"))
+    ]
+    extensions.append(Extension(SUPPORT, [str(STAGE / "cython_support.c")]))
+    return cythonize(
         extensions,
         include_path=[str(STAGE)],
         build_dir=str(TRANSLATED),
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SUPPORT,
-    ),
-    cmdclass={"build_ext": BuildKernels},
-)
+        nthreads=N_PROCESSES,
+    )
+
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(ext_modules=translated_extensions(), cmdclass={"build_ext": BuildKernels})

@@ -44,6 +44,8 @@ def in_polars(dtype):
 def in_arrow(dtype):
     def table(cells):
         halves = [cells[: len(cells) // 2], cells[len(cells) // 2 :]]
+        if dtype == pa.float16():  # which pyarrow 18 makes only of NumPy's
+            halves = [[None if x is None else np.float16(x) for x in half] for half in halves]
         return pa.table({"x": pa.chunked_array([pa.array(half, dtype) for half in halves])})
 
     return table
