@@ -78,6 +78,7 @@ def choose(batch: Rows, settings: ForestSettings, task: Task, seed: int) -> Regu
     if not excess.any():
         return DEFAULT
     excess /= np.abs(excess).max()  # lest the squares overflow
+    excess[excess.argmax(axis=0), np.arange(len(LADDER))] = 0  # no one row decides against a rung
     best = LADDER[np.argmax(excess.sum(axis=0) <= LEAD * excess.std(axis=0) * len(excess) ** 0.5)]
     return best if held_counts is None else Regularization(2, best.smoothing / row_weight)
 
