@@ -32,7 +32,7 @@ from skforest._losses.choice import loss_for
 from skforest._model.editing import rebuilt, widened
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
-from skforest._saved import checked, checked_float, require
+from skforest._saved import checked, checked_float, checked_int, require
 from skforest._threads import thread_count
 
 # A block is this many rows times trees, within these bounds. `predict` waits while they are walked.
@@ -73,6 +73,7 @@ class BoostingLearner:
         self.chosen: dict[str, Any] = {}
         self.age = 0.0  # to which the leaves' weights have decayed
         self.search = refresh.LineSearch()
+        self.n_added = 0  # the last rounds, which have answered drifts since the last regrowth
 
     def _loss(self) -> Loss:
         loss = loss_for(self.task, replace(self.settings, **self.automatic))
@@ -188,7 +189,8 @@ class BoostingLearner:
         n_rounds = min(n_rounds // 2, defaults.most_rounds(self.settings))
         corrected = finished(_with_corrections(regrower, model, parts, n_rounds))
         corrected.extent = model.extent
-        yield self._with(model=corrected, search=refresh.LineSearch())
+        n_added = self.n_added + corrected.n_rounds - model.n_rounds
+        yield self._with(model=corrected, search=refresh.LineSearch(), n_added=n_added)
 
     def _regrower(self, stream: StreamView, loss: Loss, seed: int, most_bytes: float) -> Regrower:
         usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
@@ -244,7 +246,12 @@ class BoostingLearner:
             chosen = self._chosen_in(boosted) | loss.automatic_values()
         model = yield from _with_corrections(corrector, model, with_shares(drifted), n_rounds)
         model.extent = extent
-        changes = {"base": base, "chosen": chosen, "automatic": loss.automatic_values()}
+        changes = {
+            "base": base,
+            "n_added": 0,
+            "chosen": chosen,
+            "automatic": loss.automatic_values(),
+        }
         return self._with(model=model, age=stream.age, search=refresh.LineSearch(), **changes)
 
     def _chosen_in(self, boosted: Boosted) -> dict[str, Any]:
@@ -273,11 +280,13 @@ class BoostingLearner:
     def _within(self, most_bytes: float) -> Settings:
         """The settings, with smaller trees if the rounds would not otherwise fit in memory."""
         settings, n_rounds = self.settings, self.settings.n_estimators
+        # Corrections may come while a challenger grows, and must not change it.
+        model = self.model.first_rounds(max(0, self.model.n_rounds - self.n_added))
         if n_rounds == "auto":
-            n_rounds = max(FEWEST_ROUNDS, self.model.n_rounds)
+            n_rounds = max(FEWEST_ROUNDS, model.n_rounds)
         n_leaves = max(FEWEST_LEAVES, int((most_bytes / n_rounds - TREE_BYTES) / self._leaf_bytes))
-        largest = max((tree.n_leaves for tree in self.model.trees), default=0)
-        is_tight = 2 * tree_bytes(self.model.trees) > most_bytes and 2 * largest > n_leaves
+        largest = max((tree.n_leaves for tree in model.trees), default=0)
+        is_tight = 2 * tree_bytes(model.trees) > most_bytes and 2 * largest > n_leaves
         if not (is_tight or n_leaves < 8 * FEWEST_LEAVES):
             return settings
         return replace(settings, max_leaf_nodes=min(settings.max_leaf_nodes or n_leaves, n_leaves))
@@ -288,7 +297,13 @@ class BoostingLearner:
     def state(self) -> dict[str, Any]:
         base = self.base and ensemble_state(self.base)
         values = copy.deepcopy({"automatic": self.automatic, "chosen": self.chosen})
-        return {"base": base, "age": self.age, **self.search._asdict(), **values}
+        return {
+            "base": base,
+            "age": self.age,
+            "n_added": self.n_added,
+            **self.search._asdict(),
+            **values,
+        }
 
     def restored(self, state: Any, model: Ensemble, n_levels: np.ndarray) -> Self:
         twin = self._with(
@@ -296,6 +311,7 @@ class BoostingLearner:
             base=None if state["base"] is None else load_ensemble(state["base"], len(n_levels)),
             automatic=checked(state, "automatic", dict),
             chosen=checked(state, "chosen", dict),
+            n_added=checked_int(state, "n_added"),
             age=checked_float(state, "age", 0, 2**63),
             search=refresh.LineSearch(*(checked_float(state, key, 0) for key in ("gain", "cost"))),
         )

@@ -33,8 +33,9 @@ HELD_OUT_SHARE = 0.25
 CORRECTING_DISTANCE = 6.0
 # A correction counts for this much more than its rows' share of all, since they are the newest.
 RECENCY = 0.25
-# The learning rate of the first answer to a drift, for which a call waits.
-QUICK_RATE = 0.3
+# A call waits for the first answer to a drift, and a small region needs no more. So those get this
+# rate, and rounds that go at most this far (rounds times their rate). A region is small up to here.
+QUICK_RATE, QUICK_DISTANCE, SMALL_REGION = 0.3, 18, 2000
 
 
 def tree_bytes(trees: list[Tree]) -> int:
@@ -71,19 +72,18 @@ class Regrower:
 
         For the whole table they count for the rows' share of all, and for the share of the loss
         that they remove. A small drift is as likely to pass as to stay, and the old rows then say
-        as much about the future as the new ones. Without `rows_share` they are few and quick.
+        as much about the future as the new ones. It is None for the first answer to a drift.
         """
         if most_rounds <= 0 or len(part.rows) < FEWEST_FOR_ROUNDS:
             return []
         regrower, distance = self, CORRECTING_DISTANCE * part.is_whole
-        if rows_share is None:
-            rate = (
-                QUICK_RATE if self.settings.learning_rate == "auto" else self.settings.learning_rate
+        if rows_share is None or (not part.is_whole and len(part.rows) < SMALL_REGION):
+            given = self.settings.learning_rate
+            settings = replace(
+                self.settings, learning_rate=QUICK_RATE if given == "auto" else given
             )
-            regrower, distance = (
-                replace(self, settings=replace(self.settings, learning_rate=rate)),
-                0,
-            )
+            regrower, distance = replace(self, settings=settings), 0
+            most_rounds = min(most_rounds, math.ceil(QUICK_DISTANCE / settings.learning_rate))
         boosted = yield from regrower._after(
             kept, _seen_from_afar(part.rows), most_rounds, distance
         )

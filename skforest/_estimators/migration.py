@@ -82,7 +82,7 @@ def from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
         state = dict(holder["learner"])
         if refinement := state.pop("refinement", None):
             state |= {"bounds": None, "heaviest": refinement["heaviest"]}
-        return holder | {"learner": state | {"gain": 0.0, "cost": 0.0}}
+        return holder | {"learner": state | {"gain": 0.0, "cost": 0.0, "n_added": 0}}
 
     history, search = old["history"], old["search"]
     stream = snapshot(old) | {

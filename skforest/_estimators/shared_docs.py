@@ -56,7 +56,7 @@ ATTRIBUTES = """\
     stream_loss_ : ndarray of shape (n_points, 2)
         In mid-stream, a bounded history of rows seen and the loss on rows not yet learnt.
     drift_points_ : ndarray of shape (n_drifts,)
-        In mid-stream, the values of `n_samples_seen_` at which a change in the errors was confirmed.
+        In mid-stream, the values of `n_samples_seen_` at which a drift was confirmed.
     drift_regions_ : list of str
         For each of `drift_points_`, where the errors rose, such as "shop in {'new'}".
     half_life_ : float or timedelta

@@ -15,8 +15,6 @@ from skforest._stream.present import Present
 GROWTH = 1.5
 # The factor if a column rises with the order of the rows, so that old splits date sooner.
 CLOCK_GROWTH = 1.25
-# And if the stream also follows `fit`. Regrowth then works on the later rows alone, so it is cheap.
-CORRECTION_GROWTH = 1.1
 # The factor while the stream is sorted by its target, so that its new rows alone would mislead.
 SORTED_GROWTH = 1.04
 # A weight fades by at most this many half-lives, since it must stay positive.
@@ -42,12 +40,9 @@ class Schedule:
         """The present, in the unit of the half-life."""
         return self.now if self.is_timed else self.n_rows - 1
 
-    def growth(self, follows_fit: bool) -> float:
-        if self.is_sorted:
-            return SORTED_GROWTH
-        if self.has_clock:
-            return CORRECTION_GROWTH if follows_fit else CLOCK_GROWTH
-        return GROWTH
+    @property
+    def growth(self) -> float:
+        return SORTED_GROWTH if self.is_sorted else CLOCK_GROWTH if self.has_clock else GROWTH
 
     def left(self, moments: np.ndarray) -> np.ndarray:
         """What is left of the weights of rows with these time stamps, or these arrivals."""
@@ -84,7 +79,7 @@ class Schedule:
         passed = min(passed, MOST_HALF_LIVES)
         old = self.mass * 2**-passed
         known = old + head_start * 2**-self.age
-        growth = self.growth(follows_fit=head_start > 0)
+        growth = self.growth
         owed = min(1.0, self.owed + math.log1p(new / known) / math.log(growth)) if known else 1.0
         n_rows, age = self.n_rows + n_rows, self.age + passed
         return replace(

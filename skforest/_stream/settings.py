@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
+from skforest._learner import OUTPUT_BYTES
 from skforest._parameters import DEFAULT_MEMORY
 
 # The shares of `max_memory` for the watcher's rows, for levels, and for scratch: histograms, a
@@ -87,6 +88,10 @@ class StreamSettings:
         """That parameter, in seconds."""
         name = self.timed_parameter
         return getattr(self, name).total_seconds() if name else None
+
+    def scored_rows(self, n_outputs: int) -> int:
+        """The most rows whose errors are worked out at a time."""
+        return max(1, int(self.scratch_bytes / (OUTPUT_BYTES * n_outputs)))
 
     def working_rows(self, row_bytes: float, learner_bytes: int) -> float:
         """The most rows that a regrowth works on, given what a row takes and what it adds."""

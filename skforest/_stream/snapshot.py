@@ -74,7 +74,7 @@ class Snapshot:
 
     @property
     def rows_between_regrowths(self) -> float:
-        return (self.schedule.growth(follows_fit=self.n_fit_rows > 0) - 1) * self.mass
+        return (self.schedule.growth - 1) * self.mass
 
     @property
     def has_store(self) -> bool:

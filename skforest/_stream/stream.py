@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from skforest._data.regions import inside
 from skforest._data.rows import Rows
 from skforest._kernels.common.commit import commit
-from skforest._learner import OUTPUT_BYTES, Learner, Part, Regrowth, Step, finished, joined, pieces
+from skforest._learner import Learner, Regrowth, Step, finished, joined, pieces
 from skforest._model.ensemble import Ensemble
 from skforest._progress import Progress
 from skforest._saved import checked, checked_int
+from skforest._stream import watching
 from skforest._stream.blocks import Block, recoded, with_own_cells
 from skforest._stream.challenger import Challenger, Work
 from skforest._stream.half_lives import HalfLifeSearch
@@ -32,12 +32,8 @@ from skforest._stream.snapshot import Snapshot
 from skforest._stream.store import ReplayStore
 from skforest._stream.waiting import Waiting
 from skforest._stream.watcher import (
-    FEWEST_ERRORS,
-    RECENT_ROWS,
-    WINDOW,
     Scored,
     Watcher,
-    without_rows,
 )
 from skforest._warnings import warn
 
@@ -248,7 +244,8 @@ class Stream:
                 self._report(n_rows)
             return
         for block in self._blocks(rows, observer is None):
-            self._correct(self._learn(block, self._steps(block, first_steps, observer)))
+            if scored := self._learn(block, self._steps(block, first_steps, observer)):
+                self._correct(scored)
             self._regrow_parts()
             first_steps = ()
             if settings.verbose:
@@ -267,18 +264,13 @@ class Stream:
         self._progress = self._progress or Progress(self.settings.verbose, None, "stream", "row")
         self._progress.advance(n_rows, loss=self.history.latest)
 
-    @property
-    def _most_scored(self) -> int:
-        row_bytes = OUTPUT_BYTES * self.model.n_outputs
-        return max(FEW_ROWS, int(self.settings.scratch_bytes / row_bytes))
-
     def _blocks(self, rows: Rows, may_skip: bool) -> Iterator[Rows]:
         if self.learner.task.whole_groups and rows.group is not None:
             _, firsts, group = np.unique(rows.group, return_index=True, return_inverse=True)
             rows = rows.take(np.argsort(firsts[group], kind="stable"))
         start, n_rows = 0, len(rows)
         while start < n_rows:
-            size = min(self.learner.block_rows, self._most_scored)
+            size = min(self.learner.block_rows, self.settings.scored_rows(self.model.n_outputs))
             if not may_skip:  # an observer learns from the errors of a model, so that needs rows
                 size = min(size, max(FIRST_BLOCK, self._now[0].snapshot.n_fit_rows + self.n_rows))
             elif n_rows - start > size:
@@ -324,7 +316,7 @@ class Stream:
         learner, before = state.learner, state.snapshot
         waiting = waiting.merged()
         rows = joined([waiting.rows, block]) if waiting.n_rows else block
-        history, scored = self._scored(rows, waiting)
+        scored, history = watching.score(rows, waiting, learner, before, state.history)
 
         if search := state.search:
             is_judged = before.holds_fit and learner.predicts_targets and rows.offset is None
@@ -333,7 +325,8 @@ class Stream:
                 before, schedule=before.schedule.with_half_life(search.half_life(before))
             )
         counted = before.counting(rows)
-        stored, history, watcher = self._watched(scored, counted.storing(rows), history)
+        stored = counted.storing(rows)
+        watcher, stored, history = watching.watch(scored, state.watcher, learner, stored, history)
 
         challenger, plan = state.challenger, learner.plan(stored)
         is_outdated = len(block) > max(learner.block_rows, before.mass / 2)
@@ -364,64 +357,15 @@ class Stream:
         swap = setattr, self, "_now", (replace(state, **parts), waiting)
         commit(self.model.lock, (*changes, swap))
 
-    def _scored(self, rows: Rows, waiting: Waiting) -> tuple[LossHistory, Scored | None]:
-        """The errors on rows that nothing had learnt: the waiting ones, and a block after them."""
-        state, n_rows = self._now[0], len(rows)
-        learner, snapshot = state.learner, state.snapshot
-        if not (n_before := snapshot.n_fit_rows + snapshot.n_rows):
-            return state.history, None
-        most = min(RECENT_ROWS, self._most_scored)
-        chosen, step = np.arange(waiting.n_rows, n_rows), math.ceil(n_rows / most)
-        chosen = chosen[-most:] if learner.task.whole_groups else chosen[::step]
-        chosen = np.append(np.arange(waiting.n_rows), chosen)
-        rows = rows if len(chosen) == n_rows else rows.take(chosen)
-        outputs = learner.outputs(self.model, rows.take(slice(waiting.n_rows, None)))
-        if waiting.n_rows:
-            outputs = np.concatenate([waiting.outputs, outputs])
-        history = state.history.after(n_before, n_rows, learner.losses(rows, outputs), rows.weight)
-        errors = learner.errors(rows, outputs)
-        return history, Scored(snapshot.with_class_weights(rows), errors, snapshot.n_rows + chosen)
-
-    def _watched(
-        self, scored: Scored | None, stored: Snapshot, history: LossHistory
-    ) -> tuple[Snapshot, LossHistory, Watcher]:
-        """With each drift that the errors confirm. A young model's errors say little."""
-        watcher = self._now[0].watcher
-        if scored is None or stored.n_fit_rows + stored.n_rows < WINDOW:
-            return stored, history, watcher
-        row_bytes = stored.store.row_bytes + 8 * scored.errors.shape[1]
-        most_rows = int(np.clip(stored.settings.watcher_bytes / row_bytes, 1, RECENT_ROWS))
-        watched = scored if stored.has_store else without_rows(scored)
-        watcher, alarms = watcher.after(watched, most_rows, stored.delay_rows)
-        for alarm in alarms:
-            if alarm.goes_on and any(drift.is_whole for drift in stored.drifts):
-                continue
-            since = watcher.recent.since(alarm.start).rows if stored.has_store else None
-            stored = stored.alarmed(alarm, since, self.learner)
-            fenced = [d.region for d in stored.drifts if d.start == alarm.start and not d.is_whole]
-            region = fenced[-1] if fenced else alarm.region
-            history = history.with_drift(stored.n_fit_rows + alarm.end, region)
-        return stored, history, watcher
-
-    def _correct(self, scored: Scored | None) -> None:
-        """Answer the drifts that are due, from the watcher's rows or else from the latest block."""
+    def _correct(self, scored: Scored) -> None:
+        """Answer the drifts that are due."""
         for drift in self._now[0].snapshot.drifts:
             state = self._now[0]
-            snapshot, watcher = state.snapshot, state.watcher
-            if scored is None or not drift.is_due(snapshot.n_rows):
-                continue
-            seen = (watcher.recent if snapshot.has_store and watcher.parts else scored).since(
-                drift.start
-            )
-            seen = seen.take(inside(drift.region, seen.rows.table))
-            errors = seen.since(drift.corrected).errors
-            if len(errors) < FEWEST_ERRORS:
-                continue
-            part = Part(seen.rows, drift.region, drift.is_whole, errors)
-            snapshot = snapshot.corrected(snapshot.n_rows, drift)
-            for learner in state.learner.corrected(part, snapshot):
-                self._commit(self._taking_over(learner), learner=learner, snapshot=snapshot)
-            self._commit((), snapshot=snapshot)
+            if part := watching.part_due(drift, scored, state.watcher, state.snapshot):
+                snapshot = state.snapshot.corrected(state.snapshot.n_rows, drift)
+                for learner in state.learner.corrected(part, snapshot):
+                    self._commit(self._taking_over(learner), learner=learner, snapshot=snapshot)
+                self._commit((), snapshot=snapshot)
 
     def _challenger(
         self, plan: Regrowth, before: Snapshot, stored: Snapshot, rows: Rows
