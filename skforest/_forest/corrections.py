@@ -63,6 +63,8 @@ class Corrector:
             is_allowed = allowed is None or all(c.column in allowed for c in part.region)
             if not is_allowed or tree.depth + len(part.region) > self.rules.max_depth:
                 continue
+            if len(part.region) * tree.n_leaves > max(tree.n_leaves, self.most_copied):
+                continue
             n_copies = len(part.region) + 1
             can_copy = (
                 n_copies < n_copies * tree.n_leaves <= min(self.most_copied, self.rules.max_leaves)

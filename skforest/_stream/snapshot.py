@@ -21,7 +21,7 @@ from skforest._stream.settings import StreamSettings
 from skforest._stream.store import ReplayStore
 from skforest._stream.watcher import WINDOW, Alarm
 
-# What `fit` learnt has faded when its weight is below this share of the stream's.
+# A row has faded below this share of its weight, and `fit` below this share of the stream's.
 FADED_SHARE = 0.1
 # The share of the rows of `fit` that the schedule counts, so that a few new rows regrow nothing.
 HEAD_START = 0.02
@@ -146,9 +146,11 @@ class Snapshot:
         if self.schedule.half_life == math.inf and order.is_sorted(self.store):
             return replace(self, schedule=replace(self.schedule, is_sorted=True), drifts=())
         region, is_whole = alarm.region, not alarm.region
-        if is_whole and since and (old := self.store.between(0, alarm.start)).blocks:
-            region = fence(old.surveyed_rows(WINDOW), since)
-            is_whole = all(condition.levels is None for condition in region)
+        if since and (old := self.store.between(0, alarm.start)).blocks:
+            fenced = fence(old.surveyed_rows(WINDOW), since)
+            is_whole = is_whole and all(condition.levels is None for condition in fenced)
+            if is_whole or learner.can_fence(fenced + region):
+                region = fenced + region
         if not learner.can_fence(region):
             region, is_whole = (), True
         # After `fit`, all the later rows correct the base anyway, but a region's must do so apart.

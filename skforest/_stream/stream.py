@@ -325,7 +325,7 @@ class Stream:
                 before, schedule=before.schedule.with_half_life(search.half_life(before))
             )
         counted = before.counting(rows)
-        stored = counted.storing(rows)
+        stored, scored = counted.storing(rows), watching.timely(scored, counted)
         watcher, stored, history = watching.watch(scored, state.watcher, learner, stored, history)
 
         challenger, plan = state.challenger, learner.plan(stored)

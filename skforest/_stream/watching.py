@@ -9,7 +9,7 @@ from skforest._data.rows import Rows
 from skforest._learner import Learner, Part
 from skforest._stream.drifts import Drift
 from skforest._stream.history import LossHistory
-from skforest._stream.snapshot import Snapshot
+from skforest._stream.snapshot import FADED_SHARE, Snapshot
 from skforest._stream.waiting import Waiting
 from skforest._stream.watcher import (
     FEWEST_ERRORS,
@@ -42,6 +42,14 @@ def score(
     return Scored(before.with_class_weights(rows), errors, before.n_rows + chosen), history
 
 
+def timely(scored: Scored | None, stream: Snapshot) -> Scored | None:
+    """Without the rows that had faded when they came, and so say nothing of the present."""
+    if scored is None or not stream.schedule.is_timed or scored.rows.time is None:
+        return scored
+    is_timely = stream.schedule.left(scored.rows.time) > FADED_SHARE
+    return scored.take(is_timely) if is_timely.any() else None
+
+
 def watch(
     scored: Scored | None,
     watcher: Watcher,
@@ -62,7 +70,7 @@ def watch(
         since = watcher.recent.since(alarm.start).rows if stream.has_store else None
         stream = stream.alarmed(alarm, since, learner)
         fenced = [d.region for d in stream.drifts if d.start == alarm.start and not d.is_whole]
-        region = fenced[-1] if fenced else alarm.region
+        region = alarm.region or (fenced[-1] if fenced else ())
         history = history.with_drift(stream.n_fit_rows + alarm.end, region)
     return watcher, stream, history
 

@@ -91,7 +91,9 @@ def test_the_cut_into_calls_hardly_matters(name, seed):
     X, y, _ = rows_for(name, 2400)
     found = []
     for ends in (list(range(100, 2401, 100)), [1200, 2400], random_ends(seed, 2400)):
-        list(streamed(model := random_model(name, seed, coverage=None), X, y, ends))
+        # Without a store, boosting grows trees from each call's own rows.
+        model = random_model(name, seed, coverage=None, replay_size=["auto", 400][seed])
+        list(streamed(model, X, y, ends))
         found.append(agreement(model, name))
     assert min(found) > max(0.7, max(found) - 0.1)
 

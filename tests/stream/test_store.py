@@ -86,7 +86,9 @@ def test_a_sample_stands_for_the_whole_stream():
 def test_thinning_a_large_store_copies_few_blocks_and_leaves_them_packed():
     n_rows, schedule = 1_000_000, Schedule(np.inf).after(1_000_000, None)
     rng = np.random.default_rng(0)
-    store = ReplayStore(BINARY, NUMERIC).with_rows(numbered(rng.random(n_rows) < 0.5), 0).tidied(0)
+    store = (
+        ReplayStore(BINARY, NUMERIC).with_rows(numbered(rng.random(n_rows) < 0.5), 0).tidied(2**21)
+    )
     thinner = store.thinned(np.inf, store.nbytes - 1, schedule, rng)
     assert 0.97 * n_rows < thinner.n_rows < n_rows
     assert thinner.rows().weight.sum() == pytest.approx(n_rows, rel=1e-4)
