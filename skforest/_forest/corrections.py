@@ -95,7 +95,7 @@ class Corrector:
         sum_upwards(left, weight)  # as only leaves count a stream's rows
         sums = np.column_stack([np.bincount(leaves, shares * e, len(left)) for e in (1, *errors.T)])
         sum_upwards(left, sums)
-        counts, moves = sums[:, 0].copy(), sums[:, 1:].copy()
+        counts, moves = sums[:, 0].astype(float), sums[:, 1:].astype(float, order="C")
         moves[0] /= counts[0] + PRIOR_ROWS
         shrink_downwards(left, counts, PRIOR_ROWS, moves)
         # The rows' density over that of the tree's own. Beside a split that all pass, it is 0.
@@ -107,7 +107,7 @@ class Corrector:
         # pass as to stay, and the old rows then say as much about the future as the new ones.
         if total := _mean_square(errors, shares):
             explained = min(1, _mean_square(moves[leaves], shares) / total)
-            moves *= np.minimum(density, 1) * explained
+            moves = moves * np.minimum(density, 1) * explained
 
         # Each node's own mean moves, within the range of the targets, and is smoothed again.
         low, high = (0, 1) if self.rules.bounds is None else self.rules.bounds

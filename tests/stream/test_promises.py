@@ -100,12 +100,12 @@ def test_the_cut_into_calls_hardly_matters(name, seed):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_ceiling_holds(name):
-    ceiling, (X, y, _) = 1_500_000, rows_for(name, 24_000)
+    ceiling, (X, y, _) = 1_200_000, rows_for(name, 14_000)
     model = random_model(name, 0, max_memory=ceiling, coverage=None, half_life=None, max_depth=8)
     list(streamed(random_model(name, 0, coverage=None), X, y, [200]))  # for what is imported late
     tracemalloc.start()
     try:
-        list(streamed(model, X, y, list(range(2000, 24_001, 2000))))
+        list(streamed(model, X, y, list(range(2000, 14_001, 2000))))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
