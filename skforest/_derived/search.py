@@ -2,7 +2,8 @@
 
 A quick model's errors on rows that it has not learnt are what trees miss. Each candidate is tested
 against those errors, which is cheap. Those that pass are then tried together in a new quick model,
-and kept if it does better.
+and kept if it does better. Ranking candidates by the trees' gain would repeat what those know, and
+without the trial a cross-fitted mean can hint at a row's fold, and so at its target.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -61,6 +62,7 @@ def search(
     if len(rows) < _holdout.FEWEST_ROWS or not folds:
         return []
     judge, table, n_outputs = _Judge(rows, folds, seed, n_jobs), rows.table, rows.y.shape[1]
+    # These are not screened: among the rows learnt, the time itself stands in for them.
     parts = candidates.calendar_parts(table, kinds, zones)
     best = judge.better(judge.trial([]), [p for p in parts if p.columns[0] not in excluded])
     columns, pairs = candidates.interactions(best.trees, table.n_columns, excluded)

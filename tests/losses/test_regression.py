@@ -98,9 +98,12 @@ def test_the_automatic_delta_gives_the_same_model_again():
 
 @both_methods
 def test_several_quantiles_hold_their_shares_and_never_cross(method):
-    y, shares = X[:, 0] * (1 + np.random.default_rng(1).normal(size=len(X))), [0.1, 0.49, 0.5, 0.9]
-    model = learnt(method, y, loss="quantile", quantile=shares)
-    assert_allclose((y[:, None] < model.predict(X)).mean(axis=0), shares, atol=0.04)
+    shares, below = [0.1, 0.49, 0.5, 0.9], []
+    for seed in range(1, 5):  # one stream's shares vary by about 0.03
+        y = X[:, 0] * (1 + np.random.default_rng(seed).normal(size=len(X)))
+        model = learnt(method, y, loss="quantile", quantile=shares)
+        below.append((y[:, None] < model.predict(X)).mean(axis=0))
+    assert_allclose(np.mean(below, axis=0), shares, atol=0.03)
     assert (np.diff(model.predict(np.random.default_rng(2).normal(size=(2000, 3)))) >= 0).all()
     assert 0 < model.score(X, y) < 1
 
