@@ -21,7 +21,9 @@ BOOSTED = Subject("BoostedTreesRegressor")
 
 def test_no_estimator_is_more_than_three_of_our_classes_deep():
     def depth(cls):
-        return 1 + max(map(depth, cls.__bases__)) if cls.__module__.startswith("skforest") else 0
+        # The mixin is scikit-learn's, though an empty class stands in for it before 1.9.
+        is_ours = cls.__module__.startswith("skforest") and cls.__name__ != "CallbackSupportMixin"
+        return 1 + max(map(depth, cls.__bases__)) if is_ours else 0
 
     assert max(map(depth, PUBLIC_CLASSES)) <= 3
 
