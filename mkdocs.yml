@@ -24,6 +24,8 @@ nav:
   - API: api.md
 validation:
   anchors: warn
+hooks:
+  - .ci/mkdocs_hooks.py
 plugins:
   - search
   - mkdocstrings:
