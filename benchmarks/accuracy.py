@@ -61,7 +61,7 @@ def at_defaults(plan: Plan) -> Iterator[Row]:
         lightgbm = boosters["LightGBM"]
         cells |= {"Seconds": seconds, "Fit": Ratio(seconds / _over_folds(lightgbm, task)[1])}
         cells |= cost.in_service(plan, task, model, lightgbm)
-        yield Row("Loss over the best peer's, and boosting's costs.", task.label, cells)
+        yield Row("At the defaults", task.label, cells)
 
 
 def derived_columns(plan: Plan) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def derived_columns(plan: Plan) -> Iterator[Row]:
         deriver = skforest.FeatureDeriver(n_jobs=plan.threads, random_state=0)
         derived, seconds = timed(train.fit, make_pipeline(deriver, plain))
         ratios = {"Loss": Ratio(test.loss(derived) / loss), "Time": Ratio(seconds / alone)}
-        yield Row("With a `FeatureDeriver`, over boosting alone.", task.label, ratios)
+        yield Row("Over boosting alone", task.label, ratios)
 
 
 def _covered_and_score(bounds: np.ndarray, y: np.ndarray) -> tuple[float, float]:
@@ -99,7 +99,7 @@ def intervals(plan: Plan) -> Iterator[Row]:
             model = train.fit(models.ours(family, task, plan, coverage=COVERAGE))
             covered, score = _covered_and_score(model.predict_interval(test.X), test.y)
             cells |= {f"{family}: covered": covered, f"{family}: score": Ratio(score / theirs)}
-        yield Row("The share covered, and Winkler's score over LightGBM's.", task.label, cells)
+        yield Row("Intervals", task.label, cells)
 
 
 def _lopsided(y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -188,4 +188,4 @@ def _contests(plan: Plan) -> Iterator[tuple[str, np.ndarray, np.ndarray, Callabl
 def objectives(plan: Plan) -> Iterator[Row]:
     for name, ours, theirs, loss in _contests(plan):
         cells = {"Ratio": Ratio(loss(ours) / loss(theirs)), OURS: loss(ours)}
-        yield Row("Held-out loss.", name, cells | {"LightGBM": loss(theirs)})
+        yield Row("Held-out loss", name, cells | {"LightGBM": loss(theirs)})

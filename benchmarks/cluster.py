@@ -62,7 +62,7 @@ def on_workers(plan: Plan) -> Iterator[Row]:
         (X, y), boosters = _scattered(client, task), _boosters(task, plan)
         client.run(_import, [type(model).__module__ for model in boosters.values()])
         times = {name: timed(model.fit, X, y)[1] for name, model in boosters.items()}
-        yield Row("Seconds to boost.", task.label, speed_up(times) | times)
+        yield Row("Seconds to boost", task.label, speed_up(times) | times)
 
         train, test = (task := task[:25_000]).split()
         orders = {"Shuffled": train, "Sorted by the target": train[train.y.argsort(kind="stable")]}
@@ -71,4 +71,4 @@ def on_workers(plan: Plan) -> Iterator[Row]:
             for order, rows in orders.items():
                 spread = _on_cluster(plain).fit(*_scattered(client, rows))
                 cells[order] = test.loss(spread) / test.loss(train.fit(plain))
-            yield Row(f"Held-out loss on {task.label}, over that of one machine.", family, cells)
+            yield Row(f"Loss on {task.label}", family, cells)

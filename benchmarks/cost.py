@@ -68,10 +68,9 @@ def loss_and_time(plan: Plan) -> Iterator[Row]:
     lowest = min(loss for _, loss in means.values())
     points = {key: (seconds, loss / lowest) for key, (seconds, loss) in means.items()}
     _plot(points, len(tasks)).savefig(plan.out / PLOT, dpi=110)
-    caption = f"Loss over the lowest, and seconds, by rounds: {', '.join(t.name for t in tasks)}."
     for name in names:
         own = {budget: point for (library, budget), point in points.items() if library == name}
-        yield Row(caption, name, {b: f"{loss:.3f} in {s:.2g}" for b, (s, loss) in own.items()})
+        yield Row("Rounds", name, {b: f"{loss:.3f} in {s:.2g}" for b, (s, loss) in own.items()})
 
 
 def _plot(points: dict[tuple[str, str], tuple[float, float]], n_tables: int) -> Figure:

@@ -56,7 +56,7 @@ def of_fit(plan: Plan) -> Iterator[Row]:
     task = generated.dense(plan.rows(500_000))
     boosters = models.equal_boosters(task, plan, 10).items()
     peaks = {name: _afresh(_peak_of_fit, model, len(task)) for name, model in boosters}
-    caption = f"Peak MB of 10 rounds of boosting, beyond the table's {task.X.nbytes / 1e6:.0f} MB."
+    caption = f"Peak MB beyond the table's {task.X.nbytes / 1e6:.0f}"
     yield Row(caption, task.label, peaks)
 
     for task in map(Task.as_numbers, plan.tables("long", 20_000)):
@@ -66,7 +66,7 @@ def of_fit(plan: Plan) -> Iterator[Row]:
             "skforest": len(pickle.dumps(ours)) / ours.n_leaves_.sum(),
             "scikit-learn RF": len(pickle.dumps(peer)) / sum(t.get_n_leaves() for t in peer),
         }
-        yield Row("Bytes a leaf in a pickled forest.", task.label, cells)
+        yield Row("Bytes a leaf in a pickled forest", task.label, cells)
 
 
 def _part(n_rows: int, seed: int) -> Task:
@@ -104,10 +104,7 @@ def ceiling(plan: Plan) -> Iterator[Row]:
         for seed in range(N_FILES):
             part = _part(n_rows, seed)
             part.X.assign(target=part.y).to_parquet(Path(folder, f"{seed:02}.parquet"))
-        caption = (
-            f"{N_FILES * n_rows:,} rows of `dense` as float64, {N_FILES * part.X.size * 8e-6:,.0f} "
-            f'MB in {N_FILES} Parquet files, with `max_memory="{MAX_MEGABYTES}MB"`.'
-        )
+        caption = f"{N_FILES * n_rows:,} rows, {N_FILES * part.X.size * 8e-6:,.0f} MB"
         for family, small in SMALL.items():
             model = models.ours(family, part, plan, max_memory=f"{MAX_MEGABYTES}MB", **small)
             for name, way in ways.items():
@@ -129,9 +126,7 @@ def ten_times(plan: Plan) -> Iterator[Row]:
         part.X.assign(x0=part.X["x0"] / 3, target=part.y).to_parquet(path)
         small = SMALL["Boosting"] | {"n_estimators": 5}
         model = models.ours("Boosting", part, plan, max_memory="400MB", **small)
-        caption = (
-            '5 rounds of boosting from disk, on `dense` as float64, with `max_memory="400MB"`.'
-        )
+        caption = '5 rounds from disk, with `max_memory="400MB"`'
         for n_files in (7, 70):
             label = f"{n_files * n_rows:,} rows, {n_files * part.X.size * 8e-9:.1f} GB"
             yield Row(caption, label, _afresh(_fit_files, model, [path] * n_files))

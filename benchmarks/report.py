@@ -20,7 +20,7 @@ class Ratio(float):
 
 
 class Row(NamedTuple):
-    caption: str  # of the table that it goes into
+    caption: str  # of the table that it goes into, for the corner cell
     label: str
     cells: Mapping[str, float | str]
 
@@ -47,9 +47,9 @@ def _table(rows: list[Row]) -> str:
     ratios = {name: found for name, found in columns.items() if isinstance(found[0], Ratio)}
     if ratios and len(rows) > 2:
         cells["**Geometric mean**"] = {name: geometric_mean(c) for name, c in ratios.items()}
-    lines = [["", *names], ["---", *["---:"] * len(names)]]
+    lines = [[rows[0].caption, *names], ["---", *["---:"] * len(names)]]
     lines += [[label, *(_text(row.get(n, "")) for n in names)] for label, row in cells.items()]
-    return f"{rows[0].caption}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _text(cell: float | str) -> str:
@@ -77,6 +77,7 @@ class Page:
     """performance.md, in which a section's results stand between <!-- name --> and <!-- end -->.
 
     A page that is already in the folder keeps the sections that this run does not measure.
+    A section that has no place on the page is only printed.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -91,5 +92,5 @@ class Page:
 
     def _write(self, source: Path, section: str, text: str) -> None:
         block = re.compile(rf"(<!-- {section} -->).*?(<!-- end -->)", re.DOTALL)
-        page = block.sub(lambda m: f"{m[1]}\n\n{text}\n\n{m[2]}", source.read_text("utf-8"))
+        page = block.sub(lambda m: f"{m[1]}\n{text}\n{m[2]}", source.read_text("utf-8"))
         self.path.write_text(page, "utf-8")

@@ -38,7 +38,7 @@ def _contest(plan: Plan, task: Task, entrants: dict[str, Any]) -> Iterator[Row]:
     times = {name: plan.fastest(0.5, train.fit, model) for name, model in entrants.items()}
     losses = {name: test.loss(model) for name, model in entrants.items()}
     loss = Ratio(losses.pop(OURS) / median(losses.values()))
-    yield Row("Seconds to fit.", task.label, speed_up(times) | {"Loss": loss} | times)
+    yield Row("Seconds to fit", task.label, speed_up(times) | {"Loss": loss} | times)
 
     if "LightGBM" in entrants and isinstance(task.X, np.ndarray):
         entrants = entrants | models.in_onedal(entrants["LightGBM"])
@@ -48,7 +48,7 @@ def _contest(plan: Plan, task: Task, entrants: dict[str, Any]) -> Iterator[Row]:
         peer, seconds = best_peer(times)
         cells[f"{kind}: µs"] = 1e6 * times[OURS] / len(rows)
         cells |= {f"{kind}: speed-up": Ratio(seconds / times[OURS]), f"{kind}: over": peer}
-    yield Row("Predicting: µs a row, and the speed-up over the fastest peer.", task.label, cells)
+    yield Row("Predicting, a row", task.label, cells)
 
 
 def many_classes(plan: Plan) -> Iterator[Row]:
@@ -58,7 +58,7 @@ def many_classes(plan: Plan) -> Iterator[Row]:
         ours, theirs = (timed(train.fit, model)[1] for model in pair)
         cells = {"Classes": str(task.n_classes), "Seconds": ours, "Time": Ratio(ours / theirs)}
         cells["Loss"] = Ratio(test.loss(pair[0]) / test.loss(pair[1]))
-        yield Row("Boosting at the defaults: time and loss over LightGBM's.", task.label, cells)
+        yield Row("Boosting, over LightGBM", task.label, cells)
 
 
 def _keep_busy(seconds: float) -> None:
@@ -78,7 +78,7 @@ def threads(plan: Plan) -> Iterator[Row]:
         weighted = plan.fastest(2, model.fit, large.X, large.y, weights)
         alone = plan.fastest(2, large.fit, model.set_params(n_jobs=1))
         cells = {"1 thread": alone, f"{plan.threads} threads": together, "With weights": weighted}
-        yield Row(f"Seconds to fit {large.label}.", family, cells)
+        yield Row(f"Seconds to fit {large.label}", family, cells)
 
     for _ in range(plan.threads):
         multiprocessing.Process(target=_keep_busy, args=(60,), daemon=True).start()
@@ -89,7 +89,7 @@ def threads(plan: Plan) -> Iterator[Row]:
             for n_jobs in (1, plan.threads)
         )
         cells = {"1 thread": alone, f"{plan.threads} threads": together, "Ratio": together / alone}
-        yield Row(f"Mean seconds to fit {small.label}, on crowded cores.", family, cells)
+        yield Row(f"Crowded cores, {small.label}", family, cells)
 
 
 def contributions(plan: Plan) -> Iterator[Row]:
@@ -101,4 +101,4 @@ def contributions(plan: Plan) -> Iterator[Row]:
         }
         rows = test[:300]
         times = {n: 1e6 * plan.fastest(0.2, f, rows.X) / len(rows) for n, f in explainers.items()}
-        yield Row("µs a row for exact TreeSHAP.", task.label, speed_up(times) | times)
+        yield Row("µs a row", task.label, speed_up(times) | times)

@@ -51,7 +51,7 @@ def one_pass(plan: Plan) -> Iterator[Row]:
         cells = {"Stream": test.loss(streamed) / on_all, "Its time": seconds / fit_seconds}
         cells |= {name: test.loss(model) / on_all for name, model in others.items()}
         cells = {name: Ratio(figure) for name, figure in cells.items()}
-        yield Row(f"{family}: loss and time, over those of `fit` on all.", task.label, cells)
+        yield Row(f"{family}", task.label, cells)
 
 
 def _served(task: Task, delay: int, learn: Callable[[int], Any]) -> float:
@@ -82,7 +82,7 @@ def late_labels(plan: Plan) -> Iterator[Row]:
                 options = {"n_estimators": n_trees, "half_life": half_life, "label_delay": delay}
                 model = models.ours(family, task, plan, **options)
                 cells[name] = Ratio(_served(task, delay, partial(_next_chunk, task, model)) / peer)
-        yield Row("Loss over that of LightGBM's refits.", task.label, cells)
+        yield Row("Loss over LightGBM's", task.label, cells)
 
 
 def daily_updates(plan: Plan) -> Iterator[Row]:
@@ -96,7 +96,7 @@ def daily_updates(plan: Plan) -> Iterator[Row]:
             _stream(updated, period, size // UPDATES_PER_PERIOD + 1)
         best, *others = np.mean(losses, axis=0)
         cells = dict(zip(["Updated", "Left as it was"], others / best, strict=True))
-        yield Row("Loss over that of fitting afresh.", f"{family}: {task.label}", cells)
+        yield Row("Loss over a fresh fit's", f"{family}: {task.label}", cells)
 
 
 def latency(plan: Plan) -> Iterator[Row]:
@@ -105,7 +105,7 @@ def latency(plan: Plan) -> Iterator[Row]:
         model = models.ours(family, task, plan)
         times = 1000 * np.array([timed(_stream, model, c, CHUNK)[1] for c in task.chunks(CHUNK)])
         cells = {"Median": np.median(times), "Mean": times.mean(), "Slowest": times.max()}
-        yield Row(f"Milliseconds for a call of {CHUNK} rows of {task.label}.", family, cells)
+        yield Row(f"Milliseconds, {task.label}", family, cells)
 
 
 def _error_rate(model: Any, task: Task) -> float:
@@ -123,7 +123,7 @@ def beside_river(plan: Plan) -> Iterator[Row]:
         new, head = partial(models.ours, "Forest", task, plan, n_estimators=n_trees), task[:2000]
         errors = {OURS: new(half_life="auto"), "river ARF": models.River("ARF", task, n_trees)}
         cells = {name: _error_rate(model, task) for name, model in errors.items()}
-        yield Row("The share of rows misclassified.", task.label, cells)
+        yield Row("Share misclassified", task.label, cells)
 
         times = {
             "Chunks of 1,000": timed(_stream, new(), head, 1000)[1],
@@ -132,4 +132,4 @@ def beside_river(plan: Plan) -> Iterator[Row]:
         for stem in ("ARF", "AMF"):
             times[f"river {stem}"] = timed(head.partial_fit, models.River(stem, task, n_trees))[1]
         cells = {name: 1e6 * seconds / len(head) for name, seconds in times.items()}
-        yield Row("µs to learn a row.", head.label, cells)
+        yield Row("µs to learn a row", head.label, cells)
