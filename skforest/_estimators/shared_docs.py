@@ -50,7 +50,7 @@ ATTRIBUTES = """\
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X was a DataFrame with names that are all strings.
+        Their names, if X was a DataFrame or dicts, with names that are all strings.
     n_samples_seen_ : int
         The rows learnt by `fit` and `partial_fit`.
     stream_loss_ : ndarray of shape (n_points, 2)
