@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from skforest._data.advice import read_as_text
+from skforest._data.advice import READ_AS_NUMBERS, odd_one_out, read_as_text
 from skforest._data.frames import FEW_ROWS, Column, Dictionary
 
 EXACT_IN_FLOAT32 = 2**24
@@ -180,6 +180,32 @@ def _of_levels(indices: np.ndarray, objects: list[Any], name: object) -> Cells:
             f"NaN or None. If it holds categories, {read_as_text(name)}"
         )
     return Cells(next(iter(examples), Kind.EMPTY), indices, levels)
+
+
+def refuse_other_kind(cells: Cells, learnt: Kind, name: object) -> NoReturn:
+    """Say that a column's cells are not of the kind that was learnt, and how that comes about."""
+    found, kinds = cells.kind.noun, {learnt, cells.kind}
+    if cells.kind in (Kind.TEXT, Kind.NUMBER):
+        choose: Any = odd_one_out if cells.kind == Kind.TEXT else min
+        found += f" ({choose(cells.present())!r})"
+    if Kind.TEXT not in kinds:
+        remedy = f"Convert it to {learnt.noun}."
+    elif Kind.NUMBER not in kinds:
+        parser = "pd.to_datetime" if Kind.DATETIME in kinds else "pd.to_timedelta"
+        remedy = (
+            "Arrow parses the ISO dates and times in a CSV file, and pd.read_csv leaves them as "
+            f"text. Parse the column with {parser}"
+        ) + (", and learn it afresh." if learnt == Kind.TEXT else ".")
+    elif learnt == Kind.TEXT:
+        remedy = (
+            f"If it holds categories, {read_as_text(name)} If it should never have been text, "
+            f"learn it afresh. {READ_AS_NUMBERS}"
+        )
+    else:
+        remedy = f"{READ_AS_NUMBERS} If it holds categories, {read_as_text(name)}"
+    raise ValueError(
+        f"Column {name!r} held {learnt.noun} when it was learnt, and now holds {found}. {remedy}"
+    )
 
 
 def _refuse_cell(cell: object, name: object) -> NoReturn:

@@ -6,19 +6,19 @@ column into numbers, which `assembly` lays out. No step calls back into an earli
 
 import copy
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import compress
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skforest import _limits
-from skforest._data import advice, assembly, libraries
+from skforest._data import assembly, libraries
 from skforest._data import labels as labelling
-from skforest._data.cells import Cells, Kind, Level, of_cell, typed
+from skforest._data.cells import Cells, Kind, Level, of_cell, refuse_other_kind, typed
 from skforest._data.frames import FEW_ROWS
 from skforest._data.labels import Label
 from skforest._data.levels import MIN_JUDGED_ROWS, Vocabulary
@@ -166,7 +166,7 @@ class Schema:
             source = libraries.as_read_by(self.library, source, self.labels)
         if source.n_columns != self.n_columns or source.labels != self.labels:
             labels = labelling.kept(source.labels)
-            self._check_labels(labels)
+            self.check_labels(labels)
             differs = source.n_columns != self.n_columns or labelling.as_names(labels) != self.names
             if differs and estimator is not None:  # for scikit-learn's own errors and warnings
                 validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -240,36 +240,6 @@ class Schema:
         schema.needs_float64[wide] = True
         return schema
 
-    @classmethod
-    def merge(cls, schemas: Sequence["Schema"]) -> Self:
-        """From schemas learnt on parts of the rows, the one that all the rows would give."""
-        first = schemas[0]
-        for schema in schemas:
-            first._check_labels(schema.labels)
-            first.check_width(schema.n_columns)
-        kinds = np.max([schema.kinds for schema in schemas], axis=0)
-        for schema in schemas:
-            differs = (schema.kinds != kinds) & (schema.kinds != Kind.EMPTY)
-            for column in np.flatnonzero(differs).tolist():
-                name = first.name(column)
-                raise ValueError(
-                    f"Column {name!r} holds {Kind(kinds[column]).noun} in one partition and "
-                    f"{Kind(schema.kinds[column]).noun} in another. Give it one type. If it "
-                    f"holds categories, {advice.read_as_text(name)}"
-                )
-        vocabularies = {}
-        for column in sorted(set().union(*(schema.vocabularies for schema in schemas))):
-            name = first.name(column)
-            if any(s.kinds[column] and column not in s.vocabularies for s in schemas):
-                raise ValueError(f"Column {name!r} is categorical only in part.")
-            parts = [s.vocabularies[column] for s in schemas if column in s.vocabularies]
-            blank = Vocabulary(doubted=all(part.doubted for part in parts))
-            start = next((part for part in parts if part.is_ranked), blank)
-            vocabularies[column] = start.extended(set().union(*(p.levels for p in parts)), name)
-        sparsity = max(schema.sparsity for schema in schemas)
-        needs_float64 = np.any([schema.needs_float64 for schema in schemas], axis=0)
-        return cls(first.labels, kinds, vocabularies, first.from_dtype, sparsity, needs_float64)
-
     def state(self) -> dict[str, Any]:
         return {
             "names": self.labels and list(self.labels),
@@ -308,7 +278,7 @@ class Schema:
         library = state.get("library") and checked_choice(state, "library", libraries.LIBRARIES)
         return cls(labels, kinds, vocabularies, from_dtype, sparsity, needs_float64, library)
 
-    def _check_labels(self, labels: list[Label] | None) -> None:
+    def check_labels(self, labels: list[Label] | None) -> None:
         """Text on one side alone is let through, as scikit-learn lets it, with its warning."""
         if labels is None or self.labels is None or labels == self.labels:
             return
@@ -422,7 +392,7 @@ class Schema:
             kind = self.kinds.item(column)
             if cells.kind != kind:
                 if kind != Kind.EMPTY and not cells.is_empty():
-                    self._refuse_kind(column, cells)
+                    refuse_other_kind(cells, Kind(kind), self.name(column))
                 numbers[column] = np.broadcast_to(np.float32(np.nan), len(cells.values))
             elif (known := self.vocabularies.get(column)) is not None:
                 numbers[column] = codes = known.encode(cells)
@@ -434,24 +404,6 @@ class Schema:
             else:
                 numbers[column] = cells.numbers()
         return numbers
-
-    def _refuse_kind(self, column: int, cells: Cells) -> NoReturn:
-        kind, name, found = Kind(self.kinds[column]), self.name(column), cells.kind.noun
-        if cells.kind in (Kind.TEXT, Kind.NUMBER):
-            choose: Any = advice.odd_one_out if cells.kind == Kind.TEXT else min
-            found += f" ({choose(cells.present())!r})"
-        if {kind, cells.kind} != {Kind.TEXT, Kind.NUMBER}:
-            remedy = f"Convert it to {kind.noun}."
-        elif kind == Kind.TEXT:
-            remedy = (
-                f"If it holds categories, {advice.read_as_text(name)} If it should never have been "
-                f"text, learn it afresh. {advice.READ_AS_NUMBERS}"
-            )
-        else:
-            remedy = f"{advice.READ_AS_NUMBERS} If it holds categories, {advice.read_as_text(name)}"
-        raise ValueError(
-            f"Column {name!r} held {kind.noun} when it was learnt, and now holds {found}. {remedy}"
-        )
 
 
 def _has_values(matrix: Any, columns: np.ndarray) -> np.ndarray:

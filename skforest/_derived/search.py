@@ -15,9 +15,10 @@ from skforest import _holdout
 from skforest._boosting import fitting
 from skforest._boosting.local import LocalShard
 from skforest._boosting.settings import Settings
+from skforest._data.classification import Labels
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Labels, Regression, Task
+from skforest._data.tasks import Regression, Task
 from skforest._derived import candidates
 from skforest._derived.recipes import Linear, Recipe, quantiles
 from skforest._derived.screening import screened

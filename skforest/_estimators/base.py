@@ -77,9 +77,7 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
-        for name, value in twin.__dict__.items():
-            if isinstance(value, MetadataRequest):  # it refers to this model, with all its rows
-                twin.__dict__[name] = copy.deepcopy(value, {id(self): twin})
+        self._hand_requests_to(twin)
         if self._has_callbacks:
             twin._has_callbacks = True
         return twin
@@ -113,10 +111,14 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
             if name not in ("_has_callbacks", "_known") and not is_of_callbacks(value)
         }
         twin.__dict__ = fitted.held_by(own, attributes)
-        for name, value in own.items():
+        self._hand_requests_to(twin)
+        return twin
+
+    def _hand_requests_to(self, twin: Any) -> None:
+        """A metadata request refers to its estimator, so a shared one would keep this one alive."""
+        for name, value in twin.__dict__.items():
             if isinstance(value, MetadataRequest):
                 twin.__dict__[name] = copy.deepcopy(value, {id(self): twin})
-        return twin
 
     def _copy_holding(self, fitted: Fitted, cls: Any = None) -> Any:
         """The same, with copies of all the attributes that this one has."""
@@ -344,10 +346,8 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
     @property
     def drift_regions_(self) -> list[str]:
         """For each of `drift_points_`, where the errors rose, such as "shop in {'new'}"."""
-        fitted, regions = (
-            self._require_fitted(),
-            self._require_stream("drift_regions_").history.drift_regions,
-        )
+        fitted = self._require_fitted()
+        regions = self._require_stream("drift_regions_").history.drift_regions
         return [region_text(region, fitted.schema, fitted.task) for region in regions]
 
     @property

@@ -12,7 +12,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import d2_pinball_score
 from sklearn.utils import Tags
 
-from skforest._data.tasks import Classes, Labels, Regression, flat
+from skforest._data.classification import Classes, Labels
+from skforest._data.tasks import Regression, flat
 from skforest._estimators import boosting_docs as docs
 from skforest._estimators import streaming
 from skforest._estimators.base import given_offset

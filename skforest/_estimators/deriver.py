@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skforest import _holdout, _parameters
 from skforest._data.cells import Kind, of_array
+from skforest._data.classification import Classes
 from skforest._data.inputs import Inputs, Metadata
 from skforest._data.metadata import target_array
 from skforest._data.records import as_records
@@ -22,7 +23,7 @@ from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import Source, open_source, series_as_frame
 from skforest._data.table import Table
-from skforest._data.tasks import Classes, Regression, Task
+from skforest._data.tasks import Regression, Task
 from skforest._derived import recipes
 from skforest._derived.search import cross_fitting_folds, search
 from skforest._estimators.public import public

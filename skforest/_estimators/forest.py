@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from skforest._data.tasks import Classes, Labels, Regression
+from skforest._data.classification import Classes, Labels
+from skforest._data.tasks import Regression
 from skforest._estimators import forest_docs as docs
 from skforest._estimators import streaming
 from skforest._estimators.forest_base import RandomForest

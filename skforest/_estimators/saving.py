@@ -7,6 +7,7 @@ from skforest._estimators.migration import from_format_1, from_format_2, with_pr
 from skforest._estimators.parameters import Parameters, defaults
 from skforest._estimators.saved_loss import loaded, to_save
 from skforest._estimators.streaming import probe
+from skforest._families.forest import Forests
 from skforest._saved import checked, require
 from skforest._stream.stream import Stream
 
@@ -34,12 +35,12 @@ def restore(estimator: "TreeEnsemble", state: dict[str, Any]) -> None:
     if "_saved" not in state:
         return
     saved = attributes.pop("_saved")
-    version = checked_version(saved)
+    version, is_forest = checked_version(saved), isinstance(estimator._family, Forests)
     try:
         if version < 3:
-            saved = with_present_models(saved, is_forest=estimator._family.averages)
+            saved = with_present_models(saved, is_forest)
         fitted = Fitted.restore(saved, estimator._tasks, Parameters.of(estimator))
-        require(fitted.model.is_averaged == estimator._family.averages, "it is of another family")
+        require(fitted.model.is_averaged == is_forest, "it is of another family")
         if version == 1:
             saved = from_format_1(saved, fitted.schema.n_columns)
         if version < 3:

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ from skforest._families.training import Given, LocalTraining
 from skforest._forest.learner import PROBE, ForestLearner
 from skforest._intervals import Intervals
 from skforest._kernels.common.few_rows import ones
-from skforest._learner import Step
+from skforest._learner import Learner, Step
 from skforest._model.ensemble import Ensemble
 from skforest._model.locks import Locks
 from skforest._stream import levels
@@ -89,8 +89,8 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
     task = fitted.task if classes is None else fitted.task.extended(classes)
     if fitted.has_offset:
         require_offset(fitted, given)
-    if not (stream and task is fitted.task and fitted.parameters.are_those_of(estimator)):
-        return _update_with_changes(estimator, fitted, task, given)
+    if stream is None or task is not fitted.task or not fitted.parameters.are_those_of(estimator):
+        return _update_with_changes(estimator, fitted, _inputs(estimator, fitted, task, given))
     if (rows := _plain_rows(fitted, stream, given)) is not None:
         family.check_rows(rows, stream.learner.settings, task)
         return stream.update(rows)
@@ -98,17 +98,15 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
     schema, rows, stream = _stream_rows(family, fitted.schema, inputs, stream)
     counted = task.after(rows)
     if schema.n_columns > fitted.schema.n_columns or counted.renewed() is not counted:
-        return _update_with_changes(estimator, fitted, task, given)
+        return _update_with_changes(estimator, fitted, inputs)
     observer = _observer(fitted, fitted.parameters, stream) if fitted.intervals else None
     stream.update(rows, _noting(fitted, schema, counted, rows, stream), observer)
 
 
-def _update_with_changes(
-    estimator: "TreeEnsemble", fitted: Fitted, task: Task, given: Given
-) -> None:
+def _update_with_changes(estimator: "TreeEnsemble", fitted: Fitted, inputs: Inputs) -> None:
     """The first update after `fit`, or one with other parameters, outputs or columns."""
     family, parameters, stream = estimator._family, Parameters.of(estimator), fitted.stream
-    inputs, fixed = _inputs(estimator, fitted, task, given), family.fixed_after_fit
+    fixed = family.fixed_after_fit
     if stream is None:
         fitted.parameters.refuse_changes(parameters, fixed, "between fit and partial_fit")
     else:
@@ -118,15 +116,10 @@ def _update_with_changes(
     if stream is None:
         learner = family.learner(settings.own, fitted.schema, fitted.task, seed, fitted.model)
         past = probe(fitted.task, seed), fitted.n_fit_rows, fitted.class_totals
-        stream = Stream.begin(learner, settings.for_stream(task), seed, *past)
+        stream = Stream.begin(learner, settings.for_stream(inputs.task), seed, *past)
     else:
         learner = stream.learner.with_settings(settings.own)
-        stream = stream.with_settings(learner, settings.for_stream(task))
-    if task is not fitted.task:
-        codes = task.encode(fitted.task.classes)[:, 0].astype(np.intp)
-        learner = stream.learner.with_task(task, codes)
-        stream = stream.with_classes(learner, codes, probe(task, seed))
-        fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
+        stream = stream.with_settings(learner, settings.for_stream(inputs.task))
     _learn_anew(estimator, parameters, settings, fitted, stream, inputs)
 
 
@@ -139,40 +132,46 @@ def _learn_anew(
     inputs: Inputs,
 ) -> None:
     """Give rows to a stream that is not yet in service. Its first commit puts it there."""
-    family, task = estimator._family, fitted.task
-    has_intervals = wants_intervals(family, settings, task)
+    family, seed = estimator._family, fitted.seed
+    has_intervals = wants_intervals(family, settings, inputs.task)
     schema = fitted.schema if fitted.stream else levels.as_fitted(fitted.schema)
     schema, rows, stream = _stream_rows(family, schema, inputs, stream)
+    counted = inputs.task.after(rows)
+    task = counted.renewed()
+    blank = partial(family.learner, settings.own, schema, task, seed, None)
+    if inputs.task is not fitted.task or task is not counted:
+        stream = _with_outputs(stream, fitted.task, task, blank, seed)
+        fitted = replace(fitted, task=task, model=stream.model, class_totals=None)
     if schema.n_columns > fitted.schema.n_columns:
-        learner = family.learner(settings.own, schema, task, fitted.seed, None)
-        stream = stream.with_columns(learner, schema.n_levels)
-    if (task := (counted := task.after(rows)).renewed()) is not counted:
-        if retiming := task.retiming(fitted.task):
-            learner = stream.learner.retimed(task, retiming)
-        else:
-            learner = family.learner(settings.own, schema, task, fitted.seed, None)
-        stream = stream.with_task(learner, probe(task, fitted.seed))
-        fitted = replace(fitted, task=task, model=stream.model)
+        stream = stream.with_columns(blank(), schema.n_levels)
     if len(rows):
         stream.check(rows)
-    changed: dict[str, Any] = {"parameters": parameters}
-    if not has_intervals:  # any that it has would go stale, and keep their rows
-        changed["intervals"] = None
+
+    steps: list[Step] = [(setattr, fitted, "parameters", parameters)]
     observer = _observer(fitted, parameters, stream)
-    if has_intervals and len(rows) and not fitted.n_rows:  # no model has yet made any errors
-        training = LocalTraining(schema, task, rows)
-        changed["intervals"], observer = (
-            calibrate(family, training, settings.own, fitted.seed),
-            None,
-        )
-    steps: list[Step] = [(setattr, fitted, *change) for change in changed.items()]
+    if not has_intervals:  # any that it has would go stale, and keep their rows
+        steps.append((setattr, fitted, "intervals", None))
+    elif len(rows) and not fitted.n_rows:  # no model has yet made any errors
+        intervals = calibrate(family, LocalTraining(schema, task, rows), settings.own, seed)
+        steps.append((setattr, fitted, "intervals", intervals))
+        observer = None
     steps += _noting(fitted, schema, task, rows, stream)
-    attributes = replace(fitted, schema=schema).held_by(estimator.__dict__, {}) | {
-        "_fitted": fitted
-    }
-    steps.append((setattr, estimator, "__dict__", attributes))
+    attributes = replace(fitted, schema=schema).held_by(estimator.__dict__, {})
+    steps.append((setattr, estimator, "__dict__", attributes | {"_fitted": fitted}))
     with fitted.locks.updating:
         stream.update(rows, steps, observer)
+
+
+def _with_outputs(
+    stream: Stream, before: Task, task: Task, blank: Callable[[], Learner], seed: int
+) -> Stream:
+    """The stream for a task with more classes, or with other intervals of time."""
+    if task.is_one_hot:
+        codes = task.encode(before.classes)[:, 0].astype(np.intp)
+        return stream.with_classes(stream.learner.with_task(task, codes), codes, probe(task, seed))
+    retiming = task.retiming(before)
+    learner = stream.learner.retimed(task, retiming) if retiming else blank()
+    return stream.with_task(learner, probe(task, seed))
 
 
 def probe(task: Task, seed: int) -> ForestLearner:

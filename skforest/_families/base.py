@@ -53,7 +53,6 @@ class Family(ABC, Generic[Own]):
     """It has no state, and never calls back into the estimator that holds it."""
 
     step_name: ClassVar[str]  # what callbacks call a round or a tree
-    averages: ClassVar[bool]  # whether its models are the mean of their trees
     fixed_after_fit: ClassVar[tuple[str, ...]]  # parameters that only a fresh fit can change
     fixed_in_stream: ClassVar[tuple[str, ...]] = ()  # and those that a stream cannot change
     tree_share: ClassVar[float] = StreamSettings.tree_share  # of a stream's memory
@@ -70,7 +69,7 @@ class Family(ABC, Generic[Own]):
     def blank_schema(settings: Settings[Any], source: Source) -> Schema:
         """An ordered categorical that is constrained is split by its order."""
         schema = Schema.blank(source, settings.categorical_features)
-        given = getattr(settings.own, "monotonic_cst", None)
+        given = settings.own.monotonic_cst
         if isinstance(given, tuple) and len(given) != schema.n_columns:
             raise ValueError(
                 f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
@@ -80,8 +79,10 @@ class Family(ABC, Generic[Own]):
         return schema.with_ranks(source, np.flatnonzero(directions).tolist())
 
     def read(self, request: Request) -> AbstractContextManager[Training]:
-        """The rows as `fit` takes them, for the length of a block."""
-        return training.read(request, partial(self.blank_schema, request.settings))
+        """The rows as `fit` takes them, checked, for the length of a block."""
+        blank_schema = partial(self.blank_schema, request.settings)
+        check = partial(self.check_rows, settings=request.settings.own)
+        return training.read(request, blank_schema, check)
 
     def check_rows(self, rows: Rows, settings: Own, task: Task) -> None:
         """Refuse rows that the family cannot learn, such as targets outside the loss's range."""

@@ -26,7 +26,6 @@ from skforest._warnings import warn
 
 class Boosting(Family[Settings]):
     step_name = "round"
-    averages = False
     fixed_after_fit = ("loss", "quantile", "tweedie_power", "monotonic_cst", "interaction_cst")
     tree_share = 0.3  # boosted trees are small, and gain more from rows
 
@@ -42,8 +41,6 @@ class Boosting(Family[Settings]):
     def fit(self, training: LocalTraining, fitting: Fitting[Settings]) -> Grown:
         settings, rows, validation = fitting.settings, training.rows, training.validation
         loss = loss_for(training.task, settings)
-        for part in filter(None, (rows, validation)):
-            loss.check_rows(part)
         shard = LocalShard(rows, loss.resolved(rows), settings.n_jobs, validation=validation)
         scorer = None if settings.scoring == "loss" else EstimatorScorer(training, fitting, shard)
         return boost(shard, training.schema, fitting, training.cv, scorer)

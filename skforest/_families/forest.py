@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from skforest import _parameters as check
+from skforest._data.classification import Classes
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.survival import Survival
-from skforest._data.tasks import Classes, Regression, Task
+from skforest._data.tasks import Regression, Task
 from skforest._families.base import Family, Fitting, Grown
 from skforest._families.constraints import checked_directions, ordered_directions
 from skforest._families.settings import Settings
@@ -35,7 +36,6 @@ FINISHED_NODE_BYTES = 29  # of a node that no longer grows, without its values
 
 class Forests(Family[ForestSettings]):
     step_name = "tree"
-    averages = True
     fixed_after_fit = ("smoothing", "monotonic_cst")
     fixed_in_stream = (
         "n_estimators",
@@ -116,7 +116,6 @@ class Forests(Family[ForestSettings]):
         warm = fitting.warm.model.copy() if fitting.warm else None
         n_earlier = len(warm.trees) if warm else 0
         check_fit(settings, len(rows), n_earlier)
-        self.check_rows(rows, settings, task)
         learnt = without_copies(rows, settings)
         params = pilot.parameters(learnt, settings, task, seed)
         settings = replace(settings, **params)

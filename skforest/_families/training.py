@@ -17,6 +17,8 @@ from skforest._data.sources import Source, open_source
 from skforest._data.tasks import Task
 from skforest._families.settings import Settings
 
+BlankSchema = Callable[[Source], Schema]
+
 
 @dataclass(frozen=True)
 class Given:
@@ -97,15 +99,23 @@ class LocalTraining:
 
 
 @contextmanager
-def read(request: Request, blank_schema: Callable[[Source], Schema]) -> Iterator[LocalTraining]:
+def read(
+    request: Request, blank_schema: BlankSchema, check: Callable[..., None]
+) -> Iterator[LocalTraining]:
     """For a dataset on disk, all that the block allocates by the row keeps within `max_memory`."""
     stream = request.settings.stream
     is_on_disk = any(rows and is_dataset(rows.X) for rows in (request.given, request.validation))
     with disk.loading(stream.max_memory, stream.verbose) if is_on_disk else nullcontext() as loader:
-        yield _read(request, blank_schema, loader)
+        yield _checked(_read(request, blank_schema, loader), check)
 
 
-def _read(request: Request, blank_schema: Callable[[Source], Schema], loader: Any) -> LocalTraining:
+def _checked(training: LocalTraining, check: Callable[..., None]) -> LocalTraining:
+    for rows in filter(None, (training.rows, training.validation)):
+        check(rows, task=training.task)
+    return training
+
+
+def _read(request: Request, blank_schema: BlankSchema, loader: Any) -> LocalTraining:
     given = _opened(request.given, request.schema, loader, request.settings)
     assert given.source is not None
     schema = request.schema or blank_schema(given.source)

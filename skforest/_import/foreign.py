@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.preprocessing import OrdinalEncoder
 
+from skforest._data.classification import Classes, Labels
 from skforest._data.sources import open_source
-from skforest._data.tasks import Classes, Labels, Regression, Task
+from skforest._data.tasks import Regression, Task
 from skforest._import.trees import Parsed, refuse
 from skforest._links import IDENTITY, LOG, LOGIT, LOGIT_EACH, SOFTMAX, Link
 

@@ -11,8 +11,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skforest._data.classification import Classes, Labels
 from skforest._data.libraries import SCIKIT_LEARN
-from skforest._data.tasks import Classes, Labels, Regression, Task
+from skforest._data.tasks import Regression, Task
 from skforest._import.foreign import Foreign, Levels, Sample, directions, task_and_link
 from skforest._import.trees import ForeignTree, Parsed, parse, refuse
 from skforest._links import IDENTITY, Link

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from skforest._data.classification import Classes, Labels
 from skforest._data.survival import Survival
-from skforest._data.tasks import Classes, Labels, Ranks, Regression, Task
+from skforest._data.tasks import Ranks, Regression, Task
 from skforest._losses.base import Loss
 from skforest._losses.classification import CLASSIFICATION_LOSSES
 from skforest._losses.function import FunctionLoss

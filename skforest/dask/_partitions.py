@@ -11,11 +11,13 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 
+from skforest._data.classification import Classes
 from skforest._data.inputs import Inputs, Metadata
+from skforest._data.merging import merged_schema
 from skforest._data.rows import Rows
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
-from skforest._data.tasks import Classes, Task, balanced_weights
+from skforest._data.tasks import Task, balanced_weights
 
 # Results merged by one task. It is fixed, so that the number of workers changes no sum.
 FAN_IN = 16
@@ -122,7 +124,7 @@ class Survey:
     def merge(cls, surveys: Sequence["Survey"]) -> Self:
         schemas = [survey.schema for survey in surveys if survey.schema is not None]
         return cls(
-            Schema.merge(schemas) if schemas else None,
+            merged_schema(schemas) if schemas else None,
             sum(survey.class_totals for survey in surveys),
             reduce(lambda task, survey: task.merged(survey.task), surveys[1:], surveys[0].task),
         )

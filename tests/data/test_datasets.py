@@ -251,6 +251,27 @@ def test_a_csv_column_may_get_its_type_after_the_first_block(is_filtered, tmp_pa
         MODEL.new().fit(dataset, "y")
 
 
+@pytest.mark.parametrize(
+    ("cell", "parse"),
+    [
+        ("2024-01-0{}", pd.to_datetime),
+        ("2024-01-01T0{}:30:00+02:00", pd.to_datetime),
+        ("0{}:30:00", pd.to_timedelta),
+    ],
+)
+def test_times_that_only_arrow_parses_are_refused_with_a_remedy_that_works(cell, parse, tmp_path):
+    trips().assign(km=trips()["km"].map(cell.format)).to_csv(tmp_path / "0.csv", index=False)
+    dataset, frame = ds.dataset(tmp_path, format="csv"), pd.read_csv(tmp_path / "0.csv")
+    X, message = frame.drop(columns="y"), f"'km'.*pd.read_csv leaves.*pd.{parse.__name__}"
+    model = MODEL.new(n_estimators=3).fit(dataset, "y")
+    for rows in X, X[:1]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(rows)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X.astype({"km": "category"}), frame["y"]).predict(dataset)
+    assert_same_model(dataset, frame.assign(km=parse(frame["km"])))
+
+
 def test_the_options_of_a_csv_format_are_obeyed(tmp_path):
     frame = trips().assign(city=["NA", "Köln", None, "02139"] * 10)
     frame.to_csv(tmp_path / "0.csv", index=False, sep=";", na_rep="?", encoding="latin1")

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from skforest import _limits
 from skforest._data.cells import FEW_ROWS, Kind
+from skforest._data.merging import merged_schema
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
 
@@ -255,13 +256,13 @@ def test_what_is_not_a_table_is_refused(X, error, message):
 def test_merged_schemas_equal_the_schema_of_all_the_rows():
     X = pd.DataFrame({"s": [None, "q", "b", "q"], "n": [NAN, NAN, 1, 2], "k": [5, 3, 5, 1]})
     parts = [learnt(part, ["k"])[0] for part in (X[:1], X[1:2], X[2:])]
-    np.testing.assert_equal(Schema.merge(parts).state(), learnt(X, ["k"])[0].state())
+    np.testing.assert_equal(merged_schema(parts).state(), learnt(X, ["k"])[0].state())
 
 
 def test_schemas_that_disagree_on_a_column_are_not_merged():
     parts = [learnt(pd.DataFrame({"zip": [cell]}))[0] for cell in (2139, "x")]
     with pytest.raises(ValueError, match=r"'zip'.*dtype=str"):
-        Schema.merge(parts)
+        merged_schema(parts)
 
 
 @pytest.mark.parametrize("n_rows", [1, 4, 5, 17, 5000])

@@ -5,8 +5,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from skforest._data.classification import Classes
 from skforest._data.metadata import read_weights
-from skforest._data.tasks import Classes, Regression, balanced_weights
+from skforest._data.tasks import Regression, balanced_weights
 
 
 @pytest.mark.parametrize("copies", [1, 20])

@@ -6,9 +6,10 @@ from sklearn import metrics
 from support.simd import same_on_every_path
 
 from skforest._boosting.settings import Settings
+from skforest._data.classification import Classes, Labels
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Classes, Labels, Regression
+from skforest._data.tasks import Regression
 from skforest._losses.choice import loss_for
 from skforest._losses.regression import REGRESSION_LOSSES
 

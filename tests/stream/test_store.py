@@ -3,9 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import forests
 
+from skforest._data.classification import Classes
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Classes, Regression
+from skforest._data.tasks import Regression
 from skforest._stream import order
 from skforest._stream.packing import Packed
 from skforest._stream.schedule import Schedule

@@ -7,10 +7,11 @@ from scipy import sparse
 from support.estimators import Subject, fingerprint, outputs, reloaded, update
 from support.streams import loss, rule, stream
 
+from skforest._data.classification import Classes
 from skforest._data.regions import Condition, inside
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Classes, Regression
+from skforest._data.tasks import Regression
 from skforest._stream.search import leaning_region
 from skforest._stream.watcher import Scored, Watcher
 

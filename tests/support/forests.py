@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from skforest._data.classification import Classes
 from skforest._data.rows import Rows
 from skforest._data.table import Table
-from skforest._data.tasks import Classes, Regression
+from skforest._data.tasks import Regression
 from skforest._forest.packing import working_copy
 from skforest._forest.settings import ForestSettings
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT
