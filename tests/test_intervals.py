@@ -6,6 +6,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from support.estimators import Subject, fingerprint, mixed_rows, reloaded
 
+from skforest._data.rows import Rows
+from skforest._data.table import Table
+from skforest._intervals import SeenRows, seen
+
 
 @pytest.fixture(params=["RandomForestRegressor", "BoostedTreesRegressor"])
 def new(request):
@@ -46,6 +50,48 @@ def test_coverage_holds_in_a_stream_whose_noise_grows(new):
         bounds.append(model.predict_interval(X[rows]))
         model.partial_fit(X[rows], y[rows])
     assert covered(np.concatenate(bounds), y[1000:]) == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("first", "memory"), [("fit", "auto"), ("partial_fit", "auto"), ("partial_fit", "400kB")]
+)
+def test_further_passes_over_the_same_rows_do_not_narrow_the_intervals(first, memory):
+    """Under the low ceiling only a sample of the rows is known."""
+    (X, y), (later, truth) = fanning(1200), fanning(2000, 1)
+    by_heart = {"n_estimators": 5, "min_samples_leaf": 1, "min_samples_split": 2, "smoothing": 0}
+    model = Subject("RandomForestRegressor").new(coverage=0.9, max_memory=memory, **by_heart)
+    getattr(model, first)(X, y)
+    for seed in range(2):
+        model = reloaded(model)
+        for rows in np.split(np.random.default_rng(seed).permutation(1200), 4):
+            model.partial_fit(X[rows], y[rows])
+    assert 0.85 < covered(model.predict_interval(later), truth) < 0.95
+
+
+def test_the_new_rows_of_windows_that_overlap_still_move_the_intervals(new):
+    (X, y), (later, truth) = fanning(2600), fanning(2000, 1)
+    y[600:] *= 3
+    model = new().fit(X[:600], y[:600])
+    for end in range(800, 2601, 200):
+        model.partial_fit(X[end - 500 : end], y[end - 500 : end])
+    assert 0.85 < covered(model.predict_interval(later), 3 * truth) < 0.95
+
+
+def test_rows_that_are_equal_by_chance_count_as_new():
+    rng = np.random.default_rng(0)
+    X = rng.integers(4, size=(2000, 2)).astype(float)
+    rows = Rows(Table(X, np.zeros(2, np.int32)), 1.0 * rng.poisson(X[:, :1]), np.ones(2000))
+    assert SeenRows.of(rows.take(slice(500))).after(rows.take(slice(500, None)), 10**6)[1].all()
+
+
+def test_a_row_is_known_again_in_any_form(monkeypatch):
+    monkeypatch.setattr(seen, "BLOCK_CELLS", 50)
+    X = np.random.default_rng(0).choice([0, -0.0, np.nan, 1, 2.5, -1], (200, 24))
+    X[7], y, levels = 0, np.ones((200, 1)), np.zeros(24, np.int32)
+    rows = Rows(Table(X, levels), y, y[:, 0])
+    known = SeenRows.of(rows.take(slice(60))).merged(SeenRows.of(rows.take(slice(40, 100))))
+    for table in Table(X.astype("f4"), levels), Table.from_csr(sparse.csr_array(X), levels):
+        assert_array_equal(known.after(Rows(table, y, y[:, 0]), 10**6)[1], np.arange(200) >= 100)
 
 
 def test_coverage_holds_when_labels_come_late(new):

@@ -113,7 +113,9 @@ class _Run:
             return replicas()
         earlier = warm.intervals if warm.n_rows > training.n_rows else None
         floor = earlier.without_rows() if earlier else replicas()
-        return replicas(self.start).no_narrower_than(floor, self.settings.coverage)
+        own = replicas(self.start)
+        seen = own.seen.merged(warm.intervals.seen) if warm.intervals else own.seen
+        return replace(own.no_narrower_than(floor, self.settings.coverage), seen=seen)
 
     def _as_fitted(self, grown: Grown, intervals: Intervals | None = None) -> Fitted:
         training = self.training

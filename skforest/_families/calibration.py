@@ -38,4 +38,4 @@ def calibrate(
         return family.fit(part, Fitting(alike, seed, warm, is_last if n_rounds else None))
 
     trials = ((replica(part).model, rest) for part, rest in training.calibration_folds(seed + 1))
-    return Intervals.calibrated(trials, seed, settings.n_jobs)
+    return Intervals.calibrated(trials, training.seen_rows(), seed, settings.n_jobs)

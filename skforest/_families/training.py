@@ -68,6 +68,8 @@ class Training(Protocol):
     def calibration_folds(self, seed: int) -> Iterator[tuple[Self, Rows]]:
         """Rows to fit a model to, and others on which to measure its errors."""
 
+    def seen_rows(self) -> _intervals.SeenRows: ...
+
 
 @dataclass(frozen=True)
 class LocalTraining:
@@ -92,10 +94,11 @@ class LocalTraining:
 
     def calibration_folds(self, seed: int) -> Iterator[tuple["LocalTraining", Rows]]:
         for learnt, held_out in _intervals.calibration_folds(self.rows, self.cv, seed):
-            yield (
-                LocalTraining(self.schema, self.task, learnt, tree_bytes=self.tree_bytes),
-                held_out,
-            )
+            part = LocalTraining(self.schema, self.task, learnt, tree_bytes=self.tree_bytes)
+            yield part, held_out
+
+    def seen_rows(self) -> _intervals.SeenRows:
+        return _intervals.SeenRows.of(self.rows)
 
 
 @contextmanager

@@ -7,5 +7,6 @@ spread times two quantiles of the scores, which is conformal prediction.
 
 from skforest._intervals.intervals import Intervals, calibration_folds
 from skforest._intervals.migration import intervals_from_format_2
+from skforest._intervals.seen import SeenRows
 
-__all__ = ["Intervals", "calibration_folds", "intervals_from_format_2"]
+__all__ = ["Intervals", "SeenRows", "calibration_folds", "intervals_from_format_2"]

@@ -3,6 +3,7 @@
 In a stream every row is predicted before it is learnt. Its score counts at once, and its error goes
 into a window, from which the spread is learnt anew now and then. Where labels come late, the errors
 and the misses are those of an earlier copy, since the user's intervals were made by one.
+Rows that the model has learnt before are passed over.
 """
 
 import math
@@ -17,6 +18,7 @@ from skforest import _holdout
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._intervals.scores import Scores, n_newest
+from skforest._intervals.seen import SeenRows
 from skforest._intervals.spread import Spread, beside, errors_of
 from skforest._model.ensemble import Ensemble
 from skforest._model.state import ensemble_state, load_ensemble
@@ -32,6 +34,8 @@ FEWEST_WINDOW_ROWS, MOST_WINDOW_ROWS, RENEWED_SHARE = 100, 4000, 1 / 3
 # While it is learnt, a row takes so many bytes for each cell, as it is held four times, and so many
 # for its part in the old, the new and the earlier spread.
 CELL_BYTES, SPREAD_BYTES = 32, 700
+# The hashes of the learnt rows get this share of the memory. More tell more rows for sure.
+SEEN_SHARE = 1 / 16
 # Errors that are so many times too small are those of learnt rows, and say nothing of new ones.
 MOST_STRETCH = 1000
 # A delay of fewer rows than this is not worth copying the model for, again and again.
@@ -79,17 +83,18 @@ class Intervals:
     window: tuple[Rows, ...] = ()  # the errors on a stream's newest rows
     n_new: int = 0  # of them, since the spread was learnt
     earlier: Earlier | None = None  # only where labels come late
+    seen: SeenRows = field(default_factory=SeenRows)
 
     @classmethod
     def calibrated(
-        cls, trials: Iterable[tuple[Ensemble, Rows]], seed: int, n_jobs: int | None
+        cls, trials: Iterable[tuple[Ensemble, Rows]], seen: SeenRows, seed: int, n_jobs: int | None
     ) -> Self:
         """From the errors of models, each on rows that it has not learnt."""
         if not (parts := [errors_of(model, rows, n_jobs) for model, rows in trials]):
-            return cls(seed)
+            return cls(seed, seen=seen)
         errors = Rows.concatenate(parts)
         spread, scores = Spread.learn(errors, len(errors), seed, n_jobs)
-        return cls(seed, spread, Scores.summing_up(scores, errors.weight), len(errors))
+        return cls(seed, spread, Scores.summing_up(scores, errors.weight), len(errors), seen=seen)
 
     def bounds(
         self, table: Table, predictions: np.ndarray, coverage: float, n_jobs: int | None
@@ -123,19 +128,23 @@ class Intervals:
         n_bytes: int,
         keeps_rows: bool,
     ) -> Self:
-        """With rows that `model` has not learnt, and that were predicted `delay` rows ago.
+        """With rows that `model` is about to learn, and that were predicted `delay` rows ago.
 
         The earlier copy is judged while its age is within half a delay of `delay`. If no rows
         may be kept, the spread stays as it is and only the scores follow the stream.
         """
-        aged, used = replace(self, earlier=None), Earlier(model, self.spread, self.scores, 0)
+        seen, is_scored = self.seen.after(rows, int(SEEN_SHARE * n_bytes))
+        aged = replace(self, earlier=None, seen=seen)
+        used = Earlier(model, self.spread, self.scores, 0)
         if delay >= LEAST_DELAY:
             is_young = self.earlier and self.earlier.age < 3 * delay // 2
             used = self.earlier if self.earlier and is_young else replace(used, model=model.copy())
-            aged = replace(self, earlier=replace(used, age=used.age + len(rows)))
-            if not len(rows := rows.take(slice(max(0, delay // 2 - used.age), None))):
-                return aged
-        size = _window_size(rows, n_bytes, coverage)
+            aged = replace(aged, earlier=replace(used, age=used.age + len(rows)))
+            is_scored[: max(0, delay // 2 - used.age)] = False
+        if not is_scored.any():
+            return aged if keeps_rows else replace(aged, window=(), n_new=0)
+        rows = rows if is_scored.all() else rows.take(is_scored)
+        size = _window_size(rows, int((1 - SEEN_SHARE) * n_bytes), coverage)
         errors = errors_of(used.model, _newest(rows, size), n_jobs)
         values = self.spread.scores(errors, n_jobs)
         values_then = values if used.spread is self.spread else used.spread.scores(errors, n_jobs)
@@ -172,6 +181,7 @@ class Intervals:
             "window": _rows_state(Rows.concatenate(self.window)) if self.window else None,
             "n_new": self.n_new,
             "earlier": self.earlier and self.earlier.state(),
+            "seen": self.seen.state(),
         }
 
     @classmethod
@@ -184,6 +194,7 @@ class Intervals:
             () if state["window"] is None else (_restored_rows(state["window"], n_levels),),
             checked_int(state, "n_new"),
             None if state["earlier"] is None else Earlier.restore(state["earlier"], len(n_levels)),
+            SeenRows.restore(state["seen"]) if "seen" in state else SeenRows(),
         )
 
 

@@ -6,7 +6,7 @@ to the client, for whatever needs rows in one place.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import dask
@@ -20,6 +20,7 @@ from skforest._data.tasks import Task
 from skforest._families.base import Family
 from skforest._families.settings import Settings
 from skforest._families.training import Given, Request
+from skforest._intervals import SeenRows
 from skforest.dask._batches import Batches, HoldOut
 from skforest.dask._partitions import (
     Reader,
@@ -59,6 +60,10 @@ class ClusterTraining:
         if held_out.parts:
             part = replace(self, learnt=learnt, validation=NO_BATCHES, given=None)
             yield part, held_out.sample(seed)
+
+    def seen_rows(self) -> SeenRows:
+        parts = [delayed(SeenRows.of)(part) for part in self.learnt.parts]
+        return merged(parts, partial(reduce, SeenRows.merged)).compute()
 
 
 def read(request: Request, family: Family[Any]) -> ClusterTraining:
