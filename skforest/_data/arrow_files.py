@@ -86,7 +86,7 @@ class ArrowFiles:
             "memory_pool": pool,
         }
         if _is_filtered(self._dataset):
-            parts = _filtered_batches(self._dataset, schema, scanning)
+            parts = _filtered_batches(self._dataset, files, schema, scanning)
         else:
             parts = chain.from_iterable(_batches(file, schema, scanning) for file in files)
         try:
@@ -205,15 +205,20 @@ def _batches(file: _File, schema: Any, scanning: dict[str, Any]) -> Iterator[tup
     with reading(f"The file {file.path!r}", ARROW_ERRORS):
         pages = None
         if isinstance(fragment, ds.ParquetFileFragment):
-            reader = _parquet_pages(file, names, scanning["batch_size"])
-            with suppress(*ARROW_ERRORS):  # only the scanner has the keys of an encrypted file
-                pages = chain(list(islice(reader, 1)), reader)
+            pages = _unless_encrypted(_parquet_pages(file, names, scanning["batch_size"]))
         if pages is None:
             yield from zip(repeat(fragment), fragment.to_batches(schema, **scanning))
             return
         keys = ds.get_partition_keys(fragment.partition_expression)
         for page in pages:
             yield fragment, pa.table([_column(page, schema.field(n), keys) for n in names], names)
+
+
+def _unless_encrypted(batches: Iterator[Any]) -> Iterator[Any] | None:
+    """None if the first cannot be read. Only the dataset's own options have a file's keys."""
+    with suppress(*ARROW_ERRORS):
+        return chain(list(islice(batches, 1)), batches)
+    return None
 
 
 def _parquet_pages(file: _File, names: list[str], n_rows: int) -> Iterator[Any]:
@@ -244,14 +249,32 @@ def _column(page: Any, field: Any, keys: dict[str, Any]) -> Any:
 
 
 def _filtered_batches(
-    dataset: Any, schema: Any, scanning: dict[str, Any]
+    dataset: Any, files: list[_File], schema: Any, scanning: dict[str, Any]
 ) -> Iterator[tuple[Any, Any]]:
     """Only the dataset's own scanner knows its filter."""
     # Arrow refuses to change the type of a column, but not to drop it and add it again.
     dataset = dataset.replace_schema(pa.schema([])).replace_schema(schema)
-    with reading("A file of the filtered dataset", ARROW_ERRORS):
-        for found in dataset.scanner(**scanning).scan_batches():
+
+    def scan(options: Any) -> Iterator[tuple[Any, Any]]:
+        for found in dataset.scanner(fragment_scan_options=options, **scanning).scan_batches():
             yield found.fragment, found.record_batch
+
+    with reading("A file of the filtered dataset", ARROW_ERRORS):
+        buffered = None
+        if files and all(isinstance(file.fragment, ds.ParquetFileFragment) for file in files):
+            buffered = _unless_encrypted(scan(_buffered(files[0].fragment.format)))
+        yield from buffered or scan(None)
+
+
+def _buffered(format: Any) -> Any:
+    """The format's options for a scan, but without fetching whole row groups ahead."""
+    own = format.default_fragment_scan_options
+    return ds.ParquetFragmentScanOptions(
+        use_buffered_stream=True,
+        buffer_size=PARQUET_BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=own.page_checksum_verification,
+    )
 
 
 def _is_csv(fragment: Any) -> bool:

@@ -22,6 +22,8 @@ MIN_ABSENT_SHARE = 0.5
 CELLS_PER_SERIES = 4
 # ...and to pick some columns as a matrix, as to give this many.
 CELLS_PER_MATRIX = 40
+# Up to so many cells, one matrix of objects is read and encoded sooner than a column at a time.
+MOST_OBJECT_CELLS = 4000
 # In longer frames the time for a Series hardly counts, and the matrix would be a large copy.
 MOST_MATRIX_ROWS = 4096
 
@@ -46,14 +48,16 @@ def pandas_labels(frame: Any) -> list[Any]:
 def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
     """The columns and, if most cells are absent, a sparse matrix of those that are None."""
     pd, dtypes, n_rows = sys.modules["pandas"], frame.dtypes.tolist(), len(frame)
+    categories: Categories = {
+        at: dtype.categories if dtype.ordered else None
+        for at, dtype in enumerate(dtypes)
+        if type(dtype) is pd.CategoricalDtype
+    }
+    is_small = CELLS_PER_SERIES <= n_rows <= MOST_OBJECT_CELLS // len(dtypes)
+    if is_small and _are_numbers_and_text(dtypes, pd):
+        return frame.to_numpy(object).T.tolist(), categories, None
     columns: list[Any] = _pandas_numbers(frame, dtypes)
-    categories: Categories = {}
-    others, sparse_columns = [], {}
-    for at, dtype in enumerate(dtypes):
-        if type(dtype) is pd.CategoricalDtype:
-            categories[at] = dtype.categories if dtype.ordered else None
-        if columns[at] is None:
-            others.append(at)
+    others, sparse_columns = [at for at, column in enumerate(columns) if column is None], {}
     if n_rows < CELLS_PER_SERIES and {pd.SparseDtype, pd.ArrowDtype}.isdisjoint(map(type, dtypes)):
         cell, rows = frame.iat, range(n_rows)
         for at in others:
@@ -80,6 +84,13 @@ def read_pandas(frame: Any) -> tuple[list[Column | None], Categories, Any]:
     for at, array in sparse_columns.items():
         columns[at] = np.asarray(array)
     return columns, categories, None
+
+
+def _are_numbers_and_text(dtypes: list[Any], pd: Any) -> bool:
+    """Whether some columns hold text, and the rest plain numbers."""
+    others = [t for t in dtypes if not (isinstance(t, np.dtype) and t.kind in "fiub")]
+    values = (t.categories.dtype if type(t) is pd.CategoricalDtype else t for t in others)
+    return bool(others) and all(type(t) in (np.dtypes.ObjectDType, pd.StringDtype) for t in values)
 
 
 def _pandas_numbers(frame: Any, dtypes: list[Any]) -> list[Column | None]:

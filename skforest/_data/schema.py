@@ -19,7 +19,7 @@ from skforest import _limits
 from skforest._data import assembly, libraries
 from skforest._data import labels as labelling
 from skforest._data.cells import Cells, Kind, Level, of_cell, refuse_other_kind, typed
-from skforest._data.frames import FEW_ROWS
+from skforest._data.frames import FEW_ROWS, MOST_OBJECT_CELLS
 from skforest._data.labels import Label
 from skforest._data.levels import MIN_JUDGED_ROWS, Vocabulary
 from skforest._data.records import Keys, Record, as_records
@@ -205,7 +205,8 @@ class Schema:
         schema = self._extended(matrix, columns, source.categories)
         numbers = schema._numbers(columns, source.is_scratch)
         table = assembly.table(matrix, numbers, schema.n_levels, source.is_scratch)
-        if matrix is None and source.n_rows <= FEW_ROWS:  # Python's floats have no dtype
+        is_listed = source.n_rows <= FEW_ROWS or list in map(type, source.columns)
+        if matrix is None and is_listed:  # Python's floats have no dtype
             table.values = assembly.narrowed(table.values)
         return schema, table
 
@@ -301,7 +302,8 @@ class Schema:
             keys = self._keys
             accepts = (lambda record, unknown: False) if learns else keys.check
             return encode_records(source.records, keys.positions, self._codes, convert, accepts)
-        if source.n_rows > FEW_ROWS or source.matrix is not None:
+        is_small = source.n_rows <= max(FEW_ROWS, MOST_OBJECT_CELLS // self.n_columns)
+        if not is_small or source.matrix is not None:
             return None
         return encode_columns(source.columns, source.n_rows, self._codes, convert)
 

@@ -144,7 +144,7 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
 
     @property
     def _task(self) -> Task:
-        return self._require_fitted().task
+        return (self._fitted or self._require_fitted()).task
 
     @property
     def _model(self) -> Ensemble:
@@ -153,7 +153,7 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
     def _evaluate(self, X: Any, method: Callable[[Fitted, Table, int], Any]) -> Any:
         """`method(fitted, table, n_threads)`, on one whole model and the schema it goes with."""
         fitted = self._fitted or self._require_fitted()
-        if is_dataset(X):
+        if type(X) is not np.ndarray and is_dataset(X):
             return self._in_batches(X, lambda rows, _: self._evaluate(rows, method))
         model = fitted.model
         with model.lock:
@@ -181,9 +181,9 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
     def _decoded(self, outputs: Callable[..., np.ndarray], X: Any, offset: Any = None) -> Any:
         """What `predict` gives. It starts again if another thread adds a class meanwhile."""
         while True:
-            task = (self._fitted or self._require_fitted()).task
+            task = (fitted := self._fitted or self._require_fitted()).task
             found = outputs(X) if offset is None else outputs(X, offset=offset)
-            if task is self._task:
+            if fitted is self._fitted and task is fitted.task:
                 return task.decode(found)
 
     def _bounds(self, X: Any, offset: Any = None) -> np.ndarray:

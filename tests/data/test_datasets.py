@@ -18,6 +18,7 @@ from support.estimators import Subject, fingerprint
 from support.processes import run_python
 
 from skforest._data import datasets, spill
+from skforest._data.arrow_files import ArrowFiles
 from skforest._data.loading import load
 from skforest._data.schema import Schema
 from skforest._data.sources import open_source
@@ -270,6 +271,18 @@ def test_times_that_only_arrow_parses_are_refused_with_a_remedy_that_works(cell,
     with pytest.raises(ValueError, match=message):
         model.fit(X.astype({"km": "category"}), frame["y"]).predict(dataset)
     assert_same_model(dataset, frame.assign(km=parse(frame["km"])))
+
+
+def test_a_filtered_dataset_does_not_fetch_its_row_groups_ahead(tmp_path):
+    table = pa.table({"x": np.random.default_rng(0).random(800_000)})
+    pq.write_table(table, tmp_path / "0.parquet", row_group_size=100_000, use_dictionary=False)
+    files = ArrowFiles(ds.dataset(tmp_path).filter(ds.field("x") > 0.5))
+
+    def held():
+        return pa.system_memory_pool().bytes_allocated() + pa.total_allocated_bytes()
+
+    before = held()
+    assert max(held() - before for _ in files.scan(["x"], 10_000)) < 0.7 * table.nbytes
 
 
 def test_the_options_of_a_csv_format_are_obeyed(tmp_path):
