@@ -15,7 +15,7 @@ from skforest._data.metadata import read_weights, real_numbers, target_array
 from skforest._data.retiming import Retiming
 from skforest._data.rows import Rows
 from skforest._data.tasks import Regression, Task
-from skforest._saved import checked
+from skforest._saved import checked, checked_float
 
 # The intervals of time in which a row has a hazard ratio of its own. More follow hazards that
 # cross more closely, and cost time and memory in proportion.
@@ -45,9 +45,10 @@ class Survival(Task):
     counts_rows = True
     scored_metadata = ("sample_weight", "entry")
 
-    def __init__(self, table: LifeTable, clock: Clock) -> None:
+    def __init__(self, table: LifeTable, clock: Clock, outlasted: float = 0.0) -> None:
         super().__init__(1 + len(clock.cuts))  # as boosting has them
         self.n_targets, self.table, self.clock = len(FIELDS), table, clock
+        self.outlasted = outlasted  # the last time of `fit`, while every later row has passed it
 
     @classmethod
     def learn(cls, y: Any) -> Self:
@@ -56,7 +57,18 @@ class Survival(Task):
 
     def after(self, rows: Rows) -> "Survival":
         event, time, entry = rows.y.T
-        return Survival(self.table + LifeTable.of(event, time, entry, rows.weight), self.clock)
+        table = self.table + LifeTable.of(event, time, entry, rows.weight)
+        return Survival(table, self.clock, self.outlasted if (time > self.outlasted).all() else 0.0)
+
+    def for_trees(self, rows: Rows) -> Rows:
+        """Rows that all outlast those of `fit` were picked for that, so they enter at its end.
+
+        The trees no longer have the short lives to set against them, and would take their early
+        time without an event for a drift to a hazard of 0. The life table has both, and counts it.
+        """
+        if not self.outlasted:
+            return rows
+        return replace(rows, y=np.maximum(rows.y, [0, 0, self.outlasted]))
 
     def merged(self, other: Any) -> "Survival":
         return Survival(self.table + other.table, self.clock)
@@ -67,13 +79,13 @@ class Survival(Task):
                 "y holds no event: all its rows are censored, or those with an event have no "
                 "weight. The first column of y must be 1 or True where the event happened."
             )
-        return self.renewed()
+        return Survival(self.table, self.renewed().clock, float(self.table.times[-1]))
 
     def renewed(self) -> "Survival":
         clock, (events, expected) = self.clock, self.clock.counts(self.table)
         limits = CLOCK_GROWTH * np.maximum(clock.events, clock.events.mean())
         if events.any() and (np.maximum(events, expected) >= limits).any():
-            return Survival(self.table, Clock.of(self.table, len(clock.cuts)))
+            return Survival(self.table, Clock.of(self.table, len(clock.cuts)), self.outlasted)
         return self
 
     def retiming(self, before: Any) -> Retiming | None:
@@ -189,13 +201,14 @@ class Survival(Task):
         return {}
 
     def state(self) -> dict[str, Any]:
-        return {"task": self.name, "table": self.table.state(), "clock": self.clock.state()}
+        parts = {"table": self.table.state(), "clock": self.clock.state()}
+        return {"task": self.name, "outlasted": self.outlasted} | parts
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
         table = LifeTable.restore(checked(state, "table", dict))
         clock = Clock.restore(checked(state, "clock", dict))
-        return cls(table, clock)
+        return cls(table, clock, checked_float({"outlasted": 0} | state, "outlasted", 0))
 
 
 class HazardRatios(Regression):

@@ -65,6 +65,10 @@ class Task:
         """The task once it has counted these rows, if it keeps any count."""
         return self
 
+    def for_trees(self, rows: Rows) -> Rows:
+        """Streamed rows that it has just counted, as the trees are to learn them."""
+        return rows
+
     def merged(self, other: "Task") -> "Task":
         """With the counts of both, which were one task before they met their rows."""
         return self

@@ -100,7 +100,7 @@ def _update(estimator: "TreeEnsemble", fitted: Fitted, given: Given, classes: An
     if schema.n_columns > fitted.schema.n_columns or counted.renewed() is not counted:
         return _update_with_changes(estimator, fitted, inputs)
     observer = _observer(fitted, fitted.parameters, stream) if fitted.intervals else None
-    stream.update(rows, _noting(fitted, schema, counted, rows, stream), observer)
+    stream.update(counted.for_trees(rows), _noting(fitted, schema, counted, rows, stream), observer)
 
 
 def _update_with_changes(estimator: "TreeEnsemble", fitted: Fitted, inputs: Inputs) -> None:
@@ -159,7 +159,7 @@ def _learn_anew(
     attributes = replace(fitted, schema=schema).held_by(estimator.__dict__, {})
     steps.append((setattr, estimator, "__dict__", attributes | {"_fitted": fitted}))
     with fitted.locks.updating:
-        stream.update(rows, steps, observer)
+        stream.update(task.for_trees(rows), steps, observer)
 
 
 def _with_outputs(

@@ -45,7 +45,7 @@ class SeenRows:
     def after(self, rows: Rows, most_bytes: int) -> tuple[Self, np.ndarray]:
         """With these rows too, and a mask of those that are new.
 
-        Repeats come in runs, so a row outside the sample is new if its neighbours in the sample are.
+        Repeats come in runs, so a row outside the sample is new if the sampled ones beside it are.
         """
         keys = _keys(rows)
         is_sampled = keys <= self.limit

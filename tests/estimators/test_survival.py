@@ -139,6 +139,16 @@ def test_a_stream_may_begin_without_events_or_with_the_shortest_times(name, orde
 
 
 @each_family
+def test_long_lives_after_a_fit_on_the_short_ones_are_not_taken_for_an_early_hazard_of_0(name):
+    table, lives = crossing(3000)
+    is_short = lives[:, 1] < np.quantile(lives[:, 1], 0.8)
+    model = reloaded(new(name).fit(table[is_short], lives[is_short]))
+    learnt(model, "partial_fit", table[~is_short], lives[~is_short], size=300)
+    found = survival_at(model, [[0, 0], [1, 0]], TIMES)
+    assert np.abs(found - np.exp(-(TIMES ** np.array([[0.6], [2.5]])))).mean() < 0.12
+
+
+@each_family
 @pytest.mark.parametrize("given", [{}, {"half_life": "auto"}, {"replay_size": 100}], ids=str)
 def test_a_stream_that_is_saved_goes_on_as_if_it_had_not_stopped(name, given, tmp_path):
     model = learnt(new(name, **given), "partial_fit", X[:120], y[:120], size=40)
