@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from typing import Any
@@ -174,7 +174,7 @@ def _is_filtered(dataset: Any) -> bool:
 
 
 def _fragments(dataset: Any) -> list[Any]:
-    """A filtered dataset keeps its own to itself, so they are made again from their paths."""
+    """A filtered dataset does not list its fragments, so they are made again from their paths."""
     if not _is_filtered(dataset):
         return list(dataset.get_fragments())
     if children := getattr(dataset, "children", None):
@@ -205,20 +205,15 @@ def _batches(file: _File, schema: Any, scanning: dict[str, Any]) -> Iterator[tup
     with reading(f"The file {file.path!r}", ARROW_ERRORS):
         pages = None
         if isinstance(fragment, ds.ParquetFileFragment):
-            pages = _unless_encrypted(_parquet_pages(file, names, scanning["batch_size"]))
+            reader = _parquet_pages(file, names, scanning["batch_size"])
+            with suppress(*ARROW_ERRORS):  # only the scanner has the keys of an encrypted file
+                pages = chain(list(islice(reader, 1)), reader)
         if pages is None:
             yield from zip(repeat(fragment), fragment.to_batches(schema, **scanning))
             return
         keys = ds.get_partition_keys(fragment.partition_expression)
         for page in pages:
             yield fragment, pa.table([_column(page, schema.field(n), keys) for n in names], names)
-
-
-def _unless_encrypted(batches: Iterator[Any]) -> Iterator[Any] | None:
-    """None if the first cannot be read. Only the dataset's own options have a file's keys."""
-    with suppress(*ARROW_ERRORS):
-        return chain(list(islice(batches, 1)), batches)
-    return None
 
 
 def _parquet_pages(file: _File, names: list[str], n_rows: int) -> Iterator[Any]:
@@ -254,27 +249,27 @@ def _filtered_batches(
     """Only the dataset's own scanner knows its filter."""
     # Arrow refuses to change the type of a column, but not to drop it and add it again.
     dataset = dataset.replace_schema(pa.schema([])).replace_schema(schema)
-
-    def scan(options: Any) -> Iterator[tuple[Any, Any]]:
-        for found in dataset.scanner(fragment_scan_options=options, **scanning).scan_batches():
+    with reading("A file of the filtered dataset", ARROW_ERRORS), ExitStack() as stack:
+        for file in files:
+            if isinstance(file.fragment, ds.ParquetFileFragment):
+                stack.enter_context(_buffered(file.fragment.format.default_fragment_scan_options))
+        for found in dataset.scanner(**scanning).scan_batches():
             yield found.fragment, found.record_batch
 
-    with reading("A file of the filtered dataset", ARROW_ERRORS):
-        buffered = None
-        if files and all(isinstance(file.fragment, ds.ParquetFileFragment) for file in files):
-            buffered = _unless_encrypted(scan(_buffered(files[0].fragment.format)))
-        yield from buffered or scan(None)
 
+@contextmanager
+def _buffered(options: Any) -> Iterator[None]:
+    """In this block Arrow fetches no whole row groups ahead.
 
-def _buffered(format: Any) -> Any:
-    """The format's options for a scan, but without fetching whole row groups ahead."""
-    own = format.default_fragment_scan_options
-    return ds.ParquetFragmentScanOptions(
-        use_buffered_stream=True,
-        buffer_size=PARQUET_BUFFER_BYTES,
-        pre_buffer=False,
-        page_checksum_verification=own.page_checksum_verification,
-    )
+    The dataset's own options are changed and put back, since a copy would lack any keys to decrypt.
+    """
+    before = options.pre_buffer, options.use_buffered_stream, options.buffer_size
+    options.pre_buffer, options.use_buffered_stream = False, True
+    options.buffer_size = PARQUET_BUFFER_BYTES
+    try:
+        yield
+    finally:
+        options.pre_buffer, options.use_buffered_stream, options.buffer_size = before
 
 
 def _is_csv(fragment: Any) -> bool:

@@ -276,13 +276,15 @@ def test_times_that_only_arrow_parses_are_refused_with_a_remedy_that_works(cell,
 def test_a_filtered_dataset_does_not_fetch_its_row_groups_ahead(tmp_path):
     table = pa.table({"x": np.random.default_rng(0).random(800_000)})
     pq.write_table(table, tmp_path / "0.parquet", row_group_size=100_000, use_dictionary=False)
-    files = ArrowFiles(ds.dataset(tmp_path).filter(ds.field("x") > 0.5))
+    dataset = ds.dataset(tmp_path).filter(ds.field("x") > 0.5)
+    files = ArrowFiles(dataset)
 
     def held():
         return pa.system_memory_pool().bytes_allocated() + pa.total_allocated_bytes()
 
     before = held()
-    assert max(held() - before for _ in files.scan(["x"], 10_000)) < 0.7 * table.nbytes
+    assert max(held() - before for _ in files.scan(["x"], 10_000)) < table.nbytes / 2
+    assert dataset.format.default_fragment_scan_options.equals(ds.ParquetFragmentScanOptions())
 
 
 def test_the_options_of_a_csv_format_are_obeyed(tmp_path):
