@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import logit
 
 from skforest._kernels.predict.scores import inverse_link
 
@@ -20,10 +19,6 @@ class Link:
     treelite: ClassVar[str | None]  # the postprocessor that inverts it, if Treelite has one
     # Whether an error in a raw score is a relative error in the outputs, whatever the score's size.
     is_exponential: ClassVar[bool] = True
-
-    def forward(self, outputs: np.ndarray) -> np.ndarray:
-        """Raw scores that give these outputs."""
-        return outputs
 
     def inverse(self, raw: np.ndarray) -> np.ndarray:
         """The outputs for these raw scores, as a new array."""
@@ -48,9 +43,6 @@ class Identity(Link):
 class Log(Link):
     name, treelite = "log", "exponential"
 
-    def forward(self, outputs: np.ndarray) -> np.ndarray:
-        return np.log(outputs)
-
     def to_onnx(self, graph: Any, raw: str, n_outputs: int) -> str:
         return graph.apply("Exp", raw)
 
@@ -59,9 +51,6 @@ class Logit(Link):
     """One raw score, the log odds of the second of two classes. The outputs are both classes'."""
 
     name, treelite = "logit", "sigmoid"
-
-    def forward(self, outputs: np.ndarray) -> np.ndarray:
-        return np.log(outputs[:, 1:]) - np.log(outputs[:, :1])
 
     def to_onnx(self, graph: Any, raw: str, n_outputs: int) -> str:
         """Sigmoid is not used, since onnxruntime approximates it in the tails."""
@@ -76,9 +65,6 @@ class LogitEach(Link):
 
     name, treelite = "logit_each", "sigmoid"
 
-    def forward(self, outputs: np.ndarray) -> np.ndarray:
-        return logit(outputs)
-
     def to_onnx(self, graph: Any, raw: str, n_outputs: int) -> str:
         one, odds_against = graph.constant(1), graph.apply("Exp", graph.apply("Neg", raw))
         return graph.apply("Div", one, graph.apply("Add", one, odds_against))
@@ -86,9 +72,6 @@ class LogitEach(Link):
 
 class Softmax(Link):
     name, treelite = "softmax", "softmax"
-
-    def forward(self, outputs: np.ndarray) -> np.ndarray:
-        return np.log(outputs)
 
     def to_onnx(self, graph: Any, raw: str, n_outputs: int) -> str:
         return graph.apply("Softmax", raw)

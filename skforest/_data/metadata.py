@@ -17,10 +17,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
     if sample_weight is None:
         return np.ones(n_rows)
     values = as_array(sample_weight)
-    if values.ndim == 0:
-        values = np.full(n_rows, values)
-    if values.shape != (n_rows,):
-        raise ValueError(f"{name}.shape == {values.shape}, expected {(n_rows,)}!")
+    values = np.full(n_rows, values) if values.ndim == 0 else _vector(values, n_rows, name)
     weights = real_numbers(values, name)
     if (lowest := weights.min()) < 0:
         raise ValueError(f"Negative values in data passed to `{name}`: a weight is {lowest}.")

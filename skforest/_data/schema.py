@@ -135,7 +135,7 @@ class Schema:
         """Rows to predict; unknown levels are missing. Errors of shape name the `estimator`."""
         if self._is_table(X):
             return Table(X, self.n_levels)
-        if type(X) is dict and self.labels:  # a request, for which `open` would be half the time
+        if type(X) is dict and self.labels:  # one row, where `open` would take half the time
             keys = self._keys
             values = encode_records(
                 [X], keys.positions, self._codes, self._number_or_gap, keys.check

@@ -52,7 +52,7 @@ class Survival(Task):
 
     @classmethod
     def learn(cls, y: Any) -> Self:
-        """It has met no rows yet."""
+        """With an empty life table, which `after` fills."""
         return cls(LifeTable.empty(), Clock.of(LifeTable.empty(), N_INTERVALS))
 
     def after(self, rows: Rows) -> "Survival":

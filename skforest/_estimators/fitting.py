@@ -140,7 +140,7 @@ class _Run:
         return watched.step(self.estimator._family.step_name, lambda: self._snapshot(so_far()))
 
     def _snapshot(self, grown: Grown, fitted: Fitted | None = None) -> dict[str, Any]:
-        """What a callback gets. A scorer passes no offset, so it knows that of the fit's rows."""
+        """What a callback gets. A scorer passes no offset, so the copy adds it for the fit's X."""
         holding = partial(self.estimator._holding, fitted or self._as_fitted(grown))
         X, offset = self.given.X, self.given.metadata.get("offset")
         if offset is None:

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from skforest._intervals import intervals_from_format_2
-from skforest._model.migration import ensemble_from_format_2
 from skforest._model.state import ensemble_state, load_ensemble
 from skforest._saved import checked_float, checked_int
 from skforest._stream.schedule import Schedule
 
 
 def with_present_models(saved: dict[str, Any], is_forest: bool) -> dict[str, Any]:
-    """A state of format 1 or 2, with every ensemble in it rewritten. This comes first."""
+    """A state of format 1 or 2, whose ensembles did not say if they are averaged. Call it first."""
 
     def changed(holder: Any, **kinds: bool) -> Any:
         return holder and holder | {
-            key: ensemble_from_format_2(holder[key], is_averaged=is_averaged)
+            key: holder[key] and holder[key] | {"is_averaged": is_averaged}
             for key, is_averaged in kinds.items()
             if key in holder
         }

@@ -131,7 +131,7 @@ def _learn_anew(
     stream: Stream,
     inputs: Inputs,
 ) -> None:
-    """Give rows to a stream that is not yet in service. Its first commit puts it there."""
+    """Give rows to a new or changed stream, which the estimator adopts at its first commit."""
     family, seed = estimator._family, fitted.seed
     has_intervals = wants_intervals(family, settings, inputs.task)
     schema = fitted.schema if fitted.stream else levels.as_fitted(fitted.schema)
@@ -211,7 +211,7 @@ def _stream_rows(
 
 
 def _noting(fitted: Fitted, schema: Schema, task: Task, rows: Rows, stream: Stream) -> list[Step]:
-    """The steps that keep what these rows have taught beside the stream."""
+    """The steps that update the parts of `fitted` which these rows have changed."""
     steps: list[Step] = [] if schema is fitted.schema else [(setattr, fitted, "schema", schema)]
     if stream is not fitted.stream:
         steps.append((setattr, fitted, "stream", stream))

@@ -12,7 +12,7 @@ from skforest._extras import import_extra
 from skforest._model.view import viewing
 
 LITERAL = {"parse_math": False, "usetex": False}  # a $ in a name is a dollar sign
-MAX_LEVELS = 4  # listed on a branch
+LISTED_LEVELS = 4  # listed on a branch
 LINE = 26  # characters
 FONT_SIZE = 9
 # Inches that a node needs at that size. Depth runs from left to right, as text does.
@@ -114,7 +114,7 @@ def _labels(wording: Wording, places: dict[int, Any]) -> dict[int, str]:
     for node in places:
         children = wording.children(node)
         if children and children[0] in places:
-            for child, holds in zip(children, wording.conditions(node, MAX_LEVELS), strict=True):
+            for child, holds in zip(children, wording.conditions(node, LISTED_LEVELS), strict=True):
                 branches[child] = _wrapped([wording.name(node), holds], " ")
     return {
         node: "\n".join([*branch, *_wrapped(wording.outcome(node), ", "), wording.weight(node)])

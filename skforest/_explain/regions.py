@@ -10,7 +10,7 @@ from skforest._model.editing import fenced, rebuilt
 from skforest._model.ensemble import Ensemble
 from skforest._model.view import View
 
-MAX_LEVELS, PRECISION = 8, 4
+LISTED_LEVELS, PRECISION = 8, 4
 
 
 def region_text(region: Region, schema: Schema, task: Task) -> str:
@@ -19,10 +19,10 @@ def region_text(region: Region, schema: Schema, task: Task) -> str:
         tree = rebuilt(leaf, **fenced((condition,), leaf.arrays(), leaf.arrays()))
         wording = Wording(View(Ensemble(0, IDENTITY, [tree]), schema, task), 0, None, PRECISION)
         if condition.levels:  # which are named even if they are most
-            text = f"in {wording.level_set(condition.column, condition.levels, MAX_LEVELS)}"
+            text = f"in {wording.level_set(condition.column, condition.levels, LISTED_LEVELS)}"
             text += " or missing" * condition.takes_missing
         elif condition.levels is None:
-            text = wording.conditions(0, MAX_LEVELS)[condition.is_above]
+            text = wording.conditions(0, LISTED_LEVELS)[condition.is_above]
         else:
             text = "is missing"
         texts.append(f"{wording.name(0)} {text}")

@@ -7,7 +7,7 @@ from skforest import _parameters
 from skforest._explain.wording import Wording
 from skforest._model.view import viewing
 
-MAX_LEVELS = 20  # listed for a split; an identifier column could list thousands
+LISTED_LEVELS = 20  # listed for a split; an identifier column could list thousands
 
 
 def export_text(
@@ -62,7 +62,7 @@ def export_text(
                 lines.append(_indented(depth - 1, branch))
             children = wording.children(node)
             if children and depth != max_depth:
-                sides = zip(children, wording.conditions(node, MAX_LEVELS), strict=True)
+                sides = zip(children, wording.conditions(node, LISTED_LEVELS), strict=True)
                 name = wording.name(node)
                 pending += [(child, depth + 1, f"{name} {holds}") for child, holds in sides][::-1]
             else:

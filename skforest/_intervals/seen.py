@@ -63,7 +63,7 @@ class SeenRows:
 
     def _repeats_by_chance(self) -> bool:
         cells = self.keys >> TARGET_BITS
-        return np.count_nonzero(cells[1:] == cells[:-1]) > CHANCE_SHARE * len(cells)
+        return bool(np.count_nonzero(cells[1:] == cells[:-1]) > CHANCE_SHARE * len(cells))
 
     def _with(self, keys: np.ndarray, most_keys: int) -> Self:
         keys = np.unique(keys[keys <= self.limit])

@@ -137,7 +137,7 @@ class Survey:
         return Reader(self.schema, self.task.for_fit(), class_weight)
 
 
-def telling_targets(y: Any, has_classes: bool) -> np.ndarray:
+def example_targets(y: Any, has_classes: bool) -> np.ndarray:
     """A few targets that make the same task as all of `y`: its classes, or just its shape."""
     parts = partitions(y, "y")
     if not has_classes or (y.ndim == 2 and y.shape[1] > 1):

@@ -26,9 +26,9 @@ from skforest.dask._partitions import (
     Reader,
     Survey,
     aligned,
+    example_targets,
     merged,
     require_whole_queries,
-    telling_targets,
 )
 
 # The share of the rows that the model for `coverage` does not learn.
@@ -69,7 +69,7 @@ class ClusterTraining:
 def read(request: Request, family: Family[Any]) -> ClusterTraining:
     given, settings = request.given, request.settings
     parts, client = aligned(given.X, given.y, given.metadata), _client()
-    task = settings.task_type.for_targets(telling_targets(given.y, settings.task_type.is_one_hot))
+    task = settings.task_type.for_targets(example_targets(given.y, settings.task_type.is_one_hot))
     class_weight = task.class_weights(settings.class_weight)
     blank_schema = partial(family.blank_schema, settings)
     shared = [delayed(value, traverse=False) for value in (task, blank_schema, class_weight)]

@@ -98,7 +98,7 @@ async def skforest_reply(
 ) -> Reply | None:
     """Apply the changes and answer; with no question, give the last change's results."""
     held = dict(_HELD.get((fit, dask_worker.address), {}))
-    # On a thread, so that the worker's heart goes on beating.
+    # On a thread, so that the worker can still send its heartbeats.
     return await asyncio.to_thread(_reply, held, first, changes, question) if held else None
 
 
