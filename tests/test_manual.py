@@ -3,11 +3,13 @@
 import re
 import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
+from support.processes import START_METHOD, run_python
 from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).parents[1]
@@ -51,8 +53,16 @@ def test_the_code_of_a_page_passes_its_own_asserts(page):
     exec(compile("\n".join(CODE.findall(page.read_text("utf-8"))), page.name, "exec"), {})
 
 
+def quick_workers():
+    """They are still processes of their own, but start with the libraries imported."""
+    dask = pytest.importorskip("dask")
+    run_python("")  # starts the server that they are forked from, or Dask would start its own
+    return dask.config.set({"distributed.worker.multiprocessing-method": START_METHOD})
+
+
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.stem)
 def test_an_example_ends_well(example, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", [example.name, *ARGUMENTS.get(example.stem, [])])
-    runpy.run_path(str(example), run_name="__main__")
+    with quick_workers() if example.stem == "cluster" else nullcontext():
+        runpy.run_path(str(example), run_name="__main__")
     assert re.search(ENDINGS[example.stem] + "$", capsys.readouterr().out.strip())

@@ -283,3 +283,24 @@ def test_a_column_needs_float64_once_float32_would_change_a_value(form):
     later, _ = extended(schema, form(later))
     assert Schema.restore(later.state()).needs_float64.tolist() == [True, False, True, True]
     assert schema.needs_float64.sum() == 1
+
+
+@pytest.mark.parametrize("n_rows", [4, 17, 300])
+def test_a_small_frame_of_numbers_and_text_is_read_as_a_long_one_is(n_rows):
+    n = np.arange(1000) % 7
+    text = np.array(["a", "b", None, "c", "d", "e", "f"], object)[n]
+    X = pd.DataFrame(
+        {
+            "id": 2**60 + n,
+            "narrow": np.where(n == 3, NAN, n / 7).astype("f4"),
+            "flag": n > 2,
+            "objects": pd.Series(text, dtype=object),
+            "strings": pd.Series(text, dtype="string"),
+            "category": pd.Categorical(text),
+        }
+    )
+    schema, table = learnt(X, ["id"])
+    assert schema.n_levels[0] == 7
+    np.testing.assert_array_equal(schema.read(X[:n_rows]).values, table.values[:n_rows])
+    if n_rows > 7:
+        np.testing.assert_equal(learnt(X[:n_rows], ["id"])[0].state(), schema.state())

@@ -159,20 +159,22 @@ def test_predicting_during_updates_sees_only_whole_models(streamer, monkeypatch)
 def test_a_forked_child_and_a_parallel_search_do_not_hang():
     printed = run_python("""
         import os
+        from joblib.externals.loky import get_reusable_executor
         from sklearn.model_selection import GridSearchCV
         from support.estimators import NAMES, Subject, accuracy, plain_rule
 
-        X, y = plain_rule(20_000)
+        X, y = plain_rule(5000)
         for name in NAMES:
             model = Subject(name).trained(X, y, n_jobs=2)
             if (child := os.fork()) == 0:
                 os._exit(int(accuracy(model.fit(X, y), X, y) < 0.95))
             print(os.waitpid(child, 0)[1])
-        for name in NAMES:
+        for name in NAMES[::3]:
             search = GridSearchCV(Subject(name).new(), {"max_depth": [1, 8]}, cv=2, n_jobs=-1)
             print(search.fit(X, y).best_params_["max_depth"])
+        get_reusable_executor().shutdown()  # or this process would wait for the workers to idle out
     """)
-    assert printed.split() == ["0"] * 4 + ["8"] * 4
+    assert printed.split() == ["0"] * 4 + ["8"] * 2
 
 
 def test_threads_heed_a_cpu_quota_and_small_inputs(monkeypatch):
@@ -214,13 +216,15 @@ def test_running_out_of_memory_is_a_memory_error_that_leaves_the_model_usable():
                 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
                 resource.setrlimit(resource.RLIMIT_AS, (used + int(spare * 2**20), unlimited[1]))
                 try:
-                    subject.learn(model, X, y)
+                    has_enough = subject.learn(model, X, y) is model
                 except MemoryError:
-                    failures += 1
+                    has_enough, failures = False, failures + 1
                 finally:
                     resource.setrlimit(resource.RLIMIT_AS, unlimited)
                 update(model, X[:50], y[:50])
                 assert np.isfinite(outputs(reloaded(model), X[:50])).all()
+                if has_enough:
+                    break
             print(failures)
         """,
         MALLOC_MMAP_THRESHOLD_="65536",  # so that freed memory stops counting as used

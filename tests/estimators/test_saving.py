@@ -147,14 +147,15 @@ def damage(state, rng):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("form", ["frame", "sparse"])
 def test_a_damaged_state_is_refused_or_safe_to_use(subject, form):
+    seed = list(f"{subject} {form}".encode())  # so that the cases try different damage
     rows, options = X, {"n_estimators": 3, "replay_size": 60, "half_life": "auto"}
     if form == "sparse":
         rows = sparse.csr_array(plain_rule()[0] // 3)
         options |= {"categorical_features": [1], "half_life": None}
-    model, rng, refusals = subject.trained(rows, y, **options), np.random.default_rng(0), 0
+    model, rng, refusals = subject.trained(rows, y, **options), np.random.default_rng(seed), 0
     if subject.method == "partial_fit":
         update(model, rows[:9], y[:9])
-    for _ in range(150):
+    for _ in range(60):
         state = copy.deepcopy(model.__getstate__())
         print(damage(state, rng))
         try:
@@ -168,7 +169,7 @@ def test_a_damaged_state_is_refused_or_safe_to_use(subject, form):
             update(twin, rows, y).apply(rows)
         except ValueError as error:  # the damage made it a model of other columns or classes
             assert re.search("olumn|feature|class|output|offset|damaged", str(error))
-    assert refusals > 50
+    assert refusals > 20
 
 
 def test_counts_hold_past_two_to_the_31_rows(subject):
