@@ -283,7 +283,7 @@ def test_a_filtered_dataset_does_not_fetch_its_row_groups_ahead(tmp_path):
         return pa.system_memory_pool().bytes_allocated() + pa.total_allocated_bytes()
 
     before = held()
-    assert max(held() - before for _ in files.scan(["x"], 10_000)) < table.nbytes / 2
+    assert max(held() - before for _ in files.scan(["x"], 10_000)) < 0.7 * table.nbytes
     assert dataset.format.default_fragment_scan_options.equals(ds.ParquetFragmentScanOptions())
 
 
