@@ -14,8 +14,9 @@ USUAL_RATE = 0.1
 MOST_ROUNDS = 1000
 # Its patience, as a *distance*: rounds times the learning rate.
 PATIENCE = 3.0
-# Below this many held-out rows, the pilot takes more folds. More choose more surely, and slower.
-ENOUGH_HELD_OUT = 600
+# The pilot takes more folds until it has held out enough rows, but past the fewest no more than so
+# many. More choose more surely, and slower.
+FEWEST_HELD_OUT, ENOUGH_HELD_OUT, MOST_FOLDS = 100, 600, 3
 # Thresholds drawn for a column. Trees that cut in different places add up to a smoother model.
 N_DRAWN_CUTS = 2
 # It takes about so many trees for their chances to even out. Fewer trees draw more thresholds,
@@ -60,6 +61,7 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     rules: dict[str, Any] = {
         "n_estimators": most_rounds(settings),
         "learning_rate": rate,
+        "learning_rate_growth": 1.0,
         "warmup_fraction": 0.0,
         "max_depth": None if settings.max_leaf_nodes else _depth(n_rows, loss),
         "min_samples_leaf": math.ceil(_leaf_rows(summary, loss) * summary.n_rows / n_rows),
@@ -80,6 +82,12 @@ def resolve(settings: Settings, loss: Loss, summary: Summary) -> Settings:
     return _filled(settings, rules)
 
 
+def plain(given: Settings, loss: Loss, summary: Summary) -> Settings:
+    """As `resolve`, for a model whose rounds and rate are planned to go all the way."""
+    changes = {"max_step": CLASSES_MAX_STEP} if loss.has_cross_terms else {}
+    return resolve(_filled(given, changes), loss, summary)
+
+
 def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
     """What a pilot chooses among, the likeliest first. They differ only in what is "auto"."""
     usual = resolve(given, loss, summary)
@@ -96,9 +104,7 @@ def candidates(given: Settings, loss: Loss, summary: Summary) -> list[Settings]:
     for changes in (mixed, deep, greedy):
         if given.max_leaf_nodes:
             del changes["max_depth"]
-        if loss.has_cross_terms:
-            changes["max_step"] = CLASSES_MAX_STEP
-        candidate = resolve(_filled(given, changes), loss, summary)
+        candidate = plain(_filled(given, changes), loss, summary)
         if candidate not in found:
             found.append(candidate)
     return found
@@ -142,7 +148,8 @@ def hold_out(given: Settings, summary: Summary, is_pilot: bool) -> tuple[float, 
             f"validation_fraction is {size} rows, which leaves none of the "
             f"{summary.n_observations:g} to learn from. Lower it, or give a share."
         )
-    return min(share, 1.0), ENOUGH_HELD_OUT if is_pilot else 0
+    enough = MOST_FOLDS * round(share * summary.n_observations)
+    return min(share, 1.0), min(max(FEWEST_HELD_OUT, enough), ENOUGH_HELD_OUT) if is_pilot else 0
 
 
 def _n_candidates(n_rounds: int, rate: float) -> int | None:

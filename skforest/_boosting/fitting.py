@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from skforest._boosting import defaults, levels, pilot
+from skforest._boosting import defaults, levels, pilot, rates
 from skforest._boosting.baseline import best_baseline
 from skforest._boosting.settings import Settings, refuse_combinations
 from skforest._boosting.shapes import Growers
@@ -51,22 +51,20 @@ def fit_in_rounds(
     seed: int,
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
-    most_rounds: int = pilot.FINAL_ROUNDS,
     least_distance: float = 0.0,
 ) -> Generator[Round, None, Boosted]:
     """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`.
 
     `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
-    A pilot that chooses the rate plans for no more than `most_rounds`. Whatever it finds, the
-    new rounds times their rate come to `least_distance`.
+    Whatever a pilot finds, the rates of the new rounds add up to `least_distance`.
     """
     refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
     settings = defaults.resolve(given, shard.loss, summary)
     stops, n_warm = settings.early_stopping, warm.n_rounds if warm else 0
     wild_distance = 0.0 if warm else defaults.wild_distance(summary)
-    is_piloted = not stops and pilot.is_needed(given)
-    holds_out = is_piloted or (stops and not summary.n_held_out)
+    is_piloted = not stops and pilot.is_needed(given, warm is not None)
+    holds_out = pilot.has_rounds(given) if is_piloted else stops and not summary.n_held_out
     if holds_out and (plan := defaults.hold_out(given, summary, is_piloted)):
         shard.make_folds(*plan, given.cv, seed)
     bins, extent = bin_rows(shard, settings)
@@ -76,13 +74,10 @@ def fit_in_rounds(
         attempt = partial(
             _attempt, shard, bins, seed, scorer, warm, given.n_iter_no_change == "auto"
         )
-        chosen = yield from pilot.run(
-            given, shard.loss, shard.summary(), attempt, warm is not None, most_rounds
-        )
-        rate = chosen.settings.learning_rate
-        fewest = math.ceil(least_distance / rate)
-        n_rounds = chosen.settings.n_estimators + round(wild_distance / rate)
-        settings = replace(chosen.settings, n_estimators=max(fewest, n_rounds))
+        chosen = yield from pilot.run(given, shard.loss, shard.summary(), attempt, warm is not None)
+        distance = max(least_distance, chosen.distance + wild_distance)
+        most_rounds = pilot.most_rounds(given, shard.loss, summary)
+        settings = rates.covering(distance, given, chosen.settings, most_rounds)
     if given.n_estimators == "auto":
         settings = replace(settings, n_estimators=max(1, n_warm + settings.n_estimators))
     if holds_out:
@@ -90,7 +85,7 @@ def fit_in_rounds(
         summary = shard.summary()
 
     patience = settings.n_iter_no_change if stops else math.inf
-    is_scored = bool(stops or settings.verbose or chosen)
+    is_scored = bool(stops or settings.verbose or given.n_estimators == "auto" and chosen)
     n_rising = math.ceil(settings.warmup_fraction * settings.n_estimators) - n_warm
     n_wild = math.ceil(wild_distance / settings.learning_rate)
     is_held, n_waived = summary.n_held_out > 0, max(n_rising, n_wild)

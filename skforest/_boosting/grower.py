@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skforest._boosting import rates
 from skforest._boosting.rules import Rules
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Shard, Summary
@@ -17,6 +18,8 @@ from skforest._threads import Team, thread_count
 
 # Histograms kept at once. Past this, some children are counted that could have been subtracted.
 POOL_BYTES = 2**28
+# So many sums of a full tree's histograms count as one step of work, as most are never filled.
+SUMS_PER_STEP = 32
 ROOT = np.zeros(1, np.int32)
 KEY_MASK = 2**64 - 1
 
@@ -28,6 +31,7 @@ class Grower:
         self, shard: Shard, bins: Bins, summary: Summary, settings: Settings, model: Ensemble
     ) -> None:
         self.shard, self.settings, self.model = shard, settings, model
+        self._n_warm = model.n_rounds
         self._layout = layout = _layout(settings, shard, summary)
         self._is_weighted = summary.min_weight != summary.max_weight
         # Weights are summed as integers too, in a unit that is a power of 2.
@@ -35,7 +39,7 @@ class Grower:
         self._node_weight = (unit if self._is_weighted else summary.max_weight) / settings.subsample
         rules = Rules.of(settings, shard.loss, bins, summary.n_rows, summary.copies_per_row)
         pool, max_kept = _pool(rules, bins, layout, settings.histogram_bytes)
-        work = pool[0].size * rules.max_leaves + summary.n_rows * bins.n_features
+        work = pool[0].size * rules.max_leaves / SUMS_PER_STEP + summary.n_rows * bins.n_features
         self._team = Team(thread_count(settings.n_jobs, work))
         self._kernel = TreeGrower(bins, layout, rules, pool, max_kept, self._team.n_threads)
         shard.start(model, layout, float(unit))
@@ -52,7 +56,7 @@ class Grower:
 
     def add_round(self, seed: int, number: int) -> None:
         """One tree for all the outputs, or one for each. The arguments key what is drawn."""
-        key, rate = _key(seed, number), _rate(self.settings, number)
+        key, rate = _key(seed, number), rates.of_round(self.settings, number, self._n_warm)
         outputs = range(0, self.shard.loss.n_outputs, self._layout.n_outputs)
         try:
             self.model.trees += [self._grow(output, rate, key, number) for output in outputs]
@@ -73,12 +77,6 @@ class Grower:
             # Rounding is no choice of the user's, so the seed has no say in it.
             keys = _key(key, output), _key(_key(0, number), output)
             return self._kernel.grow(rows, output, rate, *keys, *weights, n_threads)
-
-
-def _rate(settings: Settings, number: int) -> float:
-    """The learning rate of a round, counted from 0."""
-    n_rising = settings.warmup_fraction * settings.n_estimators
-    return settings.learning_rate * (min(1, (number + 0.5) / n_rising) if n_rising else 1)
 
 
 def _key(seed: int, number: int) -> int:

@@ -1,8 +1,8 @@
 """The pilot: quick models, scored on held-out rows, that choose the settings of the real one.
 
 It tries each of `defaults.candidates` with long steps. The winner gives the shape of the trees,
-and the *distance* (rounds times the learning rate) at which learning ends. The real
-model goes a little further in shorter steps, which average out more noise.
+and the distance (see `rates`) at which learning ends. The real model goes further in shorter steps,
+which average out more noise.
 """
 
 import math
@@ -13,38 +13,30 @@ from typing import NamedTuple
 import numpy as np
 
 from skforest import _holdout
-from skforest._boosting import defaults
+from skforest._boosting import defaults, rates
 from skforest._boosting.settings import Settings
 from skforest._boosting.shard import Summary
 from skforest._boosting.stopping import Round, smoothed
 from skforest._losses.base import Loss
 
-PILOT_RATE = 0.2
-PILOT_ROUNDS = 300
-# A target is noisy if the pilot removes at most the first share of the loss, and clean from the
-# second on. The next two constants go evenly from their value for one to that for the other.
-NOISY_TO_CLEAN = (0.35, 0.75)
-# A random tree adds noise in proportion to the rate and to the signal that it fits, so short steps
-# pay only on a clean target. Below the last rate, the first hundred rounds would be a poor model.
-RATES = (0.04, 0.0225)
-# The model goes so many times as far as its pilot. A clean target is harder to overfit.
-STRETCHES = (1.4, 1.8)
-# It goes so many times as far if the pilot was still learning in its last round.
-UNFINISHED_STRETCH = 2.0
-# The most rounds of a model with one output. More and shorter steps give a slightly better model,
-# and a slower one. Rounds for k outputs cost more, so there are k^⅔ times fewer, down to a limit.
-FINAL_ROUNDS, FEWEST_FINAL_ROUNDS = 2400, 550
-# From so many rows, trees for many classes are deep enough to need fewer still, down to this limit.
-LARGE_ROWS, FEWEST_LARGE_ROUNDS = 25_000, 300
-# The rate is at least what goes this far in the most rounds.
-FULL_DISTANCE = 40.0
-# Rows too few to tell two settings apart get a plain model, which goes this far.
+# A pilot's rate rises between these over at most so many rounds, and over at most this share of
+# the real model's. It ends after so many without a gain.
+PILOT_RATES, PILOT_ROUNDS, PILOT_SHARE, PILOT_PATIENCE = (0.2, 0.6), 80, 1 / 6, 10
+# Learning has ended once the loss is within this share of its least. Later rounds would not pay.
+NEAR_ENOUGH = 0.002
+# The real model goes so many times as far as that.
+STRETCH = 1.9
+# The most rounds that a pilot gives a model.
+FINAL_ROUNDS = 1200
+# Trees for many classes cost more. From so many rows on they are deep enough to need fewer rounds.
+LARGE_ROWS, CLASSES_ROUNDS, FEWEST_LARGE_ROUNDS = 25_000, 550, 300
+# Rows or rounds too few to tell two settings apart get a plain model, which goes this far.
 PLAIN_DISTANCE = 10.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
 # steps flatter the greedier trees, so a smaller lead says nothing about the real model.
 LEAST_LEAD, CHANCE = 0.03, 3.0
 # After this many rounds it is given up as soon as it lacks that lead.
-GRACE_ROUNDS = 25
+GRACE_ROUNDS = 15
 
 # Grows a model with these settings on this fold, and returns its scores before the first round and
 # after each. The last argument is `add_rounds`'s `n_later`.
@@ -52,32 +44,49 @@ Attempter = Callable[[Settings, int, int], Generator[Round, None, list[float]]]
 
 
 class Choice(NamedTuple):
-    settings: Settings  # for all the rows
+    settings: Settings  # for all the rows, once `rates.covering` has set their rounds and rates
+    distance: float
     scores: list[float]  # the winner's, by round, as the mean over the folds
 
 
-def is_needed(given: Settings) -> bool:
-    return given.early_stopping == given.n_estimators == "auto"
+def is_needed(given: Settings, is_warm: bool) -> bool:
+    """It chooses the rounds or, unless they come on top of a model, the rate for given ones."""
+    chooses_rate = given.learning_rate == "auto" and not is_warm
+    return given.early_stopping == "auto" and (given.n_estimators == "auto" or chooses_rate)
+
+
+def has_rounds(given: Settings) -> bool:
+    """Whether the model is large enough for a pilot that is a share of it to tell anything."""
+    return given.n_estimators == "auto" or PILOT_SHARE * given.n_estimators >= PILOT_PATIENCE
+
+
+def most_rounds(given: Settings, loss: Loss, summary: Summary) -> int:
+    if given.n_estimators != "auto":
+        return given.n_estimators
+    if not loss.has_cross_terms:
+        return FINAL_ROUNDS
+    size = max(1.0, summary.n_observations / LARGE_ROWS)
+    return round(max(FEWEST_LARGE_ROUNDS, CLASSES_ROUNDS / math.sqrt(size)))
 
 
 def run(
-    given: Settings,
-    loss: Loss,
-    summary: Summary,
-    attempt: Attempter,
-    is_warm: bool,
-    most_rounds: int,
+    given: Settings, loss: Loss, summary: Summary, attempt: Attempter, is_warm: bool
 ) -> Generator[Round, None, Choice]:
     """Rounds on top of a warm model, or without held-out rows, take the first candidate."""
-    if summary.n_observations < _holdout.FEWEST_ROWS and isinstance(given.cv, str) and not is_warm:
-        rate = defaults.resolve(given, loss, summary).learning_rate
-        n_rounds = min(math.ceil(PLAIN_DISTANCE / rate), defaults.most_rounds(given))
-        return Choice(defaults.resolve(replace(given, n_estimators=n_rounds), loss, summary), [])
+    has_rows = summary.n_observations >= _holdout.FEWEST_ROWS or not isinstance(given.cv, str)
+    if not (has_rounds(given) and (has_rows or is_warm)):
+        plain = defaults.plain(given, loss, summary)
+        reach = defaults.most_rounds(given) * plain.learning_rate
+        return Choice(
+            plain,
+            PLAIN_DISTANCE if given.learning_rate == "auto" else min(PLAIN_DISTANCE, reach),
+            [],
+        )
     candidates = defaults.candidates(given, loss, summary)
     if is_warm or not summary.n_folds:
         del candidates[1:]
     n_folds, margin = max(1, summary.n_folds), _margin(given, summary)
-    budget = min(most_rounds, _budget(loss, summary))
+    budget = most_rounds(given, loss, summary)
     winner, best = candidates[0], list[list[float]]()
     for candidate in candidates:
         tried, by_fold = _hurried(given, candidate, budget), []
@@ -90,18 +99,8 @@ def run(
         else:
             winner, best = candidate, by_fold
     scores = _mean_scores(best)
-    settings = _sized(given, winner, smoothed(scores), budget)
-    return Choice(settings, scores.tolist() if summary.n_folds else [])
-
-
-def _budget(loss: Loss, summary: Summary) -> int:
-    size = max(1.0, summary.n_observations / LARGE_ROWS) if loss.has_cross_terms else 1.0
-    fewest = max(FEWEST_LARGE_ROUNDS, FEWEST_FINAL_ROUNDS / math.sqrt(size))
-    return round(max(fewest, FINAL_ROUNDS / (1 + (loss.n_outputs - 1) * size) ** (2 / 3)))
-
-
-def _pilot_rounds(budget: int) -> int:
-    return min(PILOT_ROUNDS, budget // 4)
+    distance = _distance(given, _hurried(given, winner, budget), smoothed(scores))
+    return Choice(winner, distance, scores.tolist() if summary.n_folds else [])
 
 
 def _margin(given: Settings, summary: Summary) -> float:
@@ -133,13 +132,18 @@ def _raced(
 
 def _hurried(given: Settings, candidate: Settings, budget: int) -> Settings:
     """The settings of a pilot."""
-    steady = replace(candidate, warmup_fraction=0.0)
+    steady = replace(candidate, warmup_fraction=0.0, learning_rate_growth=1.0)
     if given.learning_rate != "auto":
         return steady
-    tried = replace(steady, learning_rate=PILOT_RATE, n_estimators=_pilot_rounds(budget))
-    if given.n_iter_no_change == "auto":
-        return replace(tried, n_iter_no_change=defaults.patience(PILOT_RATE))
-    return tried
+    return replace(
+        steady,
+        n_estimators=min(PILOT_ROUNDS, int(PILOT_SHARE * budget)),
+        learning_rate=PILOT_RATES[0],
+        learning_rate_growth=PILOT_RATES[1] / PILOT_RATES[0],
+        n_iter_no_change=PILOT_PATIENCE
+        if given.n_iter_no_change == "auto"
+        else given.n_iter_no_change,
+    )
 
 
 def _mean_scores(by_fold: list[list[float]]) -> np.ndarray:
@@ -152,18 +156,9 @@ def _peak(by_fold: list[list[float]]) -> float:
     return float(smoothed(_mean_scores(by_fold)).max())
 
 
-def _sized(given: Settings, winner: Settings, scores: np.ndarray, budget: int) -> Settings:
-    """The settings that go as far as the pilot should have."""
-    best_round = int(scores.argmax())
-    mean_share = 1 - winner.warmup_fraction / 2  # of the rate, over the rounds
+def _distance(given: Settings, tried: Settings, scores: np.ndarray) -> float:
+    """How far the real model should go. At a rate that is given, as far as its pilot did best."""
     if given.learning_rate != "auto":
-        return replace(winner, n_estimators=round(best_round / mean_share))
-    removed = (
-        (scores[best_round] - scores[0]) / abs(scores[0]) if 0 < abs(scores[0]) < math.inf else 1
-    )
-    rate, stretch = (float(np.interp(removed, NOISY_TO_CLEAN, ends)) for ends in (RATES, STRETCHES))
-    if best_round >= _pilot_rounds(budget):
-        stretch = UNFINISHED_STRETCH
-    distance = stretch * (best_round + (best_round > 0)) * PILOT_RATE
-    rate = max(rate, max(distance, FULL_DISTANCE) / budget)
-    return replace(winner, learning_rate=rate / mean_share, n_estimators=round(distance / rate))
+        return rates.distance_of(tried, int(scores.argmax()))
+    n_rounds = int(np.argmax(scores >= scores.max() - NEAR_ENOUGH * abs(scores.max())))
+    return STRETCH * rates.distance_of(tried, n_rounds + (n_rounds > 0))

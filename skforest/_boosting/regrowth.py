@@ -137,9 +137,7 @@ class Regrower:
             given = replace(given, n_estimators="auto", early_stopping="auto")
         if warm or isinstance(given.validation_fraction, int):
             given = replace(given, validation_fraction=HELD_OUT_SHARE)
-        rounds = fitting.fit_in_rounds(
-            shard, given, self.seed, warm, None, defaults.MOST_ROUNDS, least_distance
-        )
+        rounds = fitting.fit_in_rounds(shard, given, self.seed, warm, None, least_distance)
         n_bytes = 0
         while True:
             try:

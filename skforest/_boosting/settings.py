@@ -19,6 +19,7 @@ class Settings:
     tweedie_power: float = 1.5
     n_estimators: Any = "auto"
     learning_rate: Any = "auto"
+    learning_rate_growth: Any = "auto"
     warmup_fraction: Any = "auto"
     max_depth: Any = "auto"
     max_leaf_nodes: int | None = None

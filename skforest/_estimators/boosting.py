@@ -46,6 +46,7 @@ class BoostedTreesClassifier(ClassifierMixin, BoostedTrees):
         l2_regularization: float | str = "auto",
         min_split_gain: float = 0.0,
         min_child_weight: float | str = "auto",
+        learning_rate_growth: float | str = "auto",
         warmup_fraction: float | str = "auto",
         max_step: float | str | None = "auto",
         pruning: str = "pre",
@@ -85,6 +86,7 @@ class BoostedTreesClassifier(ClassifierMixin, BoostedTrees):
         self.l2_regularization = l2_regularization
         self.min_split_gain = min_split_gain
         self.min_child_weight = min_child_weight
+        self.learning_rate_growth = learning_rate_growth
         self.warmup_fraction = warmup_fraction
         self.max_step = max_step
         self.pruning = pruning
@@ -240,6 +242,7 @@ class BoostedTreesRegressor(RegressorMixin, BoostedTrees):
         l2_regularization: float | str = "auto",
         min_split_gain: float = 0.0,
         min_child_weight: float | str = "auto",
+        learning_rate_growth: float | str = "auto",
         warmup_fraction: float | str = "auto",
         max_step: float | str | None = "auto",
         pruning: str = "pre",
@@ -282,6 +285,7 @@ class BoostedTreesRegressor(RegressorMixin, BoostedTrees):
         self.l2_regularization = l2_regularization
         self.min_split_gain = min_split_gain
         self.min_child_weight = min_child_weight
+        self.learning_rate_growth = learning_rate_growth
         self.warmup_fraction = warmup_fraction
         self.max_step = max_step
         self.pruning = pruning

@@ -6,9 +6,11 @@ _PARAMETERS = f"""\
     n_estimators : int or "auto", default="auto"
         The number of rounds, or the most if early stopping is on. "auto" finds it by a pilot:
         quick fits that hold some rows out, and also choose the trees' shape, depth, columns and
-        regularisation where those are "auto". The model then learns from all the rows.
+        regularisation where those are "auto". The model then learns from all the rows. Given a
+        number and no `learning_rate`, the pilot chooses the rest for that many rounds.
     learning_rate : float or "auto", default="auto"
-        Shrinks each tree. "auto" is 0.1, unless the pilot chooses it with the number of rounds.
+        Shrinks each tree. "auto" is chosen by the pilot, and is 0.1 where there is none: with early
+        stopping set to True or False, with `X_val`, and for rounds that a warm start is given.
     max_depth : int, None or "auto", default="auto"
         The most splits from the root to a leaf. "auto" is from 2 to 12 by the number of rows, or
         no limit if `max_leaf_nodes` is set.
@@ -36,6 +38,9 @@ _PARAMETERS = f"""\
         Taken from the gain of each split.
     min_child_weight : float or "auto", default="auto"
         The least sum of Hessians in a leaf. "auto" scales with the weights and the Hessians.
+    learning_rate_growth : float or "auto", default="auto"
+        The rate changes evenly over a fit, from `learning_rate` in its first round to this many
+        times that in its last. "auto" is 1, unless the pilot chooses the rate.
     warmup_fraction : float or "auto", default="auto"
         The share of `n_estimators` over which the rate rises evenly from 0 to `learning_rate`.
         "auto" is 0. Patience does not run meanwhile.
@@ -87,7 +92,7 @@ _ATTRIBUTES = f"""\
     n_iter_ : int
         The number of rounds.
     learning_rate_ : float
-        The learning rate that `fit` used.
+        The learning rate that `fit` began with.
     train_score_ : ndarray of shape (n_iter_ + 1,)
         The score, by default the negative loss, before the first round and after each. It is empty
         if there was no early stopping, no pilot and no `verbose`.

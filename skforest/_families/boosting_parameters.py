@@ -44,6 +44,9 @@ def checked_settings(given: Any, losses: list[str]) -> Settings:
         l2_regularization=check.real("l2_regularization", given.l2_regularization, also=AUTO),
         min_split_gain=check.real("min_split_gain", given.min_split_gain),
         min_child_weight=check.real("min_child_weight", given.min_child_weight, also=AUTO),
+        learning_rate_growth=check.real(
+            "learning_rate_growth", given.learning_rate_growth, closed="neither", also=AUTO
+        ),
         warmup_fraction=check.real("warmup_fraction", given.warmup_fraction, 0, 1, also=AUTO),
         max_step=check.real("max_step", given.max_step, closed="neither", also=("auto", None)),
         pruning=check.choice("pruning", given.pruning, ("pre", "post")),
