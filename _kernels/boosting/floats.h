@@ -1,4 +1,4 @@
-/* Rounding, the exponential and the commonest losses, written for a compiler to vectorise. */
+/* Rounding, exp, log and the commonest losses, written for a compiler to vectorise. */
 #ifndef SKF_FLOATS_H
 #define SKF_FLOATS_H
 
@@ -19,6 +19,7 @@ static inline int64_t skf_round(double x) {
 #define SKF_ROUTINES "boosting/floats.h"
 #include "common/each_path.h"
 #define skf_exp(path, ...) SKF_CALL(exp, path, __VA_ARGS__)
+#define skf_log(path, ...) SKF_CALL(log, path, __VA_ARGS__)
 #define skf_binomial(path, ...) SKF_CALL(binomial, path, __VA_ARGS__)
 #define skf_softmax_terms(path, ...) SKF_CALL(softmax_terms, path, __VA_ARGS__)
 #define skf_multinomial(path, ...) SKF_CALL(multinomial, path, __VA_ARGS__)
@@ -42,6 +43,21 @@ SKF_ROUTINE void V(exp)(double *restrict x, int64_t n) {
             double r2 = x[i] * x[i], even = 1680 + r2 * (180 + r2), odd = x[i] * (840 + 20 * r2);
             x[i] = (even + odd) / (even - odd) * powers[i];
         }
+    }
+}
+
+/* x = log(x) for normal x > 0, to 13 digits: k ln 2 plus the series of 2 atanh((m - 1) / (m + 1)),
+ * where x = 2^k m and m lies within a factor of √2 of 1. */
+SKF_ROUTINE void V(log)(double *restrict x, int64_t n) {
+    const uint64_t shift = (uint64_t)(skf_bits(1.0) - skf_bits(0.7071067811865476));
+    for (int64_t i = 0; i < n; i++) {
+        uint64_t bits = (uint64_t)skf_bits(x[i]), exponent = (bits + shift) >> 52;
+        double m = skf_double((int64_t)(bits - ((exponent - 1023) << 52)));
+        double k = skf_double((int64_t)exponent + skf_bits(SKF_ROUNDER)) - (SKF_ROUNDER + 1023);
+        double s = (m - 1) / (m + 1), s2 = s * s, s4 = s2 * s2;
+        double low = 2 + s2 * (2.0 / 3) + s4 * (2.0 / 5 + s2 * (2.0 / 7));
+        double high = 2.0 / 9 + s2 * (2.0 / 11) + s4 * (2.0 / 13 + s2 * (2.0 / 15));
+        x[i] = k * 0.6931471805599453 + s * (low + s4 * s4 * high);
     }
 }
 

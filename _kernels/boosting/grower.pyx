@@ -28,8 +28,9 @@ from .leaves import settle
 cdef enum:
     SUM_BITS = 50  # kernels turn floats into integers, and sums back, through the mantissa
 
-# Counting all of an oblivious layer in so small a share of the features beats subtracting siblings.
-cdef double AFRESH_SHARE = 0.6
+# The share of a layer's rows that lie in the smaller of two siblings; and what clearing and
+# subtracting a bin costs, in additions of a row to a bin.
+cdef double SMALLER_SHARE = 0.3, SUBTRACTED_BIN = 0.7
 # On crowded cores each of a tree's many barriers can cost a turn of the scheduler. So a tree is
 # finished by one thread if it has so few cells that this is quick, has taken so many seconds, and
 # the calling thread has had its core for less than this share of them.
@@ -55,6 +56,7 @@ cdef class TreeGrower:
     cdef uint64_t rounding_key
     cdef bint is_layerwise, is_coarse
     cdef double l1, l2, min_hessian, min_gain, min_narrow_units, bin_cost
+    cdef double drawn_share  # of the features, by each leaf
     cdef double g_scale, h_scale  # of the exact sums
     cdef double began, began_in_thread
     cdef const double[::1] leaf_quantiles
@@ -65,6 +67,7 @@ cdef class TreeGrower:
         self.tree = GrowingTree(finder, rules, layout.n_outputs, pool, max_kept)
         self.max_threads, self.n_rows, self.bin_cost = max_threads, rules.n_rows, rules.bin_cost
         self.is_layerwise, self.is_coarse = rules.is_layerwise, layout.is_coarse
+        self.drawn_share = <double>rules.n_drawn / max(bins.n_features, 1)
         self.min_narrow_units = layout.min_narrow_units
         self.l1, self.l2 = rules.l1, rules.l2
         self.min_hessian, self.min_gain = rules.min_hessian, rules.min_gain
@@ -90,7 +93,7 @@ cdef class TreeGrower:
         self.search()
         if self.is_layerwise:
             self.set_values()
-        while (n_splits := tree.split()):
+        while (n_splits := self.split()):
             rows.split(tree.splits[:n_splits], tree.masks_of_splits(n_splits))
             if self.is_layerwise:
                 self.set_values()
@@ -116,24 +119,36 @@ cdef class TreeGrower:
     cdef int plant(self, uint64_t key) except -1:
         """Begin a tree, and decide which of its leaves are counted in which way."""
         cdef Py_ssize_t n_rows = self.n_rows, small_rows = -1
-        cdef double share = <double>self.tree.finder.draws.n_drawn / max(
-            self.tree.finder.draws.n_features, 1
-        )
         if self.rows.small is not None and not self.tree.finder.oblivious:
             self.rows.small.make_room(self.n_threads)
             n_rows = self.rows.small.partition.size(0)
-            small_rows = self.rows.small.most_rows(share, self.bin_cost)
+            small_rows = self.rows.small.most_rows(self.drawn_share, self.bin_cost)
             if self.n_threads > 1:  # a small leaf is one thread's work, so it must not be much
                 small_rows = min(small_rows, n_rows // (2 * self.n_threads))
-        self.tree.counts_afresh = (
-            self.rows.counter is not None and self.tree.finder.oblivious
-            and self.rows.counter.share_of_work(share) <= AFRESH_SHARE
-        )
+        self.tree.counts_afresh = self.pays_to_count_afresh(2)
         self.tree.plant(key, n_rows, small_rows)
         self.n_derived = 0
         if self.n_threads > 1:
             self.began, self.began_in_thread = perf_counter(), thread_time()
         return 0
+
+    cdef bint pays_to_count_afresh(self, Py_ssize_t n_leaves) noexcept:
+        """Whether to count all of an oblivious layer in the features that it has drawn.
+
+        The other way is to count the smaller siblings in all features, and subtract them.
+        """
+        if self.rows.counter is None or not self.tree.finder.oblivious:
+            return False
+        cdef double afresh = self.rows.counter.cost_of_row(self.drawn_share)
+        cdef double smaller = SMALLER_SHARE * self.rows.counter.cost_of_row(1)
+        cdef double n_bins = n_leaves * self.tree.finder.search.features.n_bins
+        return self.n_rows * (afresh - smaller) < SUBTRACTED_BIN * n_bins * (
+            self.drawn_share < 1
+        )
+
+    cdef Py_ssize_t split(self) except -1:
+        self.tree.counts_afresh |= self.pays_to_count_afresh(2 * self.tree.n_ripe)
+        return self.tree.split()
 
     cdef int heed_stalls(self) except -1:
         """Go on with one thread if the tree is small and its threads are kept waiting."""

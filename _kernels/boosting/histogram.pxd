@@ -34,7 +34,7 @@ cdef class Histograms:
     cdef int64_t[:, ::1] spare  # [thread - 1]: its part of a node that an earlier thread began
     cdef int64_t[::1] shared  # [thread]: that node's slot, or -1
 
-    cdef double share_of_work(self, double share) noexcept
+    cdef double cost_of_row(self, double share) noexcept
     cdef Workspace workspace(self, Py_ssize_t thread) noexcept nogil
     cdef void begin(
         self, Block* block, Py_ssize_t node, Py_ssize_t row, Py_ssize_t last

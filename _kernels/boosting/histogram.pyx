@@ -83,9 +83,9 @@ cdef class Histograms:
         self.spare = aligned_empty((n_threads - 1, self.size))
         self.shared = np.empty(n_threads, np.int64)
 
-    cdef double share_of_work(self, double share) noexcept:
-        """What is left of counting a row if only a `share` of the dense features is drawn."""
-        return 1 - (1 - share) * self.table.n_dense / max(self.row_cost - 2, 1)
+    cdef double cost_of_row(self, double share) noexcept:
+        """In additions, if only a `share` of the dense features is drawn."""
+        return self.row_cost - (1 - share) * self.table.n_dense
 
     cdef Workspace workspace(self, Py_ssize_t thread) noexcept nogil:
         cdef Py_ssize_t width = self.gradients.layout.width

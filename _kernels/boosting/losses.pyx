@@ -15,6 +15,7 @@ import numpy as np
 
 cdef extern from "boosting/floats.h" nogil:
     void skf_exp(int path, double* x, int64_t n)
+    void skf_log(int path, double* x, int64_t n)
     void skf_binomial(int path, const double*, const double*, int64_t, double*, double*)
     void skf_softmax_terms(int path, const double*, const double*, int64_t, double*, double*)
     void skf_multinomial(
@@ -348,7 +349,10 @@ cdef class Binomial(Objective):
             r[i] *= 1 - 2 * y[i]
         exponentiate(r, 1, n, r)
         for i in range(n):
-            loss[i] += log(1 + r[i])
+            r[i] += 1
+        skf_log(simd_path(), r, n)
+        for i in range(n):
+            loss[i] += r[i]
 
 
 cdef class Multinomial(Objective):
@@ -409,8 +413,7 @@ cdef class Multinomial(Objective):
                 gathered[i] = r[rows[i]]
             r = r + rows[0] if is_run else &gathered[0]
             skf_softmax_terms(simd_path(), r, own, n, terms, loss)
-        for i in range(n):
-            loss[i] = log(loss[i])
+        skf_log(simd_path(), loss, n)
 
 
 cdef class Hazard(Objective):
