@@ -26,6 +26,8 @@ from skforest._data.table import Table
 
 # Fewer rows cannot tell two settings apart, so they get a plain one and no pilot.
 FEWEST_ROWS = 40
+# Held-out units that are too few for a pilot's choice to mean much, however many rows they have.
+FEWEST_UNITS = 100
 # Readings are cut into √n runs, and at least so many. Longer runs part fewer neighbours, and more
 # runs make the held-out rows a fairer sample.
 FEWEST_RUNS = 30
@@ -49,6 +51,7 @@ def folds(
     *,
     share: float = 0.2,
     enough: int = 0,
+    usual_folds: float = math.inf,
     strata: np.ndarray | None = None,
     cv: Any = "auto",
     whole_groups: bool = False,
@@ -56,6 +59,7 @@ def folds(
     """Folds that each hold out about `share` of the rows; none if the rows cannot be parted.
 
     There is one fold, or as many as hold out `enough` rows between them, none of them twice.
+    There are more than `usual_folds` only if so many would hold out too few units.
     `strata` are small integers by row: each is spread over the folds, and never wholly held out.
     `cv` is "auto", the result of `given_folds`, or a splitter to apply to these rows; all its folds
     are used. `whole_groups` keeps a group on one side even when time stamps choose the rows.
@@ -67,14 +71,17 @@ def folds(
     if n_rows < 2:
         return []
     size = min(max(1, round(share * n_rows)), n_rows - 1)
-    n_folds = max(1, min(math.ceil(enough / size), round(1 / share - 0.49)))
+    is_timed = rows.time is not None and rows.time.min() < rows.time.max()
+    unit = np.arange(n_rows) if is_timed else _units(rows)
+    most = max(usual_folds, math.ceil(FEWEST_UNITS * n_rows / (unit.max() + 1) / size))
+    n_folds = int(max(1, min(math.ceil(enough / size), round(1 / share - 0.49), most)))
     edges = np.rint(np.arange(n_folds + 1) * max(size if n_folds == 1 else share * n_rows, 1))
-    if rows.time is not None and rows.time.min() < rows.time.max():
+    if is_timed and rows.time is not None:
         age = _ages(rows.time, rows.group if whole_groups else None)
         edges = edges[: max(2, np.searchsorted(edges, n_rows / 2, "right"))]  # half is always past
         masks = [(age >= end, (age >= start) & (age < end)) for start, end in pairwise(edges)]
     else:
-        place = _places(_units(rows), strata, np.random.default_rng(seed))
+        place = _places(unit, strata, np.random.default_rng(seed))
         held = [(place >= start) & (place < end) for start, end in pairwise(edges)]
         masks = [(~mask, mask) for mask in held]
     return _usable(_with_every_stratum(*pair, strata) for pair in masks)

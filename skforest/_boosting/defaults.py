@@ -14,9 +14,9 @@ USUAL_RATE = 0.1
 MOST_ROUNDS = 1000
 # Its patience, as a *distance*: rounds times the learning rate.
 PATIENCE = 3.0
-# The pilot takes more folds until it has held out enough rows, but past the fewest no more than so
-# many. More choose more surely, and slower.
-FEWEST_HELD_OUT, ENOUGH_HELD_OUT, MOST_FOLDS = 100, 600, 3
+# Below this many held-out rows, the pilot takes more folds, but seldom more than so many. More
+# choose more surely, and slower.
+ENOUGH_HELD_OUT, USUAL_FOLDS = 600, 3
 # Thresholds drawn for a column. Trees that cut in different places add up to a smoother model.
 N_DRAWN_CUTS = 2
 # It takes about so many trees for their chances to even out. Fewer trees draw more thresholds,
@@ -148,8 +148,7 @@ def hold_out(given: Settings, summary: Summary, is_pilot: bool) -> tuple[float, 
             f"validation_fraction is {size} rows, which leaves none of the "
             f"{summary.n_observations:g} to learn from. Lower it, or give a share."
         )
-    enough = MOST_FOLDS * round(share * summary.n_observations)
-    return min(share, 1.0), min(max(FEWEST_HELD_OUT, enough), ENOUGH_HELD_OUT) if is_pilot else 0
+    return min(share, 1.0), ENOUGH_HELD_OUT if is_pilot else 0
 
 
 def _n_candidates(n_rounds: int, rate: float) -> int | None:

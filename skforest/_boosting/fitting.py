@@ -66,7 +66,8 @@ def fit_in_rounds(
     is_piloted = not stops and pilot.is_needed(given, warm is not None)
     holds_out = pilot.has_rounds(given) if is_piloted else stops and not summary.n_held_out
     if holds_out and (plan := defaults.hold_out(given, summary, is_piloted)):
-        shard.make_folds(*plan, given.cv, seed)
+        # A pilot's rows do not go by the seed, or a model with nothing random would depend on it.
+        shard.make_folds(*plan, given.cv, 0 if is_piloted else seed)
     bins, extent = bin_rows(shard, settings)
 
     chosen = None
@@ -85,7 +86,7 @@ def fit_in_rounds(
         summary = shard.summary()
 
     patience = settings.n_iter_no_change if stops else math.inf
-    is_scored = bool(stops or settings.verbose or given.n_estimators == "auto" and chosen)
+    is_scored = bool(stops or settings.verbose or (chosen and given.n_estimators == "auto"))
     n_rising = math.ceil(settings.warmup_fraction * settings.n_estimators) - n_warm
     n_wild = math.ceil(wild_distance / settings.learning_rate)
     is_held, n_waived = summary.n_held_out > 0, max(n_rising, n_wild)

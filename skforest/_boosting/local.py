@@ -8,6 +8,7 @@ import numpy as np
 
 from skforest import _holdout
 from skforest._boosting import levels
+from skforest._boosting.defaults import USUAL_FOLDS
 from skforest._boosting.shard import StaleStampError, Summary
 from skforest._boosting.sums import Layout
 from skforest._data import repeats
@@ -115,6 +116,7 @@ class LocalShard:
 
     def drop_values(self) -> None:
         """Keep the rows as bins alone. Then only a model without trees can `start`."""
+        self.summary()  # which keeps what it has measured of the values
         table = Table(np.empty((len(self._batch), 0)), self._batch.table.n_levels)
         self._batch = replace(self._batch, table=table, y=self._y.T)
         self._given = replace(self._batch, y=self._given.y)
@@ -160,6 +162,7 @@ class LocalShard:
             seed,
             share=share,
             enough=enough,
+            usual_folds=USUAL_FOLDS,
             strata=self._strata,
             cv=cv,
             whole_groups=self.loss.task.whole_groups,

@@ -22,16 +22,21 @@ from skforest._losses.base import Loss
 # A pilot's rate rises between these over at most so many rounds, and over at most this share of
 # the real model's. It ends after so many without a gain.
 PILOT_RATES, PILOT_ROUNDS, PILOT_SHARE, PILOT_PATIENCE = (0.2, 0.6), 80, 1 / 6, 10
-# Learning has ended once the loss is within this share of its least. Later rounds would not pay.
-NEAR_ENOUGH = 0.002
-# The real model goes so many times as far as that.
-STRETCH = 1.9
+# Learning has ended once later rounds gain less than this share of the loss that is left, and of
+# the loss that was removed. They would not pay for themselves.
+NEAR_ENOUGH = 0.003
+# The real model goes so many times as far as that: from the first for a noisy target, of which the
+# pilot removes a small share of the loss, to the second for a clean one, which is hard to overfit.
+STRETCHES, REMOVED_SHARES = (1.5, 2.1), (0.2, 0.75)
+# If its rounds are given, going further costs nothing. So it does where the pilot ran out.
+UNFINISHED_STRETCH = 2.7
 # The most rounds that a pilot gives a model.
 FINAL_ROUNDS = 1200
 # Trees for many classes cost more. From so many rows on they are deep enough to need fewer rounds.
 LARGE_ROWS, CLASSES_ROUNDS, FEWEST_LARGE_ROUNDS = 25_000, 550, 300
-# Rows or rounds too few to tell two settings apart get a plain model, which goes this far.
-PLAIN_DISTANCE = 10.0
+# Rows too few to tell two settings apart get a plain model that goes this far, and so do rounds too
+# few to pay for a pilot.
+PLAIN_DISTANCE, SHORT_DISTANCE = 10.0, 5.0
 # A later candidate must lower the loss by this share, and by `CHANCE` / √(held-out rows) more. Long
 # steps flatter the greedier trees, so a smaller lead says nothing about the real model.
 LEAST_LEAD, CHANCE = 0.03, 3.0
@@ -73,15 +78,11 @@ def run(
     given: Settings, loss: Loss, summary: Summary, attempt: Attempter, is_warm: bool
 ) -> Generator[Round, None, Choice]:
     """Rounds on top of a warm model, or without held-out rows, take the first candidate."""
-    has_rows = summary.n_observations >= _holdout.FEWEST_ROWS or not isinstance(given.cv, str)
-    if not (has_rounds(given) and (has_rows or is_warm)):
+    if not has_rounds(given):
+        return Choice(defaults.plain(given, loss, summary), SHORT_DISTANCE, [])
+    if summary.n_observations < _holdout.FEWEST_ROWS and isinstance(given.cv, str) and not is_warm:
         plain = defaults.plain(given, loss, summary)
-        reach = defaults.most_rounds(given) * plain.learning_rate
-        return Choice(
-            plain,
-            PLAIN_DISTANCE if given.learning_rate == "auto" else min(PLAIN_DISTANCE, reach),
-            [],
-        )
+        return Choice(plain, min(PLAIN_DISTANCE, plain.n_estimators * plain.learning_rate), [])
     candidates = defaults.candidates(given, loss, summary)
     if is_warm or not summary.n_folds:
         del candidates[1:]
@@ -160,5 +161,10 @@ def _distance(given: Settings, tried: Settings, scores: np.ndarray) -> float:
     """How far the real model should go. At a rate that is given, as far as its pilot did best."""
     if given.learning_rate != "auto":
         return rates.distance_of(tried, int(scores.argmax()))
-    n_rounds = int(np.argmax(scores >= scores.max() - NEAR_ENOUGH * abs(scores.max())))
-    return STRETCH * rates.distance_of(tried, n_rounds + (n_rounds > 0))
+    best, gained = scores.max(), scores.max() - scores[0]
+    n_rounds = int(np.argmax(scores >= best - NEAR_ENOUGH * np.fmin(abs(best), gained)))
+    removed = gained / abs(scores[0]) if 0 < abs(scores[0]) < math.inf else 1
+    stretch = float(np.interp(removed, REMOVED_SHARES, STRETCHES))
+    if given.n_estimators != "auto" and n_rounds >= tried.n_estimators:
+        stretch = UNFINISHED_STRETCH
+    return stretch * rates.distance_of(tried, n_rounds + (n_rounds > 0))

@@ -13,7 +13,8 @@ from skforest._boosting.settings import Settings
 
 # An automatic rate starts here. Below it, the first hundred rounds would be a poor model.
 FIRST_RATE = 0.025
-# It rises by this much with each round. Half of it takes 40% more rounds, for 0.3% less loss.
+# It rises by this much with each round. Twice as much saves a quarter of the rounds, and adds
+# about 0.3% to the loss.
 RISE = 0.00012
 # Where the rounds are fewer than that needs, the mean rate is higher, up to this.
 MOST_MEAN_RATE = 0.25
@@ -36,7 +37,7 @@ def distance_of(settings: Settings, n_rounds: int) -> float:
 
 
 def covering(distance: float, given: Settings, resolved: Settings, most_rounds: int) -> Settings:
-    """`resolved`, with those of its rounds and rates that are "auto" in `given` set to go so far."""
+    """`resolved`, with the rounds and rates that are "auto" in `given` set to go so far."""
     growth, warmed = resolved.learning_rate_growth, 1 - resolved.warmup_fraction / 2
     if given.learning_rate != "auto":
         mean = given.learning_rate * warmed * (1 + growth) / 2

@@ -7,7 +7,7 @@ _PARAMETERS = f"""\
         The number of rounds, or the most if early stopping is on. "auto" finds it by a pilot:
         quick fits that hold some rows out, and also choose the trees' shape, depth, columns and
         regularisation where those are "auto". The model then learns from all the rows. Given a
-        number and no `learning_rate`, the pilot chooses the rest for that many rounds.
+        number and no `learning_rate`, it chooses the rest for that many rounds.
     learning_rate : float or "auto", default="auto"
         Shrinks each tree. "auto" is chosen by the pilot, and is 0.1 where there is none: with early
         stopping set to True or False, with `X_val`, and for rounds that a warm start is given.
@@ -95,7 +95,7 @@ _ATTRIBUTES = f"""\
         The learning rate that `fit` began with.
     train_score_ : ndarray of shape (n_iter_ + 1,)
         The score, by default the negative loss, before the first round and after each. It is empty
-        if there was no early stopping, no pilot and no `verbose`.
+        if there was no early stopping, no `verbose` and no pilot that chose the rounds.
     validation_score_ : ndarray
         The same on the held-out rows. After a pilot, these are the rounds of its best candidate.
 {shared.ATTRIBUTES}"""

@@ -122,7 +122,12 @@ def test_how_common_a_level_is_tells_about_levels_never_seen(rng):
 
 
 @pytest.mark.parametrize("known", ["neighbours", "copies", "near copies", "groups"])
-def test_rows_that_repeat_each_other_do_not_make_the_model_overconfident(known, rng):
+def test_rows_that_repeat_each_other_do_not_make_the_model_overconfident(known):
+    assert np.median([loss_after_repeats(known, seed) for seed in range(3)]) < 0.69
+
+
+def loss_after_repeats(known, seed):
+    rng = np.random.default_rng(seed)
     traits = rng.normal(size=(2150, 3))
     y = traits[:, 0] + rng.logistic(size=2150) > 0
     unit = np.repeat(np.arange(150), 10)
@@ -130,7 +135,7 @@ def test_rows_that_repeat_each_other_do_not_make_the_model_overconfident(known, 
         unit = rng.permutation(unit)
     X = traits[unit] + (known != "copies") * rng.normal(0, 0.01, (1500, 3))
     model = classifier().fit(X, y[unit], groups=unit if known == "groups" else None)
-    assert log_loss(y[150:], model.predict_proba(traits[150:])) < 0.69
+    return log_loss(y[150:], model.predict_proba(traits[150:]))
 
 
 @pytest.mark.parametrize(

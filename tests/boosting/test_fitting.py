@@ -60,7 +60,7 @@ def test_the_pilot_stops_before_noise_is_learnt():
 
 def test_what_the_user_sets_is_obeyed():
     model = BoostedTreesRegressor(n_estimators=7, max_depth=2, random_state=0).fit(*TRAIN)
-    assert (model.n_iter_, model.learning_rate_) == (7, 0.1)
+    assert model.n_iter_ == 7
     assert max(tree.depth for tree in model._model.trees) == 2
     assert (
         BoostedTreesRegressor(learning_rate=0.3, cv=2, n_jobs=1).fit(*TRAIN).learning_rate_ == 0.3

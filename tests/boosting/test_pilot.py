@@ -4,6 +4,8 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import r2_score
 
 from skforest import BoostedTreesClassifier, BoostedTreesRegressor
+from skforest._boosting import rates
+from skforest._boosting.settings import Settings
 from skforest._boosting.stopping import History, smoothed
 
 X, y = make_friedman1(800, noise=1, random_state=0)
@@ -82,13 +84,51 @@ def test_the_rate_rises_evenly_over_the_warmup_and_then_stays():
     assert rates == pytest.approx([0.05, 0.15, 0.25, 0.35, 0.4, 0.4, 0.4, 0.4], abs=1e-4)
 
 
-def test_a_clean_target_gets_shorter_steps_and_yet_its_first_rounds_are_a_good_model():
+def test_the_rate_grows_evenly_over_the_rounds_of_each_fit():
+    level = np.tile([0.0, 1.0], 50)
+    model = BoostedTreesRegressor(n_estimators=4, learning_rate=0.1, learning_rate_growth=4)
+    model.set_params(l2_regularization=0, warm_start=True).fit(level[:, None], level)
+    model.set_params(n_estimators=6).fit(level[:, None], level)
+    errors = np.array([0.5, *(1 - stage[0] for stage in model.staged_predict([[1.0]]))])
+    assert 1 - errors[1:] / errors[:-1] == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.1, 0.4], abs=1e-4)
+
+
+@pytest.mark.parametrize("distance", [0.5, 6, 30, 100])
+@pytest.mark.parametrize(
+    "given",
+    [{}, {"n_estimators": 500}, {"learning_rate": 0.01}, {"learning_rate_growth": 2.0}],
+    ids=str,
+)
+def test_a_plan_covers_its_distance_and_keeps_what_is_given(distance, given):
+    resolved = {"learning_rate": 0.1, "learning_rate_growth": 1.0, "warmup_fraction": 0.0} | given
+    plan = rates.covering(distance, Settings(**given), Settings(**resolved), 1000)
+    assert rates.distance_of(plan, plan.n_estimators) == pytest.approx(distance)
+    assert {name: getattr(plan, name) for name in given} == given
+
+
+def test_a_clean_target_gets_more_rounds_and_yet_its_first_rounds_are_a_good_model():
     clean = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(X[:600], y[:600])
     noise = np.random.default_rng(0).normal(0, 10, 800)
     noisy = BoostedTreesRegressor(cv=2, n_jobs=1, random_state=0).fit(X, y + noise)
-    assert clean.learning_rate_ < noisy.learning_rate_
-    assert clean.n_iter_ > 4 * noisy.n_iter_
+    assert clean.n_iter_ > 2 * noisy.n_iter_
     assert r2_score(y[600:], list(clean.staged_predict(X[600:]))[99]) > 0.7
+
+
+@pytest.mark.parametrize("noise", [0, 10])
+def test_given_rounds_get_a_better_model_than_the_usual_rate_makes(noise):
+    target = y + np.random.default_rng(0).normal(0, noise, 800)
+    planned, usual = (
+        BoostedTreesRegressor(n_estimators=150, learning_rate=rate, n_jobs=1, random_state=0)
+        for rate in ("auto", 0.1)
+    )
+    errors = [
+        np.mean(np.square(model.fit(X[:600], target[:600]).predict(X[600:]) - y[600:]))
+        for model in (planned, usual)
+    ]
+    assert planned.n_iter_ == 150
+    assert errors[0] < 0.85 * errors[1]
+    again = BoostedTreesRegressor(n_estimators=150, random_state=0, **planned.params_)
+    assert (again.fit(X[:600], target[:600]).predict(X) == planned.predict(X)).all()
 
 
 def test_rows_for_validation_are_only_scored_without_early_stopping():

@@ -25,6 +25,7 @@ CHANGES = {
     "max_leaf_nodes": 3,
     "max_samples": 0.3,
     "max_step": 0.01,
+    "learning_rate_growth": 3.0,
     "warmup_fraction": 1.0,
     "min_child_weight": 30.0,
     "min_samples_leaf": 40,
