@@ -48,11 +48,11 @@ class Part(NamedTuple):
         if extent is None or not self.is_whole:
             return [self]
         parts, found = [], extent.parted(self.rows, learner.can_fence)
-        for region, rows in found if any(region for region, _ in found) else ():
+        for region, rows, is_novel in found if any(region for region, *_ in found) else ():
             errors = self.errors
             if errors is not None:
                 errors = errors[(fresh := rows - (len(self.rows) - len(errors)))[fresh >= 0]]
-            parts.append(Part(self.rows.take(rows), region or self.region, not region, errors))
+            parts.append(Part(self.rows.take(rows), region or self.region, not is_novel, errors))
         return parts or [self]
 
 
@@ -180,8 +180,11 @@ class Learner(Protocol):
     def can_fence(self, region: Region) -> bool:
         """Whether splits that set the region apart would keep to the settings."""
 
-    def corrected(self, part: Part, stream: StreamView) -> Iterator[Self]:
-        """Learners to put into service in turn, of which the last has answered a drift."""
+    def correction_rows(self, stream: StreamView) -> float:
+        """The rows over which the answer to a drift is spread. 1 if it comes in one piece."""
+
+    def corrected(self, part: Part, stream: StreamView, start: float, end: float) -> Iterator[Self]:
+        """Learners to put into service in turn, that correct from `start` to `end` of the model."""
 
     def plan(self, stream: StreamView) -> Regrowth | None:
         """The next piece of regrowth, if enough is owed for one. A model without trees is due."""

@@ -25,7 +25,7 @@ from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._kernels.boosting.leaves import settle
 from skforest._kernels.common.tree import Tree
-from skforest._learner import NODE_BYTES, Part, Regrowth, Step, StreamView, finished
+from skforest._learner import NODE_BYTES, Part, Regrowth, Step, StreamView, finished, joined
 from skforest._links import LOGIT
 from skforest._losses.base import Loss
 from skforest._losses.choice import loss_for
@@ -176,7 +176,10 @@ class BoostingLearner:
             return not region
         return not (settings.is_monotonic and any(settings.monotonic_cst[c.column] for c in region))
 
-    def corrected(self, part: Part, stream: StreamView) -> Iterator[Self]:
+    def correction_rows(self, stream: StreamView) -> float:
+        return 1
+
+    def corrected(self, part: Part, stream: StreamView, start: float, end: float) -> Iterator[Self]:
         model, base = self.model, self.base
         n_bytes = tree_bytes(model.trees[len(base.trees) if base else 0 :])
         room = (1 + CORRECTING_BYTES) * self._model_bytes(stream) - n_bytes
@@ -192,11 +195,18 @@ class BoostingLearner:
         n_added = self.n_added + corrected.n_rounds - model.n_rounds
         yield self._with(model=corrected, search=refresh.LineSearch(), n_added=n_added)
 
-    def _regrower(self, stream: StreamView, loss: Loss, seed: int, most_bytes: float) -> Regrower:
+    def _regrower(
+        self,
+        stream: StreamView,
+        loss: Loss,
+        seed: int,
+        most_bytes: float,
+        later: tuple[Rows, ...] = (),
+    ) -> Regrower:
         usual_rounds = max(FEWEST_ROUNDS, self._own_rounds(self.model))
         settings = self._within(self._model_bytes(stream))
         settings = replace(settings, histogram_bytes=stream.scratch_bytes)
-        return Regrower(settings, loss, seed, most_bytes, usual_rounds)
+        return Regrower(settings, loss, seed, most_bytes, usual_rounds, later)
 
     def plan(self, stream: StreamView) -> Regrowth | None:
         if not self.model.trees:
@@ -214,7 +224,8 @@ class BoostingLearner:
         model = rival and self._kept(rival, base, stream)
         most_bytes, n_rounds = self._model_bytes(stream), defaults.most_rounds(self.settings)
         corrector = self._regrower(stream, loss, self.seed, CORRECTING_BYTES * most_bytes)
-        weight = sum(some.weight.sum() for some in (rows, *(part.rows for part in drifted)))
+        later = tuple(part.rows for part in drifted)
+        weight = sum(some.weight.sum() for some in (rows, *later))
 
         def with_shares(parts: list[Part]) -> list[tuple[Part, float | None]]:
             pieces = (
@@ -229,7 +240,9 @@ class BoostingLearner:
             chosen, extent = self.chosen, model.extent
             n_left = n_rounds - (model.n_rounds - (base.n_rounds if base else 0))
             most_bytes = max(most_bytes - tree_bytes(model.trees), CORRECTING_BYTES * most_bytes)
-            regrower = self._regrower(stream, loss, self.seed + stream.n_regrowths, most_bytes)
+            regrower = self._regrower(
+                stream, loss, self.seed + stream.n_regrowths, most_bytes, later
+            )
             if base and stream.can_regrow:
                 model = yield from _with_corrections(
                     regrower, model, with_shares([Part(rows)]), n_left
@@ -241,7 +254,11 @@ class BoostingLearner:
                 drifted = [*[whole] * (not whole.is_whole), *beyond, *drifted]
             extent = extent and Extent.bounding(rows.table).joined(extent)
         else:
-            boosted = yield from self._regrower(stream, loss, self.seed, most_bytes).whole(rows)
+            regrower = self._regrower(stream, loss, self.seed, most_bytes, later)
+            # A base can tell later rows from earlier ones by their fence, so it learns those too.
+            # Otherwise an alarm that passes would cost it all the rows since.
+            fenced = [part.rows for part in drifted if part.is_whole and part.region]
+            boosted = yield from regrower.whole(joined([rows, *fenced]) if fenced else rows)
             base, model, extent = None, boosted.model, boosted.model.extent
             chosen = self._chosen_in(boosted) | loss.automatic_values()
         model = yield from _with_corrections(corrector, model, with_shares(drifted), n_rounds)
@@ -332,7 +349,8 @@ def _with_corrections(
     for number, (part, rows_share) in enumerate(parts):
         n_left = len(parts) - number
         n_rounds = math.ceil((most_rounds - model.n_rounds) / n_left)
-        within = replace(regrower, most_bytes=regrower.most_bytes / len(parts))
+        later = (*(part.rows for part, _ in parts[number + 1 :]), *regrower.later)
+        within = replace(regrower, most_bytes=regrower.most_bytes / len(parts), later=later)
         model.trees += yield from within.correction(model, part, n_rounds, rows_share)
     return model
 

@@ -24,6 +24,8 @@ from skforest._threads import thread_count
 
 # What a tree takes beside its nodes.
 TREE_BYTES = 600
+# A round takes as long as this many more rows would, however few it has.
+ROUND_ROWS = 1000
 # Fewer rows than this get no rounds of their own.
 FEWEST_FOR_ROUNDS = 10
 # The share of the rows on which further rounds are counted. A small one sees only the near future.
@@ -51,6 +53,7 @@ class Regrower:
     seed: int
     most_bytes: float  # of the trees that it grows
     usual_rounds: int  # a guess at their number, which only paces the work
+    later: tuple[Rows, ...] = ()  # rows that get rounds next, for which the pace leaves time
 
     def whole(self, rows: Rows) -> Generator[int, None, fitting.Boosted]:
         """As `fit` would grow it, except that early stopping withholds no row for good."""
@@ -138,7 +141,7 @@ class Regrower:
         if warm or isinstance(given.validation_fraction, int):
             given = replace(given, validation_fraction=HELD_OUT_SHARE)
         rounds = fitting.fit_in_rounds(shard, given, self.seed, warm, None, least_distance)
-        n_bytes = 0
+        n_bytes, n_later = 0, sum(len(some) + ROUND_ROWS for some in self.later)
         while True:
             try:
                 latest = next(rounds)
@@ -151,7 +154,7 @@ class Regrower:
             n_left = latest.n_left
             if latest.is_pilot:  # it reckons with the longest pilot and the largest model
                 n_left = max(0, n_left - pilot.FINAL_ROUNDS) // 2 + self.usual_rounds
-            yield n_left
+            yield n_left + round(self.usual_rounds * n_later / (len(rows) + ROUND_ROWS))
 
 
 def _seen_from_afar(rows: Rows) -> Rows:

@@ -60,13 +60,14 @@ class Extent:
 
     def parted(
         self, rows: Rows, counts_as_edge: Callable[[Region], bool]
-    ) -> list[tuple[Region, np.ndarray]]:
-        """The numbers of the rows within the extent, and then of those beyond each of its edges.
+    ) -> list[tuple[Region, np.ndarray, bool]]:
+        """Regions, the numbers of their rows, and whether the old rows say nothing about those.
 
-        Only the edges that the most rows pass count, and no part is empty.
+        First come the rows within the extent, and then those beyond each of its edges. Only the
+        edges that the most rows pass count, and no part is empty.
 
         Time passes every edge of a time stamp, or of a year, and the old rows still tell about
-        the new ones. So where there is a clock, an edge that all the latest rows pass is left out.
+        the new ones. So where there is a clock, an edge that all the latest rows pass is not novel.
         """
         table, has_clock = rows.table, rows.time is not None or len(clocks(rows.table)) > 0
         columns = np.arange(table.n_columns) if table.indices is None else table.indices
@@ -79,7 +80,8 @@ class Extent:
             owners = np.searchsorted(table.indptr, places, "right") - 1
         keys = 2 * columns[cells].astype(np.int64) + is_above.flat[places]
         counts = np.bincount(keys)
-        passed: list[tuple[Region, np.ndarray]] = []
+        passed: list[tuple[Region, np.ndarray, bool]] = []
+        present: Region = ()
         is_within = np.ones(len(rows), bool)
         for key in np.argsort(-counts, kind="stable")[: 4 * MOST_EDGES]:
             beyond, (column, side) = owners[keys == key], divmod(int(key), 2)
@@ -92,11 +94,13 @@ class Extent:
             else:
                 low, high = self._ends_of(np.array([column]))[0].tolist()
                 edge = Condition(column, high if side else math.nextafter(low, -math.inf), side > 0)
+            if is_time and len(beyond) > CLOCK_CORRELATION * len(rows) and not present:
+                present = (edge,) * counts_as_edge((edge,))
             beyond = beyond[is_within[beyond]]
             if len(beyond) >= FEWEST_BEYOND and not is_time and counts_as_edge((edge,)):
-                passed.append(((edge,), beyond))
+                passed.append(((edge,), beyond, True))
                 is_within[beyond] = False
-        return [((), np.flatnonzero(is_within))] * bool(is_within.any()) + passed[::-1]
+        return [(present, np.flatnonzero(is_within), False)] * bool(is_within.any()) + passed[::-1]
 
     def _ends_of(self, columns: np.ndarray) -> np.ndarray:
         at = np.searchsorted(self.columns, columns)

@@ -55,12 +55,12 @@ class Family(ABC, Generic[Own]):
     step_name: ClassVar[str]  # what callbacks call a round or a tree
     fixed_after_fit: ClassVar[tuple[str, ...]]  # parameters that only a fresh fit can change
     fixed_in_stream: ClassVar[tuple[str, ...]] = ()  # and those that a stream cannot change
-    tree_share: ClassVar[float] = StreamSettings.tree_share  # of a stream's memory
+    stream: ClassVar[StreamSettings] = StreamSettings()  # with what no parameter sets
 
     def settings(self, given: Any, task_type: type[Task]) -> Settings[Own]:
         """From the parameters that `given` has as attributes."""
         own = self.own_settings(given, task_type)
-        return Settings.read(given, task_type, own, self.tree_share)
+        return Settings.read(given, task_type, own, self.stream)
 
     @abstractmethod
     def own_settings(self, given: Any, task_type: type[Task]) -> Own: ...

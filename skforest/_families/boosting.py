@@ -21,13 +21,16 @@ from skforest._families.scoring import EstimatorScorer
 from skforest._families.training import LocalTraining
 from skforest._losses.choice import LOSSES, loss_for
 from skforest._model.ensemble import Ensemble
+from skforest._stream.settings import StreamSettings
 from skforest._warnings import warn
 
 
 class Boosting(Family[Settings]):
     step_name = "round"
     fixed_after_fit = ("loss", "quantile", "tweedie_power", "monotonic_cst", "interaction_cst")
-    tree_share = 0.3  # boosted trees are small, and gain more from rows
+    # Boosted trees are small, and gain more from rows. They are all regrown at once and then age
+    # together, where a forest's take turns, so they are regrown more often.
+    stream = StreamSettings(tree_share=0.3, growth=4 / 3)
 
     def own_settings(self, given: Any, task_type: type[Task]) -> Settings:
         return checked_settings(given, list(LOSSES[task_type]))

@@ -22,12 +22,12 @@ class Settings(Generic[Own]):
     warm_start: bool
 
     @classmethod
-    def read(cls, given: Any, task_type: type[Task], own: Own, tree_share: float) -> Self:
+    def read(cls, given: Any, task_type: type[Task], own: Own, stream: StreamSettings) -> Self:
         """`given` has the parameters as attributes. One that it lacks has its default."""
         coverage = getattr(given, "coverage", None)
         return cls(
             own,
-            _stream_settings(given, tree_share),
+            _stream_settings(given, stream),
             task_type,
             given.categorical_features,
             getattr(given, "class_weight", None),
@@ -44,18 +44,18 @@ def checked_coverage(value: Any) -> float | None:
     return check.real("coverage", value, 0, 1, "neither", also=(None,))
 
 
-def _stream_settings(given: Any, tree_share: float) -> StreamSettings:
+def _stream_settings(given: Any, usual: StreamSettings) -> StreamSettings:
     replay_size = check.integer("replay_size", given.replay_size, also=("auto",))
     half_life = check.duration("half_life", given.half_life, timedelta.resolution)
     delay: Any = check.duration("label_delay", given.label_delay, timedelta(0))
     if delay is None:
         delay = check.integer("label_delay", given.label_delay)
-    return StreamSettings(
+    return replace(
+        usual,
         max_memory=check.max_memory(given.max_memory),
         replay_size=None if replay_size == "auto" else replay_size,
         half_life=half_life or check.real("half_life", given.half_life, 1, also=("auto", None)),
         label_delay=delay or 0,
         verbose=check.verbose(given.verbose),
-        tree_share=tree_share,
         is_ceiling_given=given.max_memory != "auto",
     )

@@ -8,6 +8,7 @@ gives back the leaves that gain least instead, and spends them again on the rows
 """
 
 import copy
+import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from typing import Any, Self
@@ -71,6 +72,9 @@ FEWEST_LEAVES = 32
 # The pilot is run on so many rows, and again whenever the stream has grown so many times, or
 # forgetting has replaced as many rows.
 PILOT_ROWS, PILOT_GROWTH = 100, 3
+# A correction is spread over so many new rows for each tree and this share of the rows seen, up to
+# a limit. More make the calls more even, and the answer later.
+CORRECTION_ROWS, CORRECTION_SHARE, MOST_CORRECTION_ROWS = 3, 0.007, 1000
 # A tree may hold copies of itself up to so many leaves for each row seen.
 COPIED_LEAVES = 3
 # For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.
@@ -225,21 +229,27 @@ class ForestLearner:
             return False
         return not most or all(tree.depth + len(region) <= most for tree in self.model.trees)
 
-    def corrected(self, part: Part, stream: StreamView) -> Iterator[Self]:
+    def correction_rows(self, stream: StreamView) -> float:
+        n_rows = CORRECTION_ROWS * len(self.seeds) + CORRECTION_SHARE * stream.n_seen
+        return min(n_rows, MOST_CORRECTION_ROWS)
+
+    def corrected(self, part: Part, stream: StreamView, start: float, end: float) -> Iterator[Self]:
         """A few trees at a time, since those are held twice."""
         if not (self.grower and self.shape):
             return
         n_trees, twin = len(self.seeds), self
         corrector = self._corrector(stream, self.shape, len(part.rows))
         parts = self._as_learnt(part).within(self.fit_extent, self)
-        for group in np.array_split(np.arange(n_trees), min(n_trees, round(1 / PART_SHARE))):
-            fresh = twin._some(group.tolist())
+        due = range(n_trees)[math.ceil(start * n_trees) : math.ceil(end * n_trees)]
+        size = math.ceil(PART_SHARE * n_trees)
+        for group in (list(due[first : first + size]) for first in range(0, len(due), size)):
+            fresh = twin._some(group)
             for piece in parts:
                 for i in corrector.corrected(fresh, piece):
                     one = ForestGrower([fresh.trees[i]], [fresh.growths[i]], fresh.seeds[[i]])
                     one.learn(piece.rows, corrector.rules, 1)
                     fresh.trees[i], fresh.growths[i] = one.trees[0], one.growths[0]
-            yield (twin := twin._with_trees([(group.tolist(), fresh)]))
+            yield (twin := twin._with_trees([(group, fresh)]))
 
     def _as_learnt(self, part: Part) -> Part:
         """Errors on other targets than the trees' own are left for the corrector to find."""

@@ -25,11 +25,20 @@ class Drift(NamedTuple):
     corrected: int  # the arrival up to which the model in service has been corrected for it
     mass: float  # of the rows that a base must reconcile with it, at this age of the stream
     age: float
+    # A correction that is spread over calls: the arrival at which it began, and the share of the
+    # model that it has reached. That is 0 if none is under way.
+    begun: int = 0
+    reached: float = 0.0
 
     def is_due(self, n_rows: int) -> bool:
         """It is corrected again each time its rows have doubled, while the watcher holds them."""
+        if self.reached:
+            return True
         n_known = self.corrected - self.start
         return 2 * n_known <= min(n_rows - self.start, RECENT_ROWS) and n_rows > self.corrected
+
+    def corrected_to(self, n_rows: int) -> "Drift":
+        return self._replace(corrected=max(self.start, n_rows), begun=0, reached=0.0)
 
     def after(self, rows: Rows) -> "Drift":
         """A fence that later rows leave was no sign of the stream's order, and goes."""
@@ -52,6 +61,8 @@ class Drift(NamedTuple):
             checked_int(state, "corrected", start),
             checked_float(state, "mass", 0, 2**63),
             checked_float(state, "age", 0, age),
+            checked_int(state, "begun"),
+            checked_float(state, "reached", 0, 1),
         )
 
 

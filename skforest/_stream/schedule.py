@@ -40,9 +40,8 @@ class Schedule:
         """The present, in the unit of the half-life."""
         return self.now if self.is_timed else self.n_rows - 1
 
-    @property
-    def growth(self) -> float:
-        return SORTED_GROWTH if self.is_sorted else CLOCK_GROWTH if self.has_clock else GROWTH
+    def growth(self, usual: float) -> float:
+        return SORTED_GROWTH if self.is_sorted else CLOCK_GROWTH if self.has_clock else usual
 
     def left(self, moments: np.ndarray) -> np.ndarray:
         """What is left of the weights of rows with these time stamps, or these arrivals."""
@@ -64,6 +63,7 @@ class Schedule:
         times: np.ndarray | None,
         span: float | None = None,
         head_start: float = 0,
+        growth: float = GROWTH,
     ) -> "Schedule":
         """Once so many more rows have come. `span` is for `Present.after`.
 
@@ -79,7 +79,7 @@ class Schedule:
         passed = min(passed, MOST_HALF_LIVES)
         old = self.mass * 2**-passed
         known = old + head_start * 2**-self.age
-        growth = self.growth
+        growth = self.growth(growth)
         owed = min(1.0, self.owed + math.log1p(new / known) / math.log(growth)) if known else 1.0
         n_rows, age = self.n_rows + n_rows, self.age + passed
         return replace(

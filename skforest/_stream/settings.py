@@ -7,6 +7,7 @@ from functools import cached_property
 
 from skforest._learner import OUTPUT_BYTES
 from skforest._parameters import DEFAULT_MEMORY
+from skforest._stream.schedule import GROWTH
 
 # The shares of `max_memory` for the watcher's rows, for levels, and for scratch: histograms, a
 # pilot's trees and a block's outputs.
@@ -31,6 +32,7 @@ class StreamSettings:
     class_weight: tuple[float, ...] | str | None = None
     verbose: int = 0
     tree_share: float = 0.55  # of `max_memory`, for the trees and their growth state
+    growth: float = GROWTH  # of the stream between two regrowths, as `Schedule.growth` takes it
     is_ceiling_given: bool = False  # or else it is the default, which other parameters overrule
     intervals_bytes: int = 0  # for the rows and trees of prediction intervals
     reserved_bytes: int = 0  # all that the intervals have taken off the user's `max_memory`

@@ -74,7 +74,7 @@ class Snapshot:
 
     @property
     def rows_between_regrowths(self) -> float:
-        return (self.schedule.growth - 1) * self.mass
+        return (self.schedule.growth(self.settings.growth) - 1) * self.mass
 
     @property
     def has_store(self) -> bool:
@@ -159,13 +159,12 @@ class Snapshot:
         drift = Drift(region, is_whole, alarm.start, alarm.start, max(0.0, mass), self.age)
         return replace(self, drifts=with_drift(self.drifts, drift))
 
-    def corrected(self, n_rows: int, which: Drift | None = None) -> "Snapshot":
-        """With one drift, or all, corrected on the rows before this arrival."""
-        drifts = (
-            d._replace(corrected=max(d.start, n_rows)) if which in (None, d) else d
-            for d in self.drifts
-        )
-        return replace(self, drifts=tuple(drifts))
+    def corrected(self, n_rows: int) -> "Snapshot":
+        """With every drift corrected on the rows before this arrival."""
+        return replace(self, drifts=tuple(drift.corrected_to(n_rows) for drift in self.drifts))
+
+    def replacing(self, old: Drift, new: Drift) -> "Snapshot":
+        return replace(self, drifts=tuple(new if drift == old else drift for drift in self.drifts))
 
     def sample(self, size: int) -> Rows | None:
         if not self.store.blocks:
@@ -197,7 +196,11 @@ class Snapshot:
         if totals is not None:
             totals = totals + self.store.task.totals(rows.y, rows.weight)
         schedule = self.schedule.after(
-            len(rows), rows.time, self.settings.time_span, HEAD_START * self.n_fit_rows
+            len(rows),
+            rows.time,
+            self.settings.time_span,
+            HEAD_START * self.n_fit_rows,
+            self.settings.growth,
         )
         return replace(self, schedule=schedule, class_totals=totals)
 

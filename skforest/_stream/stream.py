@@ -358,14 +358,24 @@ class Stream:
         commit(self.model.lock, (*changes, swap))
 
     def _correct(self, scored: Scored) -> None:
-        """Answer the drifts that are due."""
+        """Answer the drifts that are due, in as much of the model as these rows pay for."""
         for drift in self._now[0].snapshot.drifts:
             state = self._now[0]
-            if part := watching.part_due(drift, scored, state.watcher, state.snapshot):
-                snapshot = state.snapshot.corrected(state.snapshot.n_rows, drift)
-                for learner in state.learner.corrected(part, snapshot):
-                    self._commit(self._taking_over(learner), learner=learner, snapshot=snapshot)
-                self._commit((), snapshot=snapshot)
+            snapshot, learner = state.snapshot, state.learner
+            after = drift.corrected_to(snapshot.n_rows)
+            if not (part := watching.part_due(drift, scored, state.watcher, snapshot)):
+                if drift.reached:  # the watcher no longer holds its rows
+                    self._commit((), snapshot=snapshot.replacing(drift, after))
+                continue
+            n_paying = learner.correction_rows(snapshot) if snapshot.has_store else 1
+            reached = min(1.0, drift.reached + (snapshot.n_rows - scored.arrival[0]) / n_paying)
+            if reached < 1:
+                begun = drift.begun if drift.reached else snapshot.n_rows
+                after = drift._replace(begun=begun, reached=float(reached))
+            snapshot = snapshot.replacing(drift, after)
+            for twin in learner.corrected(part, snapshot, drift.reached, reached):
+                self._commit(self._taking_over(twin), learner=twin, snapshot=snapshot)
+            self._commit((), snapshot=snapshot)
 
     def _challenger(
         self, plan: Regrowth, before: Snapshot, stored: Snapshot, rows: Rows
@@ -394,7 +404,8 @@ class Stream:
         while True:
             state = self._now[0]
             plan = state.learner.plan(state.snapshot)
-            if plan is None or plan.is_challenger:
+            # A regrown tree has its corrections, and must not get one that is under way as well.
+            if plan is None or plan.is_challenger or any(d.reached for d in state.snapshot.drifts):
                 return
             grown = finished(state.learner.regrow(plan.share, state.snapshot, None))
             paid = state.snapshot.paid(plan.share)

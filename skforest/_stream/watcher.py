@@ -106,7 +106,7 @@ class Watcher:
         if is_stale := watcher.usual is None or watcher.n_fresh <= 0:
             n_old = max(0, ends[0] - WINDOW)
             errors, weight = _with_squares(seen.errors[:n_old]), seen.rows.weight
-            usual = _usual(errors, weight, np.ones(n_old, bool), n_old)
+            usual = _usual(errors, weight, np.ones(n_old, bool), self._settled(seen, n_old))
             watcher = replace(watcher, usual=usual, n_fresh=min(n_old, most_rows) // 4)
         for end in ends:
             known = seen.take(slice(max(0, end - most_rows), end))
@@ -137,13 +137,23 @@ class Watcher:
         found = self._region(seen.take(slice(first, None)), leans)
         for region in ([found] if found else []) + ([()] if np.abs(leans).max() > HINT else []):
             is_in = inside(region, seen.rows.table)
-            usual = _usual(errors, weight, is_in, first)
+            usual = _usual(errors, weight, is_in, self._settled(seen, first))
             leans = self._leans(errors[is_in & is_new], weight[is_in & is_new], usual, 1)
             if np.abs(leans).max() > SUSPICION:
                 output = int(np.abs(leans).argmax())
                 sign = int(np.sign(leans[output]))
                 return *suspects, Suspect(region, output, sign, now + delay, usual)
         return suspects
+
+    def _settled(self, seen: Scored, end: int) -> slice:
+        """The rows before `end` that tell what is usual.
+
+        A drift that has gone unnoticed must not yet count, and nor must the errors of the last
+        alarm once there are enough rows since, or they would hide the next change.
+        """
+        end -= min(WINDOW, end // 4)
+        start = int(np.searchsorted(seen.arrival, self.last_alarm + WINDOW))
+        return slice(start if self.last_alarm and end - start >= 3 * WINDOW else 0, end)
 
     def _region(self, seen: Scored, leans: np.ndarray) -> Region:
         """For the output that leans most."""
@@ -169,7 +179,8 @@ class Watcher:
 
         def leans_of(is_in: np.ndarray) -> np.ndarray:
             new = first + np.flatnonzero(is_in[first:])
-            return self._leans(errors[new], weight[new], _usual(errors, weight, is_in, first))
+            usual = _usual(errors, weight, is_in, self._settled(seen, first))
+            return self._leans(errors[new], weight[new], usual)
 
         since = seen.take(slice(first, None))
         region = self._region(since, leans_of(inside(suspect.region, table))) or suspect.region
@@ -260,19 +271,19 @@ def _moments(errors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
     return mean, shares * (errors - mean), 1 / np.square(shares).sum()
 
 
-def _usual(errors: np.ndarray, weight: np.ndarray, is_in: np.ndarray, end: int) -> np.ndarray:
-    """By output, four things about a region's rows before `end`: their mean, their variance, how
+def _usual(errors: np.ndarray, weight: np.ndarray, is_in: np.ndarray, settled: slice) -> np.ndarray:
+    """By output, four things about a region's `settled` rows: their mean, their variance, how
     many times more the mean of a run varies than that of independent rows, and their number.
 
     A region without such rows is taken to have had no lean, and to vary as the others.
     """
     usual = np.repeat([[0.0], [0], [1], [np.inf]], errors.shape[1], axis=1)
-    if end < LOOK_ROWS:
+    errors, weight, is_in = errors[settled], weight[settled], is_in[settled]
+    if len(is_in) < 3 * LOOK_ROWS // 4:
         usual[0, -1] = np.inf  # nothing tells how large the errors were
         return usual
-    end -= min(WINDOW, end // 4)  # a drift that has gone unnoticed must not yet count as usual
-    is_known = np.count_nonzero(is_in[:end]) >= FEWEST_ERRORS
-    rows = np.flatnonzero(is_in[:end]) if is_known else np.arange(end)
+    is_known = np.count_nonzero(is_in) >= FEWEST_ERRORS
+    rows = np.flatnonzero(is_in) if is_known else np.arange(len(is_in))
     mean, deviations, n_rows = _moments(errors.T[:, rows].T, weight[rows])
     squares = np.square(deviations).sum(axis=0)
     starts = np.flatnonzero(np.diff(rows // (WINDOW // 2), prepend=-1))

@@ -69,6 +69,8 @@ def watch(
             continue
         since = watcher.recent.since(alarm.start).rows if stream.has_store else None
         stream = stream.alarmed(alarm, since, learner)
+        if alarm.goes_on:
+            continue
         fenced = [d.region for d in stream.drifts if d.start == alarm.start and not d.is_whole]
         region = alarm.region or (fenced[-1] if fenced else ())
         history = history.with_drift(stream.n_fit_rows + alarm.end, region)
@@ -80,7 +82,8 @@ def part_due(drift: Drift, scored: Scored, watcher: Watcher, stream: Snapshot) -
     if not drift.is_due(stream.n_rows):
         return None
     seen = (watcher.recent if stream.has_store and watcher.parts else scored).since(drift.start)
-    seen = seen.take(inside(drift.region, seen.rows.table))
+    is_known = seen.arrival < (drift.begun if drift.reached else stream.n_rows)
+    seen = seen.take(is_known & inside(drift.region, seen.rows.table))
     errors = seen.since(drift.corrected).errors
     if len(errors) < FEWEST_ERRORS:
         return None

@@ -23,7 +23,7 @@ def table(request):
 
 def passed_edges(extent, table, time=None):
     rows = Rows(table, np.zeros((table.n_rows, 1)), np.ones(table.n_rows), time=time)
-    return dict(extent.parted(rows, lambda edge: True))
+    return {region: part for region, part, _ in extent.parted(rows, lambda edge: True)}
 
 
 def test_each_row_is_within_the_extent_or_beyond_one_edge(table):
@@ -35,7 +35,9 @@ def test_each_row_is_within_the_extent_or_beyond_one_edge(table):
 def test_the_edge_of_a_time_stamp_does_not_make_rows_novel():
     later = Table(np.c_[np.arange(3.0, 43), np.tile([0, 4], 20), np.zeros(40)], N_LEVELS)
     extent = Extent.of(Sketch.of(Table(OLD, N_LEVELS), None, 255, 1), 1)
-    assert list(passed_edges(extent, later)) == [(), (Condition(1, levels=(4,)),)]
+    rows = Rows(later, np.zeros((40, 1)), np.ones(40))
+    found = [(region, is_novel) for region, _, is_novel in extent.parted(rows, lambda edge: True)]
+    assert found == [((Condition(0, 2, True),), False), ((Condition(1, levels=(4,)),), True)]
 
 
 def test_a_joined_extent_covers_both(table):

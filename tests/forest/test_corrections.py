@@ -43,3 +43,16 @@ def test_fences_keep_to_the_depth_and_the_budget():
         model = fitted(**limit).partial_fit(OLD + UNLIKE["level"], OLD[:, 0] + 5)
         assert model.depth_.max() <= limit.get("max_depth", 99)
         assert model.n_leaves_.max() <= 8
+
+
+def test_a_change_in_time_reaches_every_season_and_leaves_the_past_be():
+    day = np.arange(3000)
+    X = np.c_[day // 2000, day % 2000 // 170, RNG.random(3000)]
+    y = 3 * X[:, 2] + np.sin(X[:, 1]) + 4 * X[:, 0] + RNG.normal(0, 0.1, 3000)
+    model = RandomForestRegressor(5, random_state=0).fit(X[:2000], y[:2000])
+    for rows in np.split(day[2000:], 10):
+        model.partial_fit(X[rows], y[rows])
+    late_in_the_year = X[1500:2000]
+    assert np.mean(model.predict(late_in_the_year) - y[1500:2000]) == pytest.approx(0, abs=0.1)
+    next_year = model.predict(late_in_the_year + np.array([1, 0, 0]))
+    assert np.mean(next_year - y[1500:2000]) == pytest.approx(4, abs=0.8)

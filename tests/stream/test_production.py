@@ -141,7 +141,7 @@ def test_a_checkpoint_in_the_middle_of_a_regrowth_changes_nothing(new):
 
 def test_a_boosted_regrowth_is_spread_over_calls(monkeypatch):
     X, y = rule(6000)
-    model = BoostedTreesRegressor(n_estimators=60, max_depth=2, random_state=0)
+    model = BoostedTreesRegressor(n_estimators=60, learning_rate=0.1, max_depth=2, random_state=0)
     stream(model, X[:3000], y[:3000], 3000)
     grow, counts = fitting.add_rounds, []
 

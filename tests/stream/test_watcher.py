@@ -1,5 +1,7 @@
 """Alarms that can be trusted, and the corrections that answer them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +9,15 @@ from scipy import sparse
 from support.estimators import Subject, fingerprint, outputs, reloaded, update
 from support.streams import loss, rule, stream
 
+from skforest import RandomForestRegressor
+from skforest._boosting.regrowth import Regrower
+from skforest._boosting.settings import Settings
 from skforest._data.classification import Classes
 from skforest._data.regions import Condition, inside
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Regression
+from skforest._losses.choice import loss_for
 from skforest._stream.search import leaning_region
 from skforest._stream.watcher import Scored, Watcher
 
@@ -146,3 +152,35 @@ def test_a_column_that_comes_in_mid_stream_is_learnt_and_saved(new):
         model = reloaded(update(model, X.iloc[rows].to_dict("records"), y[rows]))
     assert model.feature_names_in_.tolist() == list(X)
     assert outputs(model, X.assign(flagged=True)).mean() > 0.75
+
+
+def test_one_change_does_not_hide_the_next():
+    errors = np.random.default_rng(0).normal(size=11_000)
+    errors[4000:4500] *= 4
+    errors[7600:8100] *= 2.5
+    ends = [alarm.end for alarm in alarms_of(errors) if not alarm.goes_on]
+    assert len(ends) == 2
+    assert 4000 < ends[0] < 4500
+    assert 7600 < ends[1] < 8100
+
+
+def test_a_large_forest_spreads_a_correction_over_calls_and_can_be_saved_meanwhile():
+    X, y = rule(4400)
+    y = y + 5.0 * (np.arange(4400) >= 3000)
+    model, levels = RandomForestRegressor(100, max_leaf_nodes=16, random_state=0), []
+    saved = reloaded(stream(model, X[:3000], y[:3000], 1000))
+    for rows in np.split(np.arange(3000, 4400), 14):
+        levels.append(model.partial_fit(X[rows], y[rows]).predict(X[:500]).mean())
+        saved = reloaded(saved.partial_fit(X[rows], y[rows]))
+    assert np.diff(levels).max() < 2.5
+    assert levels[-1] == pytest.approx(5.5, abs=0.3)
+    assert (saved.predict(X) == model.predict(X)).all()
+
+
+def test_a_correction_leaves_time_for_the_rows_that_get_rounds_after_it():
+    X, y = rule(1000)
+    rows = Rows(Table(X, np.zeros(4, np.int32)), 1.0 * y[:, None], np.ones(1000))
+    settings = Settings(n_estimators=5, learning_rate=0.1)
+    regrower = Regrower(settings, loss_for(Regression(1), settings), 0, np.inf, 50)
+    assert list(regrower.whole(rows)) == [4, 3, 2, 1, 0]
+    assert list(replace(regrower, later=(rows,)).whole(rows)) == [54, 53, 52, 51, 50]
