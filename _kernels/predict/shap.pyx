@@ -18,6 +18,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
+from ..common.blocks cimport parts
 from ..common.table cimport TableView, cell, read_table
 from ..common.tree cimport Nodes, Tree, goes_left
 from ..common.views cimport first
@@ -41,6 +42,7 @@ cpdef enum:
 cdef enum:
     BLOCK = 32  # rows that go through a tree while it is in the cache
     WORK_PER_ROUND = 20000000  # nodes times values, for a thread between looks for Ctrl-C
+    CELLS_PER_ROUND = 1 << 18  # of the result, likewise, since a round holds them twice
     PADDING = 16  # keeps threads out of each other's cache lines
 
 
@@ -191,10 +193,13 @@ cdef struct Explanation:
 
 
 cdef void explain_block(
-    const Explanation* whole, Py_ssize_t start, Py_ssize_t end, Step* steps, Points* totals,
-    int32_t* last,
+    const Explanation* whole, Py_ssize_t half, Py_ssize_t start, Py_ssize_t end, double* out,
+    Step* steps, Points* totals, int32_t* last,
 ) noexcept nogil:
-    """`last` has a zero for each place, and is left so."""
+    """Add the parts of the first or the second `half` of the trees to these rows' `out`.
+
+    `last` has a zero for each place, and is left so.
+    """
     cdef Py_ssize_t i, number, row, n = whole.n_places
     cdef Py_ssize_t size = n * n if whole.has_pairs else n
     cdef const Explained* tree
@@ -204,7 +209,7 @@ cdef void explain_block(
     p.steps, p.totals, p.last = steps, totals, last
     steps.product, steps.slope, steps.inverse = constant(1), constant(0), constant(1)
     steps.z, steps.o = 1, 1
-    for i in range(whole.n_trees):
+    for i in range(whole.n_trees * half // 2, whole.n_trees * (half + 1) // 2):
         tree = whole.trees + i
         p.nodes, p.shares, p.values = tree.nodes, tree.shares, tree.values
         p.n_values, rule = tree.n_values, whole.rules + tree.n_passes * (tree.n_passes - 1)
@@ -212,7 +217,8 @@ cdef void explain_block(
             p.t, p.weights = rule[2 * number], times(rule[2 * number + 1], constant(tree.weight))
             p.strayed = over(constant(1), minus(p.t, constant(1)))
             for row in range(start, end):
-                p.row, p.out = row, whole.out + (row * whole.n_outputs + tree.first_output) * size
+                p.row = row
+                p.out = out + ((row - start) * whole.n_outputs + tree.first_output) * size
                 if whole.has_pairs:
                     visit(&p, 0, 0, <Pairs*>NULL)
                 elif tree.n_values == 1:
@@ -224,24 +230,35 @@ cdef void explain_block(
 cdef int explain_rows(
     const Explanation* whole, Py_ssize_t depth, Py_ssize_t work, int n_threads
 ) except -1:
-    """`depth` is that of the deepest tree, and `work` what a row costs."""
-    cdef Py_ssize_t start, stop, done = 0, n_rows = whole.rows.n_rows
-    cdef Py_ssize_t per_thread = WORK_PER_ROUND // work + 1
+    """`depth` is that of the deepest tree, and `work` what a row costs.
+
+    The two halves of the trees are always summed apart, so that two threads can share one row and
+    give the bits that a batch does.
+    """
+    cdef Py_ssize_t task, start, stop, i, done = 0, n_rows = whole.rows.n_rows
+    cdef Py_ssize_t n = whole.n_places, width = whole.n_outputs * (n * n if whole.has_pairs else n)
+    cdef Py_ssize_t per_thread = min(WORK_PER_ROUND // work, CELLS_PER_ROUND // width) + 1
     cdef Py_ssize_t size = min(<Py_ssize_t>BLOCK, per_thread, (n_rows - 1) // n_threads + 1)
-    n_threads = min(n_threads, n_rows)
+    cdef Py_ssize_t per_round = min(n_rows, n_threads * (per_thread // size) * size)
+    cdef double[::1] second = np.zeros(per_round * width)
     cdef uint8_t[:, ::1] steps = np.zeros((n_threads, (depth + 2) * sizeof(Step)), np.uint8)
     cdef double[:, ::1] totals = np.empty((n_threads, depth * whole.n_outputs * LANES + PADDING))
     cdef int32_t[:, ::1] last = np.zeros((n_threads, whole.n_places + PADDING), np.int32)
     while done < n_rows:
         PyErr_CheckSignals()
-        stop = min(n_rows, done + n_threads * (per_thread // size) * size)
-        for start in prange(
-            done, stop, size, nogil=True, num_threads=n_threads, schedule="dynamic"
+        stop = min(n_rows, done + per_round)
+        for task in prange(
+            2 * parts(stop - done, size), nogil=True, num_threads=n_threads, schedule="dynamic"
         ):
+            start = done + task // 2 * size
             explain_block(
-                whole, start, min(start + size, stop), <Step*>&steps[threadid(), 0],
-                <Points*>&totals[threadid(), 0], &last[threadid(), 0],
+                whole, task % 2, start, min(start + size, stop),
+                &second[(start - done) * width] if task % 2 else whole.out + start * width,
+                <Step*>&steps[threadid(), 0], <Points*>&totals[threadid(), 0], &last[threadid(), 0],
             )
+        for i in range((stop - done) * width):
+            whole.out[done * width + i] += second[i]
+            second[i] = 0
         done = stop
     return 0
 
@@ -272,7 +289,7 @@ def covers(Tree tree):
 
 cdef Py_ssize_t prepare(
     const Explained* tree, double* shares, double* mean, double* reach, int32_t* depths
-) noexcept:
+) noexcept nogil:
     """Fill in `shares`, add the tree's mean value to `mean`, and return its depth.
 
     `reach` is scratch for each node, and `depths` for twice as many.
@@ -311,15 +328,17 @@ def add_contributions(
     """
     cdef Explanation whole
     cdef Tree tree
-    cdef Py_ssize_t i, start, stop, n_nodes = 0, most_nodes = 1, depth, deepest = 0, work = 0
+    cdef Py_ssize_t i, k, start, stop, n_nodes = 0, most_nodes = 1, deepest = 0, work = 0
     cdef double[::1] flat = out.reshape(-1)
     read_table(table, &whole.rows)
     whole.places, whole.out, whole.has_pairs = &places[0], first(flat), out.ndim == 4
     whole.n_outputs, whole.n_places, whole.n_trees = out.shape[1], out.shape[2], 0
     for tree in trees:
         n_nodes, most_nodes = n_nodes + tree.nodes.n_nodes, max(most_nodes, tree.nodes.n_nodes)
-    cdef double[::1] shares = np.empty(n_nodes), reach = np.empty(most_nodes)
-    cdef int32_t[::1] scratch = np.empty(2 * most_nodes, np.int32)
+    cdef double[::1] shares = np.empty(n_nodes)
+    cdef double[:, ::1] reach = np.empty((n_threads, most_nodes + PADDING))
+    cdef double[:, ::1] means = np.zeros((len(trees), whole.n_outputs))
+    cdef int32_t[:, ::1] scratch = np.empty((n_threads, 2 * most_nodes + PADDING), np.int32)
     cdef double[::1] records = np.empty(len(trees) * sizeof(Explained) // 8 + 1)
     cdef Explained* explained = <Explained*>first(records)
     cdef Explained* entry
@@ -334,10 +353,17 @@ def add_contributions(
             &tree.nodes, &shares[n_nodes], tree.nodes.value + start - tree.first_output,
             tree.weight, start - first_output, stop - start, 0,
         )
-        depth = prepare(entry, &shares[n_nodes], &base[entry.first_output], &reach[0], &scratch[0])
-        entry.n_passes = min(depth, whole.n_places - 1)  # for now, its most factors
-        deepest, n_nodes = max(deepest, depth), n_nodes + tree.nodes.n_nodes
+        n_nodes += tree.nodes.n_nodes
         whole.n_trees += 1
+    for i in prange(whole.n_trees, nogil=True, num_threads=n_threads, schedule="static"):
+        explained[i].n_passes = prepare(  # for now, its depth
+            explained + i, <double*>explained[i].shares, &means[i, explained[i].first_output],
+            &reach[threadid(), 0], &scratch[threadid(), 0],
+        )
+    for i in range(whole.n_trees):
+        deepest = max(deepest, explained[i].n_passes)
+        for k in range(whole.n_outputs):
+            base[k] += means[i, k]
     if not (deepest and whole.rows.n_rows):
         return
     cdef const int32_t[::1] n_passes
@@ -345,7 +371,7 @@ def add_contributions(
     n_passes, rules = quadrature(min(deepest, whole.n_places - 1))
     for i in range(whole.n_trees):
         entry = explained + i
-        entry.n_passes = n_passes[entry.n_passes]
+        entry.n_passes = n_passes[min(entry.n_passes, whole.n_places - 1)]
         work += entry.n_passes * entry.nodes.n_nodes * entry.n_values
     whole.trees, whole.rules = explained, <const Points*>&rules[0]
     explain_rows(&whole, deepest, work, n_threads)

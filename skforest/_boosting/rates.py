@@ -15,7 +15,7 @@ from skforest._boosting.settings import Settings
 FIRST_RATE = 0.025
 # It rises by this much with each round. Twice as much saves a quarter of the rounds, and adds
 # about 0.3% to the loss.
-RISE = 0.00012
+RISE = 0.00009
 # Where the rounds are fewer than that needs, the mean rate is higher, up to this.
 MOST_MEAN_RATE = 0.25
 # Then the rate still starts at no less than this share of its mean, and at no less than would go
