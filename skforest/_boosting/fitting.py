@@ -52,11 +52,13 @@ def fit_in_rounds(
     warm: Ensemble | None = None,
     scorer: Scorer | None = None,
     least_distance: float = 0.0,
+    wants_scores: bool = True,
 ) -> Generator[Round, None, Boosted]:
     """Fit a model to the shard's rows, or add rounds to `warm` until it has `n_estimators`.
 
     `warm` is not changed: the new model shares its trees. "auto" rounds come on top of its own.
-    Whatever a pilot finds, the rates of the new rounds add up to `least_distance`.
+    Whatever a pilot finds, the rates of the new rounds add up to `least_distance`. Unless it
+    `wants_scores`, the model that follows a pilot is not scored on its own rows.
     """
     refuse_combinations(given, shard.loss)
     summary, scorer = shard.summary(), scorer or loss_scorer(shard)
@@ -85,8 +87,9 @@ def fit_in_rounds(
         shard.hold_out(0 if stops else None, is_pilot=False)
         summary = shard.summary()
 
+    is_sized = chosen is not None and given.n_estimators == "auto"
     patience = settings.n_iter_no_change if stops else math.inf
-    is_scored = bool(stops or settings.verbose or (chosen and given.n_estimators == "auto"))
+    is_scored = bool(stops or settings.verbose or (wants_scores and is_sized))
     n_rising = math.ceil(settings.warmup_fraction * settings.n_estimators) - n_warm
     n_wild = math.ceil(wild_distance / settings.learning_rate)
     is_held, n_waived = summary.n_held_out > 0, max(n_rising, n_wild)

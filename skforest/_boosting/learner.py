@@ -254,11 +254,12 @@ class BoostingLearner:
                 drifted = [*[whole] * (not whole.is_whole), *beyond, *drifted]
             extent = extent and Extent.bounding(rows.table).joined(extent)
         else:
-            regrower = self._regrower(stream, loss, self.seed, most_bytes, later)
             # A base can tell later rows from earlier ones by their fence, so it learns those too.
             # Otherwise an alarm that passes would cost it all the rows since.
-            fenced = [part.rows for part in drifted if part.is_whole and part.region]
-            boosted = yield from regrower.whole(joined([rows, *fenced]) if fenced else rows)
+            if drifted and drifted[0].is_whole and drifted[0].region:
+                rows, drifted, later = joined([rows, drifted[0].rows]), drifted[1:], later[1:]
+            regrower = self._regrower(stream, loss, self.seed, most_bytes, later)
+            boosted = yield from regrower.whole(rows)
             base, model, extent = None, boosted.model, boosted.model.extent
             chosen = self._chosen_in(boosted) | loss.automatic_values()
         model = yield from _with_corrections(corrector, model, with_shares(drifted), n_rounds)

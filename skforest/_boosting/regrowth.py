@@ -140,7 +140,9 @@ class Regrower:
             given = replace(given, n_estimators="auto", early_stopping="auto")
         if warm or isinstance(given.validation_fraction, int):
             given = replace(given, validation_fraction=HELD_OUT_SHARE)
-        rounds = fitting.fit_in_rounds(shard, given, self.seed, warm, None, least_distance)
+        rounds = fitting.fit_in_rounds(
+            shard, given, self.seed, warm, None, least_distance, wants_scores=False
+        )
         n_bytes, n_later = 0, sum(len(some) + ROUND_ROWS for some in self.later)
         while True:
             try:

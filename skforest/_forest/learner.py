@@ -74,7 +74,7 @@ FEWEST_LEAVES = 32
 PILOT_ROWS, PILOT_GROWTH = 100, 3
 # A correction is spread over so many new rows for each tree and this share of the rows seen, up to
 # a limit. More make the calls more even, and the answer later.
-CORRECTION_ROWS, CORRECTION_SHARE, MOST_CORRECTION_ROWS = 3, 0.007, 1000
+CORRECTION_ROWS, CORRECTION_SHARE, MOST_CORRECTION_ROWS = 4, 0.01, 1000
 # A tree may hold copies of itself up to so many leaves for each row seen.
 COPIED_LEAVES = 3
 # For `half_life="auto"`. More and larger trees choose more surely, and cost time in every call.

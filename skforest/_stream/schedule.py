@@ -14,7 +14,7 @@ from skforest._stream.present import Present
 # the regrowths cost GROWTH / (GROWTH - 1) fits in all. A smaller factor keeps trees fresher.
 GROWTH = 1.5
 # The factor if a column rises with the order of the rows, so that old splits date sooner.
-CLOCK_GROWTH = 1.25
+CLOCK_GROWTH = 4 / 3
 # The factor while the stream is sorted by its target, so that its new rows alone would mislead.
 SORTED_GROWTH = 1.04
 # A weight fades by at most this many half-lives, since it must stay positive.

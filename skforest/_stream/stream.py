@@ -404,11 +404,13 @@ class Stream:
         while True:
             state = self._now[0]
             plan = state.learner.plan(state.snapshot)
-            # A regrown tree has its corrections, and must not get one that is under way as well.
-            if plan is None or plan.is_challenger or any(d.reached for d in state.snapshot.drifts):
+            if plan is None or plan.is_challenger:
                 return
-            grown = finished(state.learner.regrow(plan.share, state.snapshot, None))
             paid = state.snapshot.paid(plan.share)
+            if any(drift.reached for drift in paid.drifts):
+                # A correction that is under way takes its place, or a tree might get that twice.
+                return self._commit((), snapshot=paid)
+            grown = finished(state.learner.regrow(plan.share, state.snapshot, None))
             self._commit(self._taking_over(grown), learner=grown, snapshot=paid)
 
     def _taking_over(self, grown: Learner) -> list[Step]:
