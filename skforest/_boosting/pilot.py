@@ -24,12 +24,12 @@ from skforest._losses.base import Loss
 PILOT_RATES, PILOT_ROUNDS, PILOT_SHARE, PILOT_PATIENCE = (0.2, 0.6), 80, 1 / 6, 10
 # Learning has ended once later rounds gain less than this share of the loss that is left, and of
 # the loss that was removed. They would not pay for themselves.
-NEAR_ENOUGH = 0.003
+NEAR_ENOUGH = 0.0015
 # The real model goes so many times as far as that: from the first for a noisy target, of which the
 # pilot removes a small share of the loss, to the second for a clean one, which is hard to overfit.
-STRETCHES, REMOVED_SHARES = (1.5, 2.1), (0.2, 0.75)
+STRETCHES, REMOVED_SHARES = (1.5, 2.6), (0.5, 0.85)
 # If its rounds are given, going further costs nothing. So it does where the pilot ran out.
-UNFINISHED_STRETCH = 2.7
+UNFINISHED_STRETCH = 3.0
 # The most rounds that a pilot gives a model.
 FINAL_ROUNDS = 1200
 # Trees for many classes cost more. From so many rows on they are deep enough to need fewer rounds.

@@ -12,15 +12,15 @@ from dataclasses import replace
 from skforest._boosting.settings import Settings
 
 # An automatic rate starts here. Below it, the first hundred rounds would be a poor model.
-FIRST_RATE = 0.025
+FIRST_RATE = 0.016
 # It rises by this much with each round. Twice as much saves a quarter of the rounds, and adds
 # about 0.3% to the loss.
-RISE = 0.00009
+RISE = 0.00012
 # Where the rounds are fewer than that needs, the mean rate is higher, up to this.
 MOST_MEAN_RATE = 0.25
 # Then the rate still starts at no less than this share of its mean, and at no less than would go
 # this far by itself, since a model that is left with large errors gains nothing from short steps.
-LEAST_FIRST_SHARE, ROUGH_DISTANCE = 0.25, 3.0
+LEAST_FIRST_SHARE, ROUGH_DISTANCE = 0.125, 3.0
 
 
 def of_round(settings: Settings, number: int, n_warm: int = 0) -> float:
