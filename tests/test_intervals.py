@@ -155,12 +155,13 @@ def test_one_wild_target_widens_no_interval():
 
 
 def test_intervals_are_narrow_again_soon_after_a_bad_day():
-    (X, y), rows = fanning(3600), np.split(np.arange(1000, 3600), 13)
+    (X, y), rows = fanning(4600), np.split(np.arange(1000, 4600), 18)
     model = Subject("BoostedTreesRegressor").new(loss="absolute_error", coverage=0.9)
     model.fit(X[:1000], y[:1000])
     for day, today in enumerate(rows):
         model.partial_fit(X[today], y[today] - 100 * (day == 2))
     needed = 2 * np.quantile(np.abs(model.predict(X) - y), 0.9)
+    assert needed < 4
     assert np.median(np.diff(model.predict_interval(X))) < 2 * needed
 
 

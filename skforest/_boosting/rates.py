@@ -2,8 +2,8 @@
 
 A *distance* is a sum of learning rates, and says how far a model has been fitted. A random tree
 adds noise in proportion to its rate and to the error that it fits. So an automatic rate starts low,
-while the errors are large, and rises evenly as they shrink. That is nearly as accurate as a constant
-rate with three times the rounds.
+while the errors are large, and rises evenly as they shrink. That is nearly as accurate as a
+constant rate with three times the rounds.
 """
 
 import math

@@ -151,7 +151,7 @@ def test_a_boosted_regrowth_is_spread_over_calls(monkeypatch):
             yield latest
 
     monkeypatch.setattr(fitting, "add_rounds", counted)
-    for rows in np.split(np.arange(3000, 6000), 30):
+    for rows in np.split(np.arange(3000, 5000), 20):
         counts.append(0)
         model.partial_fit(X[rows], y[rows])
     assert sum(counts) == 60
