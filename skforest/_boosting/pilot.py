@@ -136,14 +136,13 @@ def _hurried(given: Settings, candidate: Settings, budget: int) -> Settings:
     steady = replace(candidate, warmup_fraction=0.0, learning_rate_growth=1.0)
     if given.learning_rate != "auto":
         return steady
+    patience = PILOT_PATIENCE if given.n_iter_no_change == "auto" else given.n_iter_no_change
     return replace(
         steady,
         n_estimators=min(PILOT_ROUNDS, int(PILOT_SHARE * budget)),
         learning_rate=PILOT_RATES[0],
         learning_rate_growth=PILOT_RATES[1] / PILOT_RATES[0],
-        n_iter_no_change=PILOT_PATIENCE
-        if given.n_iter_no_change == "auto"
-        else given.n_iter_no_change,
+        n_iter_no_change=patience,
     )
 
 

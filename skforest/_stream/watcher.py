@@ -25,6 +25,8 @@ LOOK_ROWS, WINDOW, RECENT_ROWS = 100, 500, 4000
 # In standard errors: the lean of the whole window that starts a search for a region, the lean
 # that makes a suspect, and the one that confirms it. Higher ones give later and fewer alarms.
 HINT, SUSPICION, PROOF = 2.0, 3.0, 4.5
+# What is usual is unknown with fewer rows, and goes by those since the last alarm from so many on.
+FEWEST_USUAL, SETTLED_ROWS = 75, 1500
 # A mean of fewer rows tells nothing.
 FEWEST_ERRORS = 6
 MOST_SUSPECTS = 8
@@ -153,7 +155,7 @@ class Watcher:
         """
         end -= min(WINDOW, end // 4)
         start = int(np.searchsorted(seen.arrival, self.last_alarm + WINDOW))
-        return slice(start if self.last_alarm and end - start >= 3 * WINDOW else 0, end)
+        return slice(start if self.last_alarm and end - start >= SETTLED_ROWS else 0, end)
 
     def _region(self, seen: Scored, leans: np.ndarray) -> Region:
         """For the output that leans most."""
@@ -279,7 +281,7 @@ def _usual(errors: np.ndarray, weight: np.ndarray, is_in: np.ndarray, settled: s
     """
     usual = np.repeat([[0.0], [0], [1], [np.inf]], errors.shape[1], axis=1)
     errors, weight, is_in = errors[settled], weight[settled], is_in[settled]
-    if len(is_in) < 3 * LOOK_ROWS // 4:
+    if len(is_in) < FEWEST_USUAL:
         usual[0, -1] = np.inf  # nothing tells how large the errors were
         return usual
     is_known = np.count_nonzero(is_in) >= FEWEST_ERRORS
