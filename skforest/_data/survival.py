@@ -208,7 +208,7 @@ class Survival(Task):
     def restore(cls, state: dict[str, Any]) -> Self:
         table = LifeTable.restore(checked(state, "table", dict))
         clock = Clock.restore(checked(state, "clock", dict))
-        return cls(table, clock, checked_float({"outlasted": 0} | state, "outlasted", 0))
+        return cls(table, clock, checked_float(state, "outlasted", 0))
 
 
 class HazardRatios(Regression):

@@ -194,7 +194,7 @@ class Intervals:
             () if state["window"] is None else (_restored_rows(state["window"], n_levels),),
             checked_int(state, "n_new"),
             None if state["earlier"] is None else Earlier.restore(state["earlier"], len(n_levels)),
-            SeenRows.restore(state["seen"]) if "seen" in state else SeenRows(),
+            SeenRows.restore(state["seen"]),
         )
 
 

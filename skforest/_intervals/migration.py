@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skforest._intervals.scores import Scores
+from skforest._intervals.seen import SeenRows
 from skforest._intervals.spread import Spread
 from skforest._saved import checked_array
 
@@ -27,6 +28,7 @@ def intervals_from_format_2(state: Any, n_columns: int) -> Any:
             "earlier": state["earlier"]
             and parts | {"model": state["earlier"], "age": state["age"]},
             "n_learnt": len(scores.values),
+            "seen": SeenRows().state(),
             "window": state["window"] and state["window"] | columns | {"group": None},
         }
     )
