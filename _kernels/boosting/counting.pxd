@@ -14,6 +14,20 @@ cdef extern from "boosting/histogram.h" nogil:
         const uint8_t* bytes
         int64_t step
 
+    enum:
+        AHEAD "SKF_AHEAD"
+        MOST_WORDS "SKF_MOST_WORDS"
+        TALLY "SKF_TALLY"
+
+    ctypedef struct Pass "skf_pass":
+        const uint8_t* bins
+        int64_t row_bytes
+        const int64_t* words
+        const int32_t* rows
+        int64_t n_rows
+        const uint8_t* later_bins
+        const int32_t* later_rows
+
     ctypedef struct Lists "skf_lists":
         const int64_t* starts
         const uint32_t* entries
@@ -25,9 +39,7 @@ cdef extern from "boosting/histogram.h" nogil:
         int64_t n_features
 
     uint64_t eight_bytes "skf_eight_bytes"(const uint8_t* bytes)
-    void count_eight "skf_count_eight"(
-        int64_t*, int, const uint8_t*, int64_t, const int64_t*, int64_t
-    )
+    void count_words "skf_count_words"(int64_t*, int, const Pass*)
     void count_total "skf_count_total"(const int64_t*, int64_t, int64_t, int64_t*)
     void gather_sums "skf_gather"(const int64_t*, const int32_t*, int64_t, int64_t, int64_t*)
     void take_sums "skf_take"(int64_t*, const int32_t*, int64_t, int64_t, int64_t*)

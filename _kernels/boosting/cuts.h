@@ -91,7 +91,18 @@ SKF_STEP double V(all_cuts)(const int64_t *bins, int64_t n, const int64_t *total
                             double *scores) {
     const skf_limits l = *limits;
     V(vector) score, top = V(all_f64)(-INFINITY);
+    const int64_t low = (1LL << bits) - 1, most = (total[1] & low) - l.min_rows;
+    uint64_t passed = 0; /* its low bits count the rows on the left */
     for (; n >= 4; n -= 4, bins += 4 * width, scores += 4) {
+        if ((int64_t)(passed & low) > most) { /* deep in a tree, the ends of a column are empty */
+            for (; n > 0; n -= 4, scores += 4) V(store)(scores, V(all_f64)(-INFINITY));
+            return V(greatest_f64)(top);
+        }
+        for (int i = 0; i < 4; i++) passed += (uint64_t)bins[i * width + 1];
+        if (!passed) {
+            V(store)(scores, V(all_f64)(-INFINITY));
+            continue;
+        }
         score = V(four_cuts)(bins, 4, total, n_values, width, bits, &l, left);
         V(store)(scores, score);
         top = V(max_f64)(score, top);

@@ -10,6 +10,7 @@
 #define SKF_ROUTINES "boosting/gradients.h"
 #include "common/each_path.h"
 #define skf_wide(path, ...) SKF_CALL(wide, path, __VA_ARGS__)
+#define skf_sum_by_label(path, ...) SKF_CALL(sum_by_label, path, __VA_ARGS__)
 #define skf_project(path, ...) SKF_CALL(project, path, __VA_ARGS__)
 #define skf_measure(path, ...) SKF_CALL(measure, path, __VA_ARGS__)
 
@@ -23,6 +24,31 @@ SKF_ROUTINE void V(wide)(const double *restrict g, const double *restrict h, int
         uint64_t h_units = (uint64_t)skf_round(h[i] * h_scale);
         pairs[2 * i] = skf_round(g[i] * g_scale);
         pairs[2 * i + 1] = (int64_t)(((h_units + ((h_units - 1) >> 63)) << count_bits) + count);
+    }
+}
+
+/* Add the pairs that `wide` would write, without a count, to the pair labels[i] of `totals`.
+ * Of four rows each has its own totals, `apart` integers on, so that they need not wait in turn. */
+SKF_ROUTINE void V(sum_by_label)(const double *g, const double *h, const int32_t *labels, int64_t n,
+                                 double g_scale, double h_scale, int64_t *totals, int64_t apart) {
+    const V(vector) rounder = V(all_f64)(SKF_ROUNDER), one = V(all_f64)(1);
+    const V(vector) less_rounder = V(all_u64)(0 - (uint64_t)skf_bits(SKF_ROUNDER));
+    int64_t i = 0;
+    for (; i + 4 <= n; i += 4) {
+        V(vector) g4 = V(mul_f64)(V(load)(g + i), V(all_f64)(g_scale));
+        V(vector) h4 = V(max_f64)(V(mul_f64)(V(load)(h + i), V(all_f64)(h_scale)), one);
+        g4 = V(add_u64)(V(add_f64)(g4, rounder), less_rounder);
+        h4 = V(add_u64)(V(add_f64)(h4, rounder), less_rounder);
+        const V(vector) pairs[2] = {V(firsts_u64)(g4, h4), V(seconds_u64)(g4, h4)};
+        for (int j = 0; j < 4; j++) {
+            int64_t *total = totals + j * apart + 2 * (int64_t)labels[i + j];
+            V(half) pair = V(half_of)(pairs[j & 1], j >> 1);
+            V(store_half)(total, V(add_halves_u64)(V(load_half)(total), pair));
+        }
+    }
+    for (; i < n; i++) {
+        totals[2 * (int64_t)labels[i]] += skf_round(g[i] * g_scale);
+        totals[2 * (int64_t)labels[i] + 1] += skf_round(h[i] * h_scale > 1 ? h[i] * h_scale : 1);
     }
 }
 

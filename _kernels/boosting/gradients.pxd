@@ -38,10 +38,6 @@ cdef class Gradients:
     cdef void quantise(
         self, double g_scale, double h_scale, bint is_narrow, uint64_t key, int n_threads
     ) noexcept
-    cdef void sum_rows(
-        self, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop, double g_scale, double h_scale,
-        const int32_t* labels, int64_t* totals,
-    ) noexcept nogil
     cdef object leaf_sums(
         self, Partition partition, const int32_t[::1] leaves, double g_scale, double h_scale
     )

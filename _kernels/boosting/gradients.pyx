@@ -14,13 +14,17 @@ from ..common.cpu cimport simd_path
 from ..common.rng cimport below, draw, keyed
 from ..common.views cimport first_2d
 from .losses cimport BLOCK
-from .sums cimport read_layout
+from .sums cimport add_sums, read_layout
 
 import numpy as np
 
 cdef extern from "boosting/gradients.h" nogil:
     int64_t skf_round(double x)
     void skf_wide(int path, const double*, const double*, int64_t, double, double, int, int64_t*)
+    void skf_sum_by_label(
+        int path, const double*, const double*, const int32_t*, int64_t, double, double, int64_t*,
+        int64_t,
+    )
     void skf_project(
         int path, const double*, const double*, int64_t, double, double*, double*, double*
     )
@@ -32,12 +36,10 @@ cdef extern from "boosting/narrow.h" nogil:
         int64_t, int64_t*,
     )
 
-cdef extern from "boosting/histogram.h" nogil:
-    void skf_count_labels(int path, int64_t*, const int32_t*, const int64_t*, int64_t)
-
 cdef enum:
     MAX_FULL = 32  # outputs, with a full Hessian
     MAX_CHUNKS = 512  # whose measures one thread adds up
+    ROWS_PER_NODE = 64  # from which four sets of totals repay their clearing
     LANES = 24  # four for each measure, and the rest of a cache line
 
 
@@ -191,47 +193,31 @@ cdef class Gradients:
         ):
             self.quantise_block(start, g_scale, h_scale, key)
 
-    cdef void sum_rows(
-        self, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop, double g_scale, double h_scale,
-        const int32_t* labels, int64_t* totals,
-    ) noexcept nogil:
-        """Add output `k` of some rows to `totals` (IN, OUT), a pair for each label."""
-        cdef int64_t[2 * BLOCK] pairs
-        cdef Py_ssize_t n
-        while start < stop:
-            n = min(<Py_ssize_t>BLOCK, stop - start)
-            skf_wide(
-                simd_path(), &self.exact[k, 0, start], &self.exact[k, 1, start], n, g_scale,
-                h_scale, 0, pairs,
-            )
-            skf_count_labels(simd_path(), totals, labels + start, pairs, n)
-            start += n
-
     cdef object leaf_sums(
         self, Partition partition, const int32_t[::1] leaves, double g_scale, double h_scale
     ):
         """Σ g and Σ h for each output, times these scales, over the rows that leaves learn from."""
-        cdef Py_ssize_t i, k, thread, n = leaves.shape[0], n_outputs = self.exact.shape[0]
+        cdef Py_ssize_t i, j, k, thread, start, n = leaves.shape[0], n_outputs = self.exact.shape[0]
         cdef int n_threads = partition.n_threads
-        cdef int64_t[:, ::1] sums = np.zeros((n, 2 * n_outputs), np.int64)
-        cdef int64_t[:, :, ::1] totals = np.empty(
-            (n_threads, n_outputs, 4 * partition.n_nodes + 8), np.int64
-        )
+        cdef Py_ssize_t size = 4 * partition.n_nodes + 8
+        cdef Py_ssize_t n_sets = 4 if self.n_rows > ROWS_PER_NODE * partition.n_nodes else 1
+        cdef int64_t[:, :, ::1] sums = np.zeros((n_threads, n, 2 * n_outputs), np.int64)
+        cdef int64_t[:, :, ::1] totals = np.empty((n_threads, n_sets, size), np.int64)
         cdef const int32_t* labels
         with nogil:
             labels = partition.labels()
             for thread in prange(n_threads, schedule="static", num_threads=n_threads):
-                for k in range(n_outputs):
-                    memset(&totals[thread, k, 0], 0, totals.shape[2] * sizeof(int64_t))
-                    self.sum_rows(
-                        k, self.n_rows * thread // n_threads,
-                        self.n_rows * (thread + 1) // n_threads, g_scale, h_scale, labels,
-                        &totals[thread, k, 0],
+                start = self.n_rows * thread // n_threads
+                for k in range(n_outputs if self.n_rows else 0):
+                    memset(&totals[thread, 0, 0], 0, n_sets * size * sizeof(int64_t))
+                    skf_sum_by_label(
+                        simd_path(), &self.exact[k, 0, start], &self.exact[k, 1, start],
+                        labels + start, self.n_rows * (thread + 1) // n_threads - start, g_scale,
+                        h_scale, &totals[thread, 0, 0], size * (n_sets > 1),
                     )
-            for k in prange(n_outputs, schedule="static", num_threads=n_threads,
-                            use_threads_if=n_outputs > 1):
-                for thread in range(n_threads):
-                    for i in range(n):
-                        sums[i, 2 * k] += totals[thread, k, 2 * leaves[i]]
-                        sums[i, 2 * k + 1] += totals[thread, k, 2 * leaves[i] + 1]
-        return sums.base
+                    for j in range(n_sets):
+                        for i in range(n):
+                            add_sums(&sums[thread, i, 2 * k], &totals[thread, j, 2 * leaves[i]], 2)
+            for thread in range(1, n_threads if n else 0):
+                add_sums(&sums[0, 0, 0], &sums[thread, 0, 0], 2 * n * n_outputs)
+        return sums.base[0]

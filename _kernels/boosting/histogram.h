@@ -74,29 +74,49 @@ SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int
      : width == 4 ? function(4, __VA_ARGS__)                           \
      : width == 8 ? function(8, __VA_ARGS__) : function(width, __VA_ARGS__))
 
-SKF_INLINE void skf_eight(int n_features, int64_t *tally, const uint8_t *bytes, int64_t step,
-                          const int64_t *words, int64_t n) {
-    for (int64_t i = 0; i < n; i++, bytes += step) {
-        const int64_t word = words[i];
-        const uint64_t bins = skf_eight_bytes(bytes);
-        for (int k = 0; k < n_features; k++) (tally + 256 * k)[bins >> 8 * k & 255] += word;
+#define SKF_AHEAD 32 /* rows between a prefetch and its use; a list of rows has as many to spare */
+/* The features that `skf_count_words` takes at once: as many as a first cache of 32 kB holds. */
+#define SKF_MOST_WORDS 14
+/* The words of a feature's tally. With just 256, every other feature's bins would share the low
+ * bits of their addresses, and loads would wait for unrelated stores. */
+#define SKF_TALLY 264
+
+/* Rows that are one word each. Row r is words[r], and its bins start at bins[r * row_bytes]. */
+typedef struct {
+    const uint8_t *bins;
+    int64_t row_bytes;
+    const int64_t *words;
+    const int32_t *rows;
+    int64_t n_rows;
+    /* Bins for a later pass, which are fetched meanwhile: as many rows, or NULL. */
+    const uint8_t *later_bins;
+    const int32_t *later_rows;
+} skf_pass;
+
+SKF_INLINE void skf_add_words(int n_features, int64_t *tally, const skf_pass pass) {
+    for (int64_t i = 0; i < pass.n_rows; i++) {
+        const uint8_t *bins = pass.bins + pass.rows[i] * pass.row_bytes;
+        const int64_t word = pass.words[pass.rows[i]], ahead = pass.rows[i + SKF_AHEAD];
+        skf_prefetch(pass.bins + ahead * pass.row_bytes);
+        skf_prefetch(pass.words + ahead);
+        if (pass.later_rows) skf_prefetch_far(pass.later_bins + pass.later_rows[i] * pass.row_bytes);
+        for (int k = 0; k + 1 < n_features; k += 2) { /* a load for each bin would be the limit */
+            const uint64_t two = skf_two_bytes(bins + k);
+            (tally + SKF_TALLY * k)[two & 255] += word;
+            (tally + SKF_TALLY * (k + 1))[two >> 8] += word;
+        }
+        if (n_features & 1) (tally + SKF_TALLY * (n_features - 1))[bins[n_features - 1]] += word;
     }
 }
 
-/* The loop that large fits spend their time in. Row i is one word, and its bins in up to eight
- * features start at bytes[i * step]. Each feature has 256 words of `tally`. */
-SKF_INLINE void skf_count_eight(int64_t *tally, int n_features, const uint8_t *bytes, int64_t step,
-                                const int64_t *words, int64_t n) {
+/* The loop that large fits spend their time in: add the rows to their bins in some features. */
+static inline void skf_count_words(int64_t *tally, int n_features, const skf_pass *pass) {
+#define SKF_CASE(n) case n: skf_add_words(n, tally, *pass); break;
     switch (n_features) {
-    case 1: skf_eight(1, tally, bytes, step, words, n); break;
-    case 2: skf_eight(2, tally, bytes, step, words, n); break;
-    case 3: skf_eight(3, tally, bytes, step, words, n); break;
-    case 4: skf_eight(4, tally, bytes, step, words, n); break;
-    case 5: skf_eight(5, tally, bytes, step, words, n); break;
-    case 6: skf_eight(6, tally, bytes, step, words, n); break;
-    case 7: skf_eight(7, tally, bytes, step, words, n); break;
-    default: skf_eight(8, tally, bytes, step, words, n);
+        SKF_CASE(1) SKF_CASE(2) SKF_CASE(3) SKF_CASE(4) SKF_CASE(5) SKF_CASE(6) SKF_CASE(7)
+        SKF_CASE(8) SKF_CASE(9) SKF_CASE(10) SKF_CASE(11) SKF_CASE(12) SKF_CASE(13) SKF_CASE(14)
     }
+#undef SKF_CASE
 }
 
 SKF_INLINE void skf_copy(int64_t width, int clears, int64_t *from, const int32_t *places,
@@ -136,7 +156,6 @@ static inline void skf_count_total(const int64_t *sums, int64_t width, int64_t n
 #define skf_count_dense(path, ...) SKF_CALL(count_dense, path, __VA_ARGS__)
 #define skf_count_large(path, ...) SKF_CALL(count_large, path, __VA_ARGS__)
 #define skf_count_listed(path, ...) SKF_CALL(count_listed, path, __VA_ARGS__)
-#define skf_count_labels(path, ...) SKF_CALL(count_labels, path, __VA_ARGS__)
 
 #elif defined(V)
 
@@ -237,15 +256,6 @@ SKF_STEP void V(add_listed)(int64_t width, int64_t *histogram, const skf_lists *
 SKF_ROUTINE void V(count_listed)(int64_t *histogram, const skf_lists *lists, const int32_t *rows,
                                  const int64_t *sums, int64_t width, int64_t n) {
     SKF_BY_WIDTH(V(add_listed), histogram, lists, rows, sums, n);
-}
-
-/* Add the i-th pair of `sums` to the pair labels[i] of `totals`. */
-SKF_ROUTINE void V(count_labels)(int64_t *totals, const int32_t *labels, const int64_t *sums,
-                                 int64_t n) {
-    for (int64_t i = 0; i < n; i++) {
-        int64_t *total = totals + 2 * (int64_t)labels[i];
-        V(add_row)(&total, 1, sums + 2 * i, 2);
-    }
 }
 
 #endif

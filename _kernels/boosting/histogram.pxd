@@ -46,6 +46,7 @@ cdef class Histograms:
         self, Workspace* space, Py_ssize_t start, const int64_t* sums, bint tallies,
         int64_t* histogram,
     ) noexcept nogil
+    cdef void count_in_place(self, Workspace* space, int64_t* histogram) noexcept nogil
     cdef void count_block(self, Workspace* space, int64_t* histogram) noexcept nogil
     cdef void count_share(
         self, Py_ssize_t thread, Py_ssize_t start, Py_ssize_t stop, const int32_t* nodes,

@@ -2,7 +2,8 @@
 
 A node's rows lie scattered, so they are copied a block at a time. The block is then counted for a
 few features at a time, whose bins stay in the first cache. Meanwhile, in short turns, the next
-block is copied, so that waiting for memory and adding overlap.
+block is copied, so that waiting for memory and adding overlap. Rows that are one word each need
+so few passes that they are counted where they lie.
 """
 
 from cython.parallel cimport prange
@@ -12,7 +13,8 @@ from ..common.blocks cimport parts
 from ..common.cpu cimport prefetch, simd_path
 from ..data.binning cimport BYTE, Features, is_dense
 from .counting cimport (
-    GROUP, Group, carry, count_dense, count_eight, count_large_and_listed, count_total, widen,
+    AHEAD, GROUP, MOST_WORDS, TALLY, Group, Pass, carry, count_dense, count_large_and_listed,
+    count_total, count_words, gather_sums, widen,
 )
 from .sums cimport NARROW_ROWS, add_sums
 
@@ -23,7 +25,6 @@ from .gradients import aligned_empty
 cdef enum:
     PANEL = 32  # dense features that are copied at once
     BLOCK_SUMS = 32768  # the most integers in a block's sums, which stay in the second cache
-    AHEAD = 32  # rows between a prefetch and its use
     STRIDE = 64  # rows counted between two turns at copying
     ROWS_PER_CARRIED_BIN = 3  # from which narrow bins repay their carrying over
     ALONE_FROM = 30  # a thread's share of a node, over its histogram's cost, that repays merging
@@ -77,7 +78,7 @@ cdef class Histograms:
         self.memory = aligned_empty((
             n_threads,
             2 * block_size(self.block_rows, width) + in_lines(self.block_rows * width)
-            + (BYTE * max(8, GROUP * width // 2) if self.min_tallied <= self.block_rows else 0),
+            + max(MOST_WORDS * TALLY, BYTE * GROUP * width // 2) * (self.min_tallied <= self.block_rows),
         ))
         self.memory.base[:] = 0
         self.spare = aligned_empty((n_threads - 1, self.size))
@@ -164,7 +165,6 @@ cdef class Histograms:
         """
         cdef const uint8_t* bins = self.panel(&space.block, start)
         cdef Py_ssize_t wide = self.gradients.layout.width, width = wide >> tallies
-        cdef Py_ssize_t at_once = 8 if width == 1 and not self.drawn else GROUP
         cdef Py_ssize_t i, k, n, n_rows, n_places = 0, done = 0
         cdef Py_ssize_t[PANEL] places
         cdef Group group
@@ -174,8 +174,8 @@ cdef class Histograms:
                 n_places += 1
         group.step = self.step
         while done < n_places:
-            n = group.n_features = min(at_once, n_places - done)
-            for k in range(n if at_once == GROUP else 0):
+            n = group.n_features = min(<Py_ssize_t>GROUP, n_places - done)
+            for k in range(n):
                 group.places[k] = places[done + k] - start
                 group.histograms[k] = (
                     space.tally + k * BYTE * width if tallies
@@ -188,10 +188,7 @@ cdef class Histograms:
                     n_rows = min(n_rows, <Py_ssize_t>STRIDE)
                     self.copy(&space.coming, parts(STRIDE * n, n_places))
                 group.bytes = bins + i * group.step
-                if at_once == GROUP:
-                    count_dense(simd_path(), &group, sums + i * width, width, n_rows)
-                else:
-                    count_eight(space.tally, n, group.bytes + done, group.step, sums + i, n_rows)
+                count_dense(simd_path(), &group, sums + i * width, width, n_rows)
                 i += n_rows
             for k in range(n if tallies else 0):
                 carry(
@@ -202,6 +199,33 @@ cdef class Histograms:
                 )
             done += n
 
+    cdef void count_in_place(self, Workspace* space, int64_t* histogram) noexcept nogil:
+        """Count a block of rows that are one word each in all the dense features, uncopied."""
+        cdef Py_ssize_t i, k, n, start, n_dense = self.table.n_dense
+        cdef Py_ssize_t n_passes = parts(n_dense, MOST_WORDS)
+        cdef int bits = self.gradients.layout.count_bits
+        cdef int64_t total
+        cdef Pass rows = Pass(
+            NULL, self.table.row_bytes, self.gradients.sums, space.block.rows, space.block.n_rows,
+            NULL, NULL,
+        )
+        for i in range(n_passes):
+            start = n_dense * i // n_passes
+            n = n_dense * (i + 1) // n_passes - start
+            rows.bins = self.table.by_row + start
+            if i + 1 == n_passes > 1 and space.coming.n_rows:
+                rows.later_bins, rows.later_rows = self.table.by_row, space.coming.rows
+            count_words(space.tally, n, &rows)
+            if i == 0:  # any feature's bins add up to the total
+                total = 0
+                count_total(space.tally, 1, self.table.size_at[0], &total)
+                carry(simd_path(), &total, 1, bits, histogram)
+            for k in range(n):
+                carry(
+                    simd_path(), space.tally + k * TALLY, self.table.size_at[start + k], bits,
+                    histogram + 2 * self.table.offset_at[start + k],
+                )
+
     cdef void count_block(self, Workspace* space, int64_t* histogram) noexcept nogil:
         cdef Block* block = &space.block
         cdef Py_ssize_t panel, n = block.n_rows, wide = self.gradients.layout.width
@@ -210,6 +234,13 @@ cdef class Histograms:
         cdef bint tallies = self.gradients.is_narrow and n >= self.min_tallied
         cdef const int64_t* sums = block.sums
         cdef const int64_t* widened = space.widened
+        if tallies and width == 1 and self.table.n_dense and not self.drawn:
+            self.count_in_place(space, histogram)
+            if not self.table.is_all_dense():
+                gather_sums(self.gradients.sums, block.rows, n, 1, block.sums)
+                widen(simd_path(), block.sums, n, bits, space.widened)
+                count_large_and_listed(self.table, histogram, block.rows, widened, wide, n)
+            return
         self.copy(block, n)
         if block.is_run:
             sums = self.gradients.sums + block.rows[0] * width

@@ -7,6 +7,7 @@ prediction.
 from cython.parallel cimport prange
 from libc.math cimport fabs, log, pow
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from ..common.blocks cimport parts
 from ..common.cpu cimport simd_path
@@ -32,6 +33,13 @@ cdef inline void exponentiate(
     for i in range(n):
         out[i] = factor * x[i]
     skf_exp(simd_path(), out, n)
+
+
+cdef inline bint are_neighbours(const int32_t* rows, Py_ssize_t n) noexcept nogil:
+    cdef int32_t i, apart = 0
+    for i in range(<int32_t>n):
+        apart |= rows[i] - i - rows[0]
+    return not apart
 
 
 cdef class Objective:
@@ -78,13 +86,16 @@ cdef class Objective:
         cdef double[BLOCK] r, y
         cdef const double* targets
         cdef Py_ssize_t i, k
+        cdef bint is_run = are_neighbours(rows, n)
         for i in range(n):
             loss[i] = 0
         for k in range(self.n_outputs):
             targets = self.targets(k)
-            for i in range(n):
+            if is_run:
+                memcpy(r, &self.raw[k, rows[0]], n * sizeof(double))
+            for i in range(0 if is_run else n):
                 r[i], y[i] = self.raw[k, rows[i]], targets[rows[i]]
-            self.add_losses(k, y, r, n, loss)
+            self.add_losses(k, targets + rows[0] if is_run else y, r, n, loss)
         for i in range(n if self.n_outputs > 1 else 0):
             loss[i] /= self.n_outputs
 
@@ -403,10 +414,9 @@ cdef class Multinomial(Objective):
         cdef double[BLOCK] own, gathered, terms
         cdef const double* r
         cdef Py_ssize_t i, k
-        cdef bint is_run = True
+        cdef bint is_run = are_neighbours(rows, n)
         for i in range(n):
             own[i], loss[i] = self.raw[<Py_ssize_t>self.y[0, rows[i]], rows[i]], 0
-            is_run &= rows[i] == rows[0] + i
         for k in range(self.n_outputs):
             r = &self.raw[k, 0]
             for i in range(0 if is_run else n):

@@ -24,6 +24,7 @@ cdef class Partition:
     cdef int32_t[::1] rows
     cdef int32_t[::1] spare  # holds the labels, or else rows on their way right
     cdef bint is_labelled
+    cdef uint8_t[::1] marks  # [row], for splits on listed features
     cdef int32_t[::1] range_memory
     cdef Range* ranges  # [node][lane]
     cdef uint8_t[::1] is_split  # [node]

@@ -2,7 +2,7 @@
 
 from cython.parallel cimport prange
 from libc.stdint cimport uint16_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
 from ..common.cpu cimport simd_path
@@ -13,13 +13,14 @@ import numpy as np
 
 cdef extern from "boosting/partition.h" nogil:
     void skf_list_set_bits()
+    void skf_set_of(const uint8_t*, int64_t, uint8_t*)
     int64_t skf_part(int path, const uint8_t*, const uint8_t*, int32_t*, int64_t, int32_t*)
 
 cdef enum:
     ROWS_PER_THREAD = 1024  # below this, waking the threads costs more than it saves
     STRIP_ROWS = 32768  # a strip's rows and labels stay in the second cache
     STRIPS_PER_THREAD = 32  # at most, as each costs every node two ranges
-    SEARCH_ABOVE = 16  # entries a row, from which searching for each row beats a merge
+    SEARCH_ABOVE = 16  # entries a row, from which searching for each row beats marking them
 
 skf_list_set_bits()
 
@@ -49,29 +50,32 @@ cdef inline Py_ssize_t lower_bound(const int32_t* rows, Py_ssize_t n, int32_t ro
 cdef Py_ssize_t split_listed(
     const int32_t* listed, const uint32_t* bins, Py_ssize_t n_listed, Py_ssize_t offset,
     Py_ssize_t zero, const uint8_t* mask, int32_t* rows, Py_ssize_t n, int32_t* right,
+    uint8_t* marks,
 ) noexcept nogil:
     """As partition.h does, for a feature whose `listed` rows have `bins` and the rest `zero`.
 
-    `bins` are numbered as in a histogram, where the feature's begin at `offset`.
+    `bins` are numbered as in a histogram, where the feature's begin at `offset`. `marks` is a byte
+    for each row, and is all 0 before and after.
     """
-    cdef Py_ssize_t at = lower_bound(listed, n_listed, rows[0])
+    cdef Py_ssize_t i, n_left = 0, at = lower_bound(listed, n_listed, rows[0])
     cdef Py_ssize_t end = lower_bound(listed, n_listed, rows[n - 1] + 1)
-    cdef Py_ssize_t i = 0, n_left = 0, reached, found, absent = mask[zero]
-    cdef int32_t row, other
-    cdef bint search = end - at > SEARCH_ABOVE * n
-    while i < n and at < end:
-        row = rows[i]
-        if search:
+    cdef uint8_t absent = mask[zero]
+    cdef uint8_t[32] left_marks
+    cdef int32_t row
+    if end - at > SEARCH_ABOVE * n:
+        for i in range(n):
+            row = rows[i]
+            rows[n_left] = right[i - n_left] = row
             at += lower_bound(listed + at, end - at - 1, row)
-        other = listed[at]
-        reached, found = (row <= other) | search, row == other
-        rows[n_left] = right[i - n_left] = row
-        n_left += reached & (mask[bins[at] - offset] if found else absent)
-        i += reached
-        at += other <= row
-    for i in range(i, n):
-        rows[n_left] = right[i - n_left] = rows[i]
-        n_left += absent
+            n_left += mask[bins[at] - offset] if listed[at] == row else absent
+        return n_left
+    for i in range(at, end):  # 1 for the rows that go the other way than the zeros
+        marks[listed[i]] = mask[bins[i] - offset] ^ absent
+    memset(left_marks, 0, sizeof(left_marks))
+    left_marks[0] = 2 - absent
+    n_left = skf_part(simd_path(), marks, left_marks, rows, n, right)
+    for i in range(at, end):
+        marks[listed[i]] = 0
     return n_left
 
 
@@ -79,6 +83,7 @@ cdef class Partition:
     def __init__(self, BinnedTable table):
         self.table = table
         self.rows, self.spare = np.empty((2, table.n_rows + 1), np.int32)
+        self.marks = np.zeros(table.n_rows + 32 if table.row_starts else 0, np.uint8)
         self.range_memory, self.is_split = np.empty(0, np.int32), np.empty(0, np.uint8)
 
     cdef int reserve(self, Py_ssize_t n_nodes) except -1:
@@ -161,18 +166,20 @@ cdef class Partition:
         cdef const uint8_t* mask = masks + split.mask
         cdef Py_ssize_t place = self.table.place[feature]
         cdef const uint8_t* bins
+        cdef uint8_t[32] left_bins
         if n and self.table.features.listed[feature]:
             at = self.table.feature_starts[feature]
             n_left = split_listed(
                 self.table.feature_rows + at, self.table.feature_bins + at,
                 self.table.feature_starts[feature + 1] - at, self.table.features.offsets[feature],
-                self.table.features.zeros[feature], mask, rows, n, right,
+                self.table.features.zeros[feature], mask, rows, n, right, &self.marks[0],
             )
         elif n and place >= self.table.n_dense:
             n_left = split_large(self.table.large_column(place), mask, rows, n, right)
         elif n:
             bins = self.table.by_feature + place * self.table.n_rows
-            n_left = skf_part(simd_path(), bins, mask, rows, n, right)
+            skf_set_of(mask, self.table.size_at[place], left_bins)
+            n_left = skf_part(simd_path(), bins, left_bins, rows, n, right)
         if n_left < n:
             memcpy(rows + n_left, right, (n - n_left) * sizeof(int32_t))
         self.ranges[split.left * n_lanes + lane] = Range(whole.start, whole.start + n_left)

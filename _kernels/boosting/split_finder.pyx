@@ -9,8 +9,10 @@ from ..common.views cimport first
 from ..data.binning cimport Features, read_bins
 from .newton cimport solve
 from .small_leaves cimport SmallLeaf
-from .splitting cimport mark_left, scratch_in, scratch_size, search_span, try_mask, whole_span
-from .sums cimport count_of, read_layout, subtract_sums
+from .splitting cimport (
+    mark_left, may_split, scratch_in, scratch_size, search_span, try_mask, whole_span,
+)
+from .sums cimport Layout, count_of, read_layout, subtract_sums
 
 import numpy as np
 
@@ -105,6 +107,7 @@ cdef class SplitFinder:
         cdef Py_ssize_t start = search.features.offsets[low] * width
         cdef Py_ssize_t size = search.features.offsets[high] * width - start
         cdef Scratch scratch = self.scratch(thread)
+        cdef Py_ssize_t n_leaves = n if self.oblivious else 1
         cdef Span span
         cdef Cut best
         for i in range(n):
@@ -112,12 +115,12 @@ cdef class SplitFinder:
                 subtract_sums(leaves[i].histogram + start, leaves[i - 1].histogram + start, size)
         for i in range(1 if self.oblivious else n):
             best = no_cut()
-            for feature in range(low, high if jobs[i].wanted or (self.oblivious and n > 1) else 0):
-                if not jobs[i].drawn or jobs[i].drawn[feature]:
-                    span = whole_span(&search.features, feature)
-                    search_span(
-                        search, leaves + i, n if self.oblivious else 1, &span, &scratch, &best
-                    )
+            for feature in range(low, high if jobs[i].wanted or n_leaves > 1 else 0):
+                if jobs[i].drawn and not jobs[i].drawn[feature]:
+                    continue
+                span = whole_span(&search.features, feature)
+                if may_split(search, leaves + i, n_leaves, &span):
+                    search_span(search, leaves + i, n_leaves, &span, &scratch, &best)
             cuts[i * self.n_parts + part] = best
 
     cdef void search_small(
@@ -141,7 +144,7 @@ cdef class SplitFinder:
             &rows, &span, &self.small_numbers[thread, free, 0], leaf.histogram
         ):
             rank = job.cut.rank
-            if job.wanted:
+            if job.wanted and may_split(search, leaf, 1, &span):
                 search_span(search, leaf, 1, &span, &scratch, &job.cut)
             if job.cut.rank > rank:
                 best_span, free = span, 1 - free
@@ -160,12 +163,19 @@ cdef class SplitFinder:
         """Give the cut of the first job, with its `mask` (OUT) and sums, to `n` leaves."""
         cdef Py_ssize_t i, width = self.search.newton.layout.width
         cdef Cut cut = jobs[0].cut
-        mark_left(&self.search, leaves, n, span, &cut, scratch, mask)
+        cdef const Layout* layout = &self.search.newton.layout
+        cdef bint is_free = mark_left(&self.search, leaves, n, span, &cut, scratch, mask)
+        cdef bint is_set = self.search.features.categorical[cut.feature]
+        cdef int64_t lead = 0  # of the left side, in rows
         for i in range(n):
             jobs[i].cut, jobs[i].mask = cut, mask
             jobs[i].cut.gain = try_mask(
-                &self.search, leaves + i, span, mask, scratch, jobs[i].sums + width
+                &self.search, leaves + i, span, mask, span.n_bins if is_set else cut.last + 1,
+                scratch, jobs[i].sums + width,
             )
+            lead += 2 * count_of(layout, jobs[i].sums + width) - count_of(layout, jobs[i].sums)
+        if is_free:  # missing values go with most of the rows
+            mask[0] = lead > 0
 
     cdef void conclude(
         self, const Leaf* leaves, LeafSearch* jobs, Py_ssize_t n, Py_ssize_t i, Py_ssize_t thread

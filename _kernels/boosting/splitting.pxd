@@ -5,6 +5,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 from ..data.binning cimport Features
 from .newton cimport Leaf, Newton
 from ..common.sorting cimport Point
+from .sums cimport Layout, count_mask, count_place
 
 
 cdef struct Search:
@@ -59,9 +60,30 @@ cdef struct Scratch:  # one thread's
     double* scores  # [cut], in one leaf
     double* gains  # [cut], summed over an oblivious layer
     double* work  # for newton.pyx
-    int64_t* gathered  # a leaf's bins in the order of `levels`
+    int64_t* gathered  # a leaf's bins in `order`
     Point* levels  # and as many again, to sort in
-    uint8_t* rare  # [bin]: whether the level goes with the missing values
+    # Those levels once they are sorted. Each has its bin's number for a weight, and bin 0 stands
+    # for the missing values and all the rare levels.
+    const Point* order
+    Py_ssize_t n_ordered
+
+
+cdef inline bint may_split(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span
+) noexcept nogil:
+    """Unless the feature is listed, and its nonzeros are too few for one side, as most are."""
+    cdef const Layout* layout = &search.newton.layout
+    cdef Py_ssize_t i, b, width = layout.width
+    cdef const int64_t* counts
+    cdef int64_t total = 0
+    if not search.features.listed[span.feature]:
+        return True
+    for i in range(n_leaves):
+        counts = leaves[i].histogram + span.start * width + count_place(layout)
+        total -= counts[span.zero * width]
+        for b in range(span.n_bins):
+            total += counts[b * width]
+    return (total & count_mask(layout)) >= search.newton.limits.min_rows
 
 
 cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil
@@ -70,11 +92,11 @@ cdef void search_span(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     Scratch* scratch, Cut* best,
 ) noexcept nogil
-cdef void mark_left(
+cdef bint mark_left(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     const Cut* cut, Scratch* scratch, uint8_t* mask,
 ) noexcept nogil
 cdef double try_mask(
     const Search* search, const Leaf* leaf, const Span* span, const uint8_t* mask,
-    Scratch* scratch, int64_t* left,
+    Py_ssize_t n_bins, Scratch* scratch, int64_t* left,
 ) noexcept nogil

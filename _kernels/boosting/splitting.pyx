@@ -12,7 +12,7 @@ from .sums cimport Layout, add_sums, count_of, hessian_of
 
 cdef Py_ssize_t scratch_size(Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil:
     """In doubles, for features of up to `n_bins`."""
-    return (n_bins + 8) * (9 + width) + 5 * width
+    return (n_bins + 8) * (8 + width) + 5 * width
 
 
 cdef Scratch scratch_in(double* memory, Py_ssize_t n_bins, Py_ssize_t width) noexcept nogil:
@@ -21,9 +21,10 @@ cdef Scratch scratch_in(double* memory, Py_ssize_t n_bins, Py_ssize_t width) noe
         scores=memory,
         gains=memory + n,
         levels=<Point*>(memory + 2 * n),
-        rare=<uint8_t*>(memory + 6 * n),
-        gathered=<int64_t*>(memory + 7 * n),
-        work=memory + (7 + width) * n,
+        order=NULL,
+        n_ordered=0,
+        gathered=<int64_t*>(memory + 6 * n),
+        work=memory + (6 + width) * n,
     )
 
 
@@ -45,16 +46,12 @@ cdef inline int64_t count_in(
     return count
 
 
-cdef inline bint fill_zeros(
+cdef inline void fill_zeros(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span
 ) noexcept nogil:
-    """Give a listed feature's zeros what the other bins leave over.
-
-    Returns whether the other bins have rows enough for one side of a split.
-    """
-    cdef const Layout* layout = &search.newton.layout
-    cdef Py_ssize_t i, k, b, width = layout.width
-    cdef int64_t g, h, count = 0
+    """Give a listed feature's zeros what the other bins leave over."""
+    cdef Py_ssize_t i, k, b, width = search.newton.layout.width
+    cdef int64_t g, h
     cdef int64_t* bins
     cdef int64_t* zeros
     for i in range(n_leaves):
@@ -62,13 +59,10 @@ cdef inline bint fill_zeros(
         zeros = bins + span.zero * width
         for k in range(0, width, 2):
             g, h = leaves[i].histogram[k], leaves[i].histogram[k + 1]
-            for b in range(span.zero):
-                g, h = g - bins[b * width + k], h - bins[b * width + k + 1]
-            for b in range(span.zero + 1, span.n_bins):
+            zeros[k] = zeros[k + 1] = 0
+            for b in range(span.n_bins):
                 g, h = g - bins[b * width + k], h - bins[b * width + k + 1]
             zeros[k], zeros[k + 1] = g, h
-        count += count_of(layout, leaves[i].histogram) - count_of(layout, zeros)
-    return count >= search.newton.limits.min_rows
 
 
 cdef void sum_bins(
@@ -88,21 +82,38 @@ cdef void sum_bins(
             add_sums(total, bins + b * width, width)
 
 
+cdef inline void sum_rare(
+    const int64_t* total, const int64_t* bins, const Point* levels, Py_ssize_t n, Py_ssize_t width,
+    int64_t* rare,
+) noexcept nogil:
+    """What (OUT) is left of a leaf's `total` without those of `n` levels that are not rare."""
+    cdef Py_ssize_t i, k, b
+    cdef int64_t g, h
+    for k in range(0, width, 2):
+        g, h = total[k], total[k + 1]
+        for i in range(n):
+            b = <Py_ssize_t>levels[i].weight
+            if b:
+                g, h = g - bins[b * width + k], h - bins[b * width + k + 1]
+        rare[k], rare[k + 1] = g, h
+
+
 cdef const int64_t* gather_levels(
-    const Search* search, const Leaf* leaf, const Span* span, const Point* order, Py_ssize_t n,
+    const Search* search, const Leaf* leaf, const Span* span, Py_ssize_t first, Py_ssize_t n,
     Scratch* scratch,
 ) noexcept nogil:
-    """A copy of `n` of a leaf's bins, in the order that `order_levels` gave."""
+    """A copy of `n` of a leaf's bins, from place `first` on in the order of `order_levels`."""
     cdef const int64_t* bins = bins_of(search, leaf, span)
+    cdef int64_t* to = scratch.gathered
     cdef Py_ssize_t i, k, b, width = search.newton.layout.width
     for i in range(n):
-        b = <Py_ssize_t>order[i].weight
+        b = <Py_ssize_t>scratch.order[first + i].weight
         if b == 0:
-            sum_bins(bins, scratch.rare, span.n_bins, width, scratch.gathered + i * width)
+            sum_rare(leaf.histogram, bins, scratch.order, scratch.n_ordered, width, to + i * width)
             continue
         for k in range(0, width, 2):
-            memcpy(scratch.gathered + i * width + k, bins + b * width + k, 16)
-    return scratch.gathered
+            memcpy(to + i * width + k, bins + b * width + k, 16)
+    return to
 
 
 cdef inline double best_drawn(
@@ -132,9 +143,9 @@ cdef inline double best_drawn(
 
 cdef inline void try_cuts(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span, Cut cut,
-    const Point* order, Py_ssize_t n, double cost, Scratch* scratch, Cut* best,
+    bint of_levels, Py_ssize_t n, double cost, Scratch* scratch, Cut* best,
 ) noexcept nogil:
-    """Improve `best` by one of `n` cuts, of which `cut` is the first, through bins or `order`."""
+    """Improve `best` by one of `n` cuts, of which `cut` is the first, through bins or levels."""
     cdef const int64_t* bins
     cdef double* values = scratch.scores if n_leaves == 1 else scratch.gains
     cdef double gain, top = -INFINITY
@@ -144,8 +155,8 @@ cdef inline void try_cuts(
     for i in range(n_leaves):
         if count_of(&search.newton.layout, leaves[i].histogram) < 2 * search.newton.limits.min_rows:
             continue
-        if order:
-            bins = gather_levels(search, leaves + i, span, order + cut.last, n, scratch)
+        if of_levels:
+            bins = gather_levels(search, leaves + i, span, cut.last, n, scratch)
         else:
             bins = bins_of(search, leaves + i, span) + cut.last * search.newton.layout.width
         top = score_cuts(
@@ -160,7 +171,7 @@ cdef inline void try_cuts(
         for k in range(n):
             top = max(top, values[k])
         cut.gain = top
-    if search.n_drawn_cuts and not order and cut.gain > max(best.rank, 0):
+    if search.n_drawn_cuts and not of_levels and cut.gain > max(best.rank, 0):
         gain = best_drawn(search, span, values, n, top, cut.gain, keyed(leaves.key, ~cut.feature))
         cut.gain, top = gain_of(&search.newton, leaves, gain) if n_leaves == 1 else gain, gain
     cut.rank = cut.gain - cost
@@ -200,49 +211,56 @@ cdef Py_ssize_t leading_output(
     return leading
 
 
+cdef Py_ssize_t list_levels(
+    const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
+    Scratch* scratch,
+) noexcept nogil:
+    """Give `scratch.levels` (OUT) the bins that are not rare, and then 0 if any rows are left."""
+    cdef Layout layout = search.newton.layout
+    cdef double prior_rows = search.features.prior_rows[span.feature]
+    cdef int64_t min_rows = <int64_t>ceil(max(1.0, min(<double>search.min_level_rows, prior_rows)))
+    cdef int64_t n_rare = count_in(search, leaves, n_leaves, 0)
+    cdef const int64_t* bins = bins_of(search, leaves, span)
+    cdef int32_t* common = <int32_t*>scratch.scores
+    cdef Py_ssize_t i, b, n = 0
+    if n_leaves > 1:
+        memcpy(scratch.gathered, bins, span.n_bins * layout.width * sizeof(int64_t))
+        for i in range(1, n_leaves):
+            add_sums(scratch.gathered, bins_of(search, leaves + i, span), span.n_bins * layout.width)
+        bins = scratch.gathered
+    for b in range(1, span.n_bins):
+        common[n] = b
+        n += count_of(&layout, bins + b * layout.width) >= min_rows
+    for i in range(n):
+        scratch.levels[i].weight = common[i]
+        n_rare -= count_of(&layout, bins + common[i] * layout.width)
+    scratch.levels[n].weight = 0
+    return n + (n_rare > 0)
+
+
 cdef Py_ssize_t order_levels(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
-    Scratch* scratch, const Point** order,
+    Scratch* scratch,
 ) noexcept nogil:
-    """Sort a feature's bins by their smoothed G / H, and count them.
-
-    Each Point of `order` (OUT) has a bin's number for its weight.
-    Bin 0 stands for all that `scratch.rare` (OUT) marks: the missing values and the rare levels.
-    """
-    cdef Layout own_layout = search.newton.layout  # which stores of bytes cannot change
+    """Sort a feature's bins by their smoothed G / H into `scratch.order` (OUT), and count them."""
+    cdef Layout own_layout = search.newton.layout  # which no store can change
     cdef const Layout* layout = &own_layout
-    cdef int64_t* counts = scratch.gathered
-    cdef uint8_t* rare = scratch.rare
-    cdef bint is_rare
-    cdef Py_ssize_t i, j, b, n = 0, n_bins = span.n_bins
+    cdef Py_ssize_t i, j, b, n = list_levels(search, leaves, n_leaves, span, scratch)
     cdef Py_ssize_t k = leading_output(search, leaves, n_leaves, span)
-    cdef int64_t n_rare = 0
     cdef Point* levels = scratch.levels
     cdef double* g = scratch.scores
     cdef double* h = scratch.gains
     cdef double mean, prior = 0, prior_rows = search.features.prior_rows[span.feature]
-    cdef int64_t min_rows = <int64_t>ceil(max(1.0, min(<double>search.min_level_rows, prior_rows)))
     cdef const int64_t* bins
     cdef const int64_t* sums
-    memset(counts, 0, n_bins * sizeof(int64_t))
-    for i in range(n_leaves):
-        bins = bins_of(search, leaves + i, span)
-        for b in range(n_bins):
-            counts[b] += count_of(layout, bins + b * layout.width)
-    for b in range(n_bins):
-        is_rare = (counts[b] < min_rows) | (b == 0)
-        n_rare += counts[b] * is_rare
-        levels[n].weight, rare[b] = b, is_rare
-        n += 1 - is_rare
-    levels[n].weight = 0
-    n += n_rare > 0
     for j in range(n):
         g[j] = h[j] = 0
     for i in range(n_leaves):
         bins = bins_of(search, leaves + i, span)
         prior += hessian_of(layout, leaves[i].histogram, k)
         mean = leaves[i].histogram[2 * k] / hessian_of(layout, leaves[i].histogram, k)
-        sum_bins(bins, scratch.rare, n_bins, layout.width, scratch.gathered)
+        if n and not levels[n - 1].weight:
+            sum_rare(leaves[i].histogram, bins, levels, n, layout.width, scratch.gathered)
         for j in range(n):
             b = <Py_ssize_t>levels[j].weight
             sums = bins + b * layout.width if b else scratch.gathered
@@ -251,7 +269,7 @@ cdef Py_ssize_t order_levels(
     prior *= min(search.level_smoothing, prior_rows) / count_in(search, leaves, n_leaves, 0)
     for j in range(n):
         levels[j].key = key_of(g[j] / (h[j] + prior)) >> 40  # three bytes, so three passes to sort
-    order[0] = sort_points(levels, levels + n, n)
+    scratch.order, scratch.n_ordered = sort_points(levels, levels + n, n), n
     return n
 
 
@@ -259,16 +277,15 @@ cdef void search_levels(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     Scratch* scratch, Cut* best,
 ) noexcept nogil:
-    cdef const Point* order
-    cdef Py_ssize_t i, n = order_levels(search, leaves, n_leaves, span, scratch, &order)
+    cdef Py_ssize_t i, n = order_levels(search, leaves, n_leaves, span, scratch)
     cdef double cost = search.level_cost * search.dispersion * max(n - search.free_levels, 0)
     cdef Cut cut = Cut(0, 0, span.feature, 0, False)
     if n > search.few_levels:
-        try_cuts(search, leaves, n_leaves, span, cut, order, n - 1, cost, scratch, best)
+        try_cuts(search, leaves, n_leaves, span, cut, True, n - 1, cost, scratch, best)
         return
     for i in range(n if n > 2 else n - 1):
         cut.last = i
-        try_cuts(search, leaves, n_leaves, span, cut, order, 1, cost, scratch, best)
+        try_cuts(search, leaves, n_leaves, span, cut, True, 1, cost, scratch, best)
 
 
 cdef void lend_missing(
@@ -287,68 +304,61 @@ cdef void search_span(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     Scratch* scratch, Cut* best,
 ) noexcept nogil:
-    """Improve `best` by the cuts of one feature."""
+    """Improve `best` by the cuts of one feature that `may_split`."""
     cdef Py_ssize_t n = span.n_bins - 2
     cdef Cut cut = Cut(0, 0, span.feature, 1, False)
-    if search.features.listed[span.feature] and not fill_zeros(search, leaves, n_leaves, span):
-        return
+    if search.features.listed[span.feature]:
+        fill_zeros(search, leaves, n_leaves, span)
     if search.features.categorical[span.feature]:
         search_levels(search, leaves, n_leaves, span, scratch, best)
         return
     cdef bint missing = count_in(search, leaves, n_leaves, span.start) > 0
-    try_cuts(search, leaves, n_leaves, span, cut, NULL, n + missing, 0, scratch, best)
+    try_cuts(search, leaves, n_leaves, span, cut, False, n + missing, 0, scratch, best)
     if missing and n:
         cut.missing_left = True
         lend_missing(search, leaves, n_leaves, span, 1)
-        try_cuts(search, leaves, n_leaves, span, cut, NULL, n, 0, scratch, best)
+        try_cuts(search, leaves, n_leaves, span, cut, False, n, 0, scratch, best)
         lend_missing(search, leaves, n_leaves, span, -1)
 
 
-cdef void mark_left(
+cdef bint mark_left(
     const Search* search, const Leaf* leaves, Py_ssize_t n_leaves, const Span* span,
     const Cut* cut, Scratch* scratch, uint8_t* mask,
 ) noexcept nogil:
     """Set `mask` (OUT) for the bins that a cut sends left.
 
-    Rare levels go right, as levels that a tree does not name must. Where the leaves have no
-    missing values, those go with most of the rows.
+    Rare levels go right, as levels that a tree does not name must. Returns whether missing values
+    may go either way, because the leaves have none.
     """
-    cdef Py_ssize_t i, n, n_bins = span.n_bins
-    cdef int64_t n_left = 0, at = span.start
-    cdef int64_t n_rows = count_in(search, leaves, n_leaves, 0)
-    cdef bint categorical = search.features.categorical[cut.feature], flip
+    cdef Py_ssize_t i, n
+    cdef int64_t n_left = 0
+    cdef bint flip = True, is_free = count_in(search, leaves, n_leaves, span.start) == 0
     cdef const Point* order
-    memset(mask, 0, n_bins)
-    if categorical:
-        n = order_levels(search, leaves, n_leaves, span, scratch, &order)
-        for i in range(0 if n > search.few_levels else cut.last, cut.last + 1):
-            mask[<Py_ssize_t>order[i].weight] = 1
-        flip = True
-        for i in range(n):
-            flip &= order[i].weight != 0
-            if mask[<Py_ssize_t>order[i].weight]:
-                n_left += count_in(search, leaves, n_leaves, at + <Py_ssize_t>order[i].weight)
-        flip = 2 * n_left > n_rows if flip else mask[0]
-        for i in range(n_bins if flip else 0):
-            mask[i] = not (mask[i] or scratch.rare[i])
-        if search.features.pooled[cut.feature]:
-            return
-    else:
+    memset(mask, 0, span.n_bins)
+    if not search.features.categorical[cut.feature]:
         memset(mask, 1, cut.last + 1)
         mask[0] = cut.missing_left
-    if count_in(search, leaves, n_leaves, at) == 0:
-        n_left = 0
-        for i in range(1, n_bins if categorical else cut.last + 1):
-            n_left += mask[i] * count_in(search, leaves, n_leaves, at + i)
-        mask[0] = 2 * n_left > n_rows
+        return is_free
+    n = order_levels(search, leaves, n_leaves, span, scratch)
+    order = scratch.order
+    for i in range(0 if n > search.few_levels else cut.last, cut.last + 1):
+        mask[<Py_ssize_t>order[i].weight] = 1
+        n_left += count_in(search, leaves, n_leaves, span.start + <Py_ssize_t>order[i].weight)
+    for i in range(n):
+        flip &= order[i].weight != 0
+    flip = 2 * n_left > count_in(search, leaves, n_leaves, 0) if flip else mask[0]
+    for i in range(n if flip else 0):
+        mask[<Py_ssize_t>order[i].weight] ^= 1
+    mask[0] = 0
+    return is_free and not search.features.pooled[cut.feature]
 
 
 cdef double try_mask(
     const Search* search, const Leaf* leaf, const Span* span, const uint8_t* mask,
-    Scratch* scratch, int64_t* left,
+    Py_ssize_t n_bins, Scratch* scratch, int64_t* left,
 ) noexcept nogil:
-    """Sum the bins that `mask` sends `left` (OUT); return the gain, or -inf if not allowed."""
-    sum_bins(bins_of(search, leaf, span), mask, span.n_bins, search.newton.layout.width, left)
+    """Sum those of `n_bins` that `mask` sends `left` (OUT); the gain is -inf if not allowed."""
+    sum_bins(bins_of(search, leaf, span), mask, n_bins, search.newton.layout.width, left)
     return gain_of(&search.newton, leaf, score_cuts(
         &search.newton, leaf, search.directions[span.feature], left, 1, scratch.scores, scratch.work
     ))

@@ -27,10 +27,16 @@ cdef inline Layout read_layout(object layout) except *:
     return Layout(layout.n_values, layout.width, layout.count_bits, layout.full)
 
 
+cdef inline Py_ssize_t count_place(const Layout* layout) noexcept nogil:
+    return 1 if layout.count_bits else layout.width - 1
+
+
+cdef inline int64_t count_mask(const Layout* layout) noexcept nogil:
+    return (1LL << layout.count_bits) - 1 if layout.count_bits else -1
+
+
 cdef inline int64_t count_of(const Layout* layout, const int64_t* sums) noexcept nogil:
-    if layout.count_bits:
-        return sums[1] & ((1LL << layout.count_bits) - 1)
-    return sums[layout.width - 1]
+    return sums[count_place(layout)] & count_mask(layout)
 
 
 cdef inline double hessian_of(

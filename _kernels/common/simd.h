@@ -27,6 +27,12 @@
 #define SKF_ARM 0
 #endif
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define SKF_BIG_ENDIAN 1
+#else
+#define SKF_BIG_ENDIAN 0
+#endif
+
 #if SKF_X86
 #include <emmintrin.h>
 #endif
@@ -45,6 +51,12 @@ SKF_INLINE void skf_prefetch(const void *address) {
     __asm__ __volatile__("" : :);
 }
 
+/* Into the second cache only, for a use that is still far off. */
+SKF_INLINE void skf_prefetch_far(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+    __asm__ __volatile__("" : :);
+}
+
 #else
 
 #include <intrin.h>
@@ -52,8 +64,10 @@ SKF_INLINE void skf_prefetch(const void *address) {
 #define SKF_ALIGNED(bytes) __declspec(align(bytes))
 #if SKF_X86
 #define skf_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define skf_prefetch_far(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #else
 #define skf_prefetch(address) ((void)(address))
+#define skf_prefetch_far(address) ((void)(address))
 #endif
 
 SKF_INLINE int skf_trailing_zeros(uint64_t bits) {
@@ -105,8 +119,18 @@ static inline int skf_best_path(void) {
 SKF_INLINE uint64_t skf_eight_bytes(const uint8_t *bytes) {
     uint64_t word;
     memcpy(&word, bytes, 8);
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#if SKF_BIG_ENDIAN
     word = __builtin_bswap64(word);
+#endif
+    return word;
+}
+
+/* Likewise. Compilers would turn shifted bytes back into two loads. */
+SKF_INLINE uint64_t skf_two_bytes(const uint8_t *bytes) {
+    uint16_t word;
+    memcpy(&word, bytes, 2);
+#if SKF_BIG_ENDIAN
+    word = __builtin_bswap16(word);
 #endif
     return word;
 }

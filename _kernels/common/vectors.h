@@ -128,6 +128,11 @@ SKF_STEP V(vector) V(is_nan_f32)(V(vector) a) { return V(differ_f32)(a, a); }
 SKF_STEP V(vector) V(is_zero_u32)(V(vector) a) { return V(equal_u32)(a, V(zeros)()); }
 SKF_STEP V(vector) V(abs_f64)(V(vector) a) { return V(without)(a, V(all_f64)(-0.0)); }
 
+/* Sixteen bytes, in both halves. */
+SKF_STEP V(vector) V(twice)(const void *from) {
+    return V(joined)(V(load_half)(from), V(load_half)(from));
+}
+
 /* The mask of eight lanes whose jth is set if bit j is: the inverse of `bits_of_mask`. */
 SKF_STEP V(vector) V(mask_of_bits)(unsigned bits) {
     static const uint32_t places[8] = {1, 2, 4, 8, 16, 32, 64, 128};

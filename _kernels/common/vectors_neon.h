@@ -89,6 +89,14 @@ SKF_STEP unsigned V(bits_of_mask)(V(vector) mask) {
     return vaddvq_u16(vandq_u16(vuzp1q_u16(mask.parts[0], mask.parts[1]), vld1q_u16(places)));
 }
 
+SKF_STEP uint32_t V(bits_of_bytes)(V(vector) mask) {
+    const uint8x16_t places = SKF_AS(u8, SKF_FROM(u64, vdupq_n_u64(0x8040201008040201)));
+    uint8x16_t sums = vpaddq_u8(vandq_u8(SKF_AS(u8, mask.parts[0]), places),
+                                vandq_u8(SKF_AS(u8, mask.parts[1]), places));
+    sums = vpaddq_u8(sums, sums);
+    return vgetq_lane_u32(vreinterpretq_u32_u8(vpaddq_u8(sums, sums)), 0);
+}
+
 SKF_STEP unsigned V(count_lanes)(V(vector) mask) { /* each is -1 */
     return (uint16_t)(0 - vaddvq_u16(vaddq_u16(mask.parts[0], mask.parts[1])));
 }

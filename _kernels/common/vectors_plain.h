@@ -92,6 +92,13 @@ SKF_STEP unsigned V(bits_of_mask)(V(vector) mask) {
     return bits;
 }
 
+/* Likewise, of a mask's 32 bytes. */
+SKF_STEP uint32_t V(bits_of_bytes)(V(vector) mask) {
+    uint32_t bits = 0;
+    for (int j = 0; j < 32; j += 8) bits |= (uint32_t)skf_bit_of_each(mask.u8 + j, 0) << j;
+    return bits;
+}
+
 /* How many of a mask's sixteen lanes are set. */
 SKF_STEP unsigned V(count_lanes)(V(vector) mask) {
     unsigned n = 0;

@@ -87,6 +87,12 @@ SKF_STEP unsigned V(bits_of_mask)(V(vector) mask) {
     return bits;
 }
 
+SKF_STEP uint32_t V(bits_of_bytes)(V(vector) mask) {
+    uint32_t bits = 0;
+    SKF_FOR_LANES(u8, bits |= (uint32_t)X86(movemask_epi8)(mask.parts[j]) << 16 * j)
+    return bits;
+}
+
 #if SKF_PATH == SKF_AVX2
 
 SKF_STEP V(half) V(half_of)(V(vector) a, int which) {

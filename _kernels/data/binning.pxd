@@ -56,9 +56,14 @@ cdef class BinnedTable:
     cdef int32_t* size_at  # [place]: its number of bins
     cdef Py_ssize_t row_bytes  # `n_dense`, rounded up to a multiple of 8
     cdef uint8_t* by_row  # [row][place], from the start of a cache line and with 32 spare bytes
-    cdef uint8_t* by_feature  # [place][row]
+    cdef uint8_t* by_feature  # [place][row], with 32 spare bytes too
     cdef uint16_t* large_by_row  # [row][place - n_dense]
     cdef uint16_t* large_by_feature  # [place - n_dense][row]
+
+    # [place]: where its part starts in `indexed_edges` or, if it is categorical, in `level_bins`.
+    cdef int64_t* finder_at
+    cdef double* indexed_edges  # of the dense features, as edges.h has them
+    cdef uint16_t* level_bins  # by code, and then 0 for any later code
 
     # The entries of the listed features, as in CSR and in CSC. NULL if none is listed.
     cdef Py_ssize_t n_entries
@@ -69,11 +74,15 @@ cdef class BinnedTable:
     cdef int32_t* feature_rows
     cdef uint32_t* feature_bins
 
+    cdef int make_finders(self) except -1
     cdef Py_ssize_t list_row(
         self, const TableView* rows, Py_ssize_t row, uint32_t* bins
     ) noexcept nogil
     cdef void store(
         self, Py_ssize_t place, Py_ssize_t start, Py_ssize_t n, const uint16_t* bins
+    ) noexcept nogil
+    cdef void find_bins(
+        self, Py_ssize_t place, const double* x, Py_ssize_t n, uint16_t* bins
     ) noexcept nogil
     cdef void fill_from_dense(
         self, const TableView* rows, Py_ssize_t start, Py_ssize_t n

@@ -5,8 +5,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from ..common.blocks cimport parts
+from ..common.cpu cimport simd_path
 from ..common.table cimport cell, read_table, stored
 from ..common.views cimport element, first
+from .edges cimport count_edges_double
 
 import numpy as np
 
@@ -34,7 +36,7 @@ cdef int read_bins(object bins, Features* features) except -1:
     return 0
 
 
-cdef inline void find_bins(
+cdef inline void search_bins(
     const Features* features, Py_ssize_t feature, const double* x, Py_ssize_t* bins, int n
 ) noexcept nogil:
     """For each of `n` values, the first bin whose edge is not below it; 0 if it has none."""
@@ -55,8 +57,14 @@ cdef inline Py_ssize_t bin_of(
     const Features* features, Py_ssize_t feature, double x
 ) noexcept nogil:
     cdef Py_ssize_t found
-    find_bins(features, feature, &x, &found, 1)
+    search_bins(features, feature, &x, &found, 1)
     return found
+
+
+cdef inline Py_ssize_t n_codes(const Features* features, Py_ssize_t feature) noexcept nogil:
+    """Up to the highest level that has a bin in a categorical feature."""
+    cdef Py_ssize_t last = features.offsets[feature + 1] - 1
+    return <Py_ssize_t>features.edges[last] + 1 if last > features.offsets[feature] else 0
 
 
 cdef inline uint8_t frequency_bin(
@@ -112,11 +120,13 @@ cdef class BinnedTable:
         self.row_bytes = 8 * parts(self.n_dense, 8)
         self.by_row = kept[uint8_t](self.owners, np.empty(n_rows * self.row_bytes + 96, np.uint8))
         self.by_row += -<size_t>self.by_row & 63
-        self.by_feature = kept[uint8_t](self.owners, np.empty(n_rows * self.n_dense, np.uint8))
+        self.by_feature = kept[uint8_t](self.owners, np.empty(n_rows * len(dense) + 32, np.uint8))
         self.large_by_row = kept[uint16_t](self.owners, np.empty(n_rows * len(large), np.uint16))
         self.large_by_feature = kept[uint16_t](
             self.owners, np.empty(n_rows * len(large), np.uint16)
         )
+        if not table.is_sparse:
+            self.make_finders()
         if len(placed) == bins.n_features:
             return
         row_starts = np.zeros(n_rows + 1, np.int64)
@@ -128,6 +138,33 @@ cdef class BinnedTable:
         self.n_entries = self.row_starts[n_rows]
         row_bins = np.empty(self.n_entries + 8, np.uint32)
         self.row_bins, self.lists = first[uint32_t](row_bins), (row_starts, row_bins)
+
+    cdef int make_finders(self) except -1:
+        """The tables that `find_bins` reads."""
+        cdef const Features* features = &self.features
+        cdef Py_ssize_t i, at, place, feature, n_edges = 0, n_levels = 0
+        cdef const double* edges
+        self.finder_at = kept[int64_t](self.owners, np.zeros(self.n_dense + self.n_large, np.int64))
+        for place in range(self.n_dense + self.n_large):
+            if features.categorical[self.feature_at[place]]:
+                self.finder_at[place] = n_levels
+                n_levels += n_codes(features, self.feature_at[place]) + 1
+            elif place < self.n_dense:
+                self.finder_at[place] = n_edges
+                n_edges += 16 + 16 * parts(self.size_at[place], 16)
+        self.indexed_edges = kept[double](self.owners, np.full(n_edges, np.inf))
+        self.level_bins = kept[uint16_t](self.owners, np.zeros(n_levels, np.uint16))
+        for place in range(self.n_dense + self.n_large):
+            feature, at = self.feature_at[place], self.finder_at[place]
+            edges = features.edges + features.offsets[feature] + 1
+            for i in range(self.size_at[place] - 1):
+                if features.categorical[feature]:
+                    self.level_bins[at + <Py_ssize_t>edges[i]] = i + 1
+                elif place < self.n_dense:
+                    self.indexed_edges[at + 16 + i] = edges[i]
+                    if i % 16 == 15:
+                        self.indexed_edges[at + i // 16] = edges[i]
+        return 0
 
     cdef Py_ssize_t list_row(
         self, const TableView* rows, Py_ssize_t row, uint32_t* bins
@@ -161,12 +198,36 @@ cdef class BinnedTable:
         for i in range(n):
             column[i] = <uint8_t>bins[i]
 
+    cdef void find_bins(
+        self, Py_ssize_t place, const double* x, Py_ssize_t n, uint16_t* bins
+    ) noexcept nogil:
+        """The `bins` (OUT) of `n` values. Both arrays are a whole block long."""
+        cdef const Features* features = &self.features
+        cdef Py_ssize_t i, k, feature = self.feature_at[place], at = self.finder_at[place]
+        cdef Py_ssize_t found[ABREAST]
+        cdef uint8_t counts[BLOCK]
+        cdef double beyond
+        if features.categorical[feature]:
+            beyond = n_codes(features, feature)
+            for i in range(n):
+                bins[i] = self.level_bins[at + <Py_ssize_t>(x[i] if x[i] < beyond else beyond)]
+        elif place < self.n_dense:
+            count_edges_double(
+                simd_path(), x, 1, n, self.indexed_edges + at, self.size_at[place] - 2, counts
+            )
+            for i in range(n):
+                bins[i] = counts[i] + (x[i] == x[i])
+        else:
+            for i in range(parts(n, ABREAST)):
+                search_bins(features, feature, x + i * ABREAST, found, ABREAST)
+                for k in range(ABREAST):
+                    bins[i * ABREAST + k] = <uint16_t>found[k]
+
     cdef void fill_from_dense(
         self, const TableView* rows, Py_ssize_t start, Py_ssize_t n
     ) noexcept nogil:
         cdef const Features* features = &self.features
-        cdef Py_ssize_t i, k, feature, place
-        cdef Py_ssize_t found[ABREAST]
+        cdef Py_ssize_t i, feature, place
         cdef double x[BLOCK]
         cdef uint16_t bins[BLOCK]
         memset(x, 0, sizeof(x))
@@ -176,10 +237,7 @@ cdef class BinnedTable:
                 continue
             for i in range(n):
                 x[i] = stored(rows, (start + i) * rows.n_columns + features.columns[feature])
-            for i in range(parts(n, ABREAST)):
-                find_bins(features, feature, x + i * ABREAST, found, ABREAST)
-                for k in range(ABREAST):
-                    bins[i * ABREAST + k] = <uint16_t>found[k]
+            self.find_bins(place, x, n, bins)
             self.store(place, start, n, bins)
 
     cdef void fill_from_sparse(

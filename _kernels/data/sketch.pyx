@@ -11,12 +11,14 @@ from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from ..common.cpu cimport prefetch
 from ..common.sorting cimport Point, key_of, sort_points, value_of
 from ..common.views cimport first, first_2d
 
 import numpy as np
 
 cdef enum:
+    AHEAD = 24  # entries between a prefetch and its use, as a dense column's lie far apart
     HEAVY = 4  # a value that spans this many bins shares its own with no other
 
 cdef struct Column:
@@ -59,6 +61,7 @@ cdef bint tally_distinct(
     memset(hashed, 0, sizeof(Point) << bits)
     tally[0] = Tally(0, 0, 0, 0)
     for at in range(column.n_entries):
+        prefetch(column.values + min(at + AHEAD, column.n_entries - 1) * column.stride)
         value = entry(column, at)
         w = 1 if weight == NULL else weight[column.rows[at] if column.rows else at]
         if not counted(tally, value, w):
@@ -91,6 +94,7 @@ cdef void tally_sample(
     for i in range(n_sampled):
         if column.rows == NULL:
             at = sample[i]
+            prefetch(column.values + sample[min(i + AHEAD, n_sampled - 1)] * column.stride)
         else:
             while at < column.n_entries - 1 and column.rows[at] < sample[i]:
                 at += 1

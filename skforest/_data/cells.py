@@ -56,6 +56,8 @@ class Cells:
         return Cells(self.kind, values, self.levels)
 
     def is_empty(self) -> bool:
+        if len(self.values) > FEW_ROWS and not self.take(np.arange(FEW_ROWS)).is_empty():
+            return False  # the first rows settle nearly all
         if self.levels is not None:
             return not self.present()
         return self.values.dtype.kind == "f" and bool(np.isnan(self.values).all())

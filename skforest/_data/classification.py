@@ -182,7 +182,7 @@ class Classes(Classification):
 
     def deviations(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
         """One column stands for all the classes, with a scattered value for each."""
-        return y * GOLDEN_RATIO % 1
+        return (np.arange(self.n_values) * GOLDEN_RATIO % 1).take(self.strata(y))[:, None]
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y[:, 0].astype(np.intp)

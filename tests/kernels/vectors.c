@@ -96,6 +96,7 @@ SKF_ROUTINE void V(try_all)(const double *first, const double *second, results *
     TRY(gathered_f32, floats, places), TRY(gathered_f64, first, places);
     TRY_FLOAT(f32, narrowed_f64, a, b), TRY(narrowed_u64, a, b);
     TRY_FLOAT(f64, widened_f32, a, 0), TRY_FLOAT(f64, widened_f32, a, 1);
+    TRY(all_u32, V(bits_of_bytes)(V(below_s8)(a, b))), TRY(twice, first);
     TRY(mask_of_bits, bits), TRY(all_u32, V(count_bits)(bits));
     TRY(all_u64, V(count_lanes)(V(packed_masks)(mask, wide_mask)));
     TRY(all_f32, V(greatest_f32)(V(floats_of_s32)(a)));
