@@ -21,6 +21,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from skforest._data import repeats
+from skforest._data.regions import dense_column
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 
@@ -233,10 +234,8 @@ def _runs(table: Table) -> np.ndarray | None:
     if length < 2 or not repeats.are_serial(table, length):
         return None
     run = np.arange(table.n_rows) // length
-    cells: Any = table.to_csr() if table.is_sparse else table.values
     for column in np.flatnonzero(table.n_levels):
-        codes = cells[:, [column]].toarray() if table.is_sparse else cells[:, column]
-        if _share_hidden(codes.ravel(), run) > HIDDEN_SHARE:
+        if _share_hidden(dense_column(table, column), run) > HIDDEN_SHARE:
             return None
     return run
 

@@ -167,8 +167,23 @@ cdef class Tree:
         return np.array(codes, np.int64)
 
     def copy(self):
-        rebuild, arguments = self.__reduce__()
-        return rebuild(*arguments)
+        cdef Tree tree = Tree(self.nodes.n_values, self.first_output, self.weight)
+        cdef Nodes* to = &tree.nodes
+        cdef const Nodes* own = &self.nodes
+        cdef Py_ssize_t n = own.n_nodes
+        if reserve(to, n) < 0 or reserve_levels(to, own.n_level_words) < 0:
+            raise MemoryError
+        to.n_nodes, to.n_level_words = n, own.n_level_words
+        memcpy(to.left, own.left, n * sizeof(int32_t))
+        memcpy(to.feature, own.feature, n * sizeof(int32_t))
+        memcpy(to.threshold, own.threshold, n * sizeof(double))
+        memcpy(to.flags, own.flags, n)
+        memcpy(to.value, own.value, n * own.n_values * sizeof(double))
+        memcpy(to.weight, own.weight, n * sizeof(double))
+        memcpy(to.gain, own.gain, n * sizeof(float))
+        memcpy(to.levels, own.levels, own.n_level_words * sizeof(uint64_t))
+        tree.smoothing, tree.impurity = self.smoothing, self.impurity
+        return tree
 
 
 def tree_from_arrays(arrays, first_output=0, weight=1.0, smoothing=0.0, impurity=0.0):

@@ -27,6 +27,7 @@ from .route cimport note_places, route
 from .sample cimport bag, balance_classes, fetch_rows, total_weight
 from .slots cimport SlotRequest, allocate, cover_nodes, release, release_beyond, slot_of
 from .types cimport LEFT_ROWS, Rules, Sample, Slot, part, sample_of
+from ..common.cpu cimport prefetch
 from ..common.rng cimport keyed
 from ..common.tree cimport CATEGORICAL, MISSING_LEFT, add_level_set, reserve, split_leaf
 
@@ -41,6 +42,8 @@ cdef enum:
     BEST_SHARE = 4
     ROOM_SHARE = 16
     FREE_SHARE = 128
+    AHEAD = 2  # leaves between a prefetch and its use
+    FETCHED_BYTES = 2048  # of a slot
 
 
 cdef void lay_out_grower(
@@ -111,6 +114,17 @@ cdef void set_minimums(Grower* g, Py_ssize_t n_rows) noexcept nogil:
         g.hand.min_gain = max(g.hand.min_gain, rules.split_cost * weight)
 
 
+cdef inline void fetch_leaf(const TreeView* tree, const Visit* visit) noexcept nogil:
+    """Start to read a leaf's statistics into the cache. A block's leaves lie scattered."""
+    cdef const Nodes* nodes = tree.nodes
+    cdef Py_ssize_t at, place = tree.pool.leaves[visit.node].slot
+    prefetch(nodes.weight + visit.node)
+    prefetch(nodes.value + visit.node * nodes.n_values)
+    prefetch(nodes.value + max(visit.parent, 0) * nodes.n_values)
+    for at in range(0, min(tree.pool.record_size, <Py_ssize_t>FETCHED_BYTES) if place else 0, 64):
+        prefetch(tree.pool.records + (place - 1) * tree.pool.record_size + at)
+
+
 cdef void begin_tree(Worker* w, Grower* g, const TreeView* tree, const Batch* batch) noexcept nogil:
     """Send the rows to their leaves, and find those that are finished."""
     cdef const Rules* rules = &g.hand.rules
@@ -126,6 +140,8 @@ cdef void begin_tree(Worker* w, Grower* g, const TreeView* tree, const Batch* ba
     start_worker(w, &g.hand, keyed(g.seed, 0))
     for i in range(g.n_visits):
         visit = g.visits + i
+        if i + AHEAD < g.n_visits:
+            fetch_leaf(tree, visit + AHEAD)
         value_to_sums(&g.stats, visit)
         has_slot = tree.pool.leaves[visit.node].slot
         if has_slot:

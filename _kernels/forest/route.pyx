@@ -3,11 +3,11 @@
 from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcpy
 
-from ..common.cpu cimport simd_path
+from ..common.cpu cimport prefetch, simd_path
 from .packed cimport key_of
 from .types cimport PackedView, is_by_class, sends_left
 from ..common.table cimport cell, stored
-from ..common.tree cimport CATEGORICAL, MISSING_LEFT, child_of
+from ..common.tree cimport CATEGORICAL, MISSING_LEFT, goes_left
 
 cdef extern from "forest/route.h" nogil:
     void skf_list_set_bits()
@@ -24,6 +24,34 @@ cdef enum:
 skf_list_set_bits()
 
 
+cdef inline Py_ssize_t step_down(
+    Nodes nodes, TableView table, const int32_t* rows, int32_t* moving, Py_ssize_t n_moving,
+    int32_t level, int32_t* node, Py_ssize_t n,
+) noexcept nogil:
+    """Take the `moving` rows to the next level, and keep and count those that have further to go.
+
+    `node` is followed by the parents and the depths of the `n` rows.
+    """
+    cdef Py_ssize_t i, j, at, child, n_left = 0
+    cdef double x
+    for j in range(n_moving):
+        i = moving[j]
+        at = node[i]
+        x = cell(&table, rows[i], nodes.feature[at])
+        if (x != x) | (nodes.n_level_words and nodes.flags[at] & CATEGORICAL):
+            child = nodes.left[at] + 1 - goes_left(&nodes, at, x)
+        else:
+            child = nodes.left[at] + (x > nodes.threshold[at])
+        prefetch(nodes.feature + child)
+        prefetch(nodes.threshold + child)
+        prefetch(nodes.left + child)
+        node[i], node[n + i], node[2 * n + i] = child, at, level
+    for j in range(n_moving):
+        moving[n_left] = moving[j]
+        n_left += nodes.left[node[moving[j]]] != 0
+    return n_left
+
+
 cdef Py_ssize_t route(
     const Nodes* nodes, Leaf* leaves, const TableView* table, Order* order, Py_ssize_t n,
     Visit* visits,
@@ -33,7 +61,7 @@ cdef Py_ssize_t route(
     cdef int32_t* parent = order.spare + n
     cdef int32_t* depth = order.spare + 2 * n
     cdef int32_t* moving = order.spare + 3 * n
-    cdef Py_ssize_t i, j, n_moving = n, n_left, n_visits = 0, level = 0
+    cdef Py_ssize_t i, j, n_moving = n, n_visits = 0, level = 0
     cdef Visit* visit
     if nodes.n_nodes == 1:
         visits[0] = Visit(node=0, parent=-1, depth=0, start=0, end=n)
@@ -41,14 +69,8 @@ cdef Py_ssize_t route(
     for i in range(n):
         node[i], moving[i] = 0, i
     while n_moving:  # a layer at a time, so that the rows' cache misses overlap
-        n_left, level = 0, level + 1
-        for j in range(n_moving):
-            i = moving[j]
-            parent[i], depth[i] = node[i], level
-            node[i] = child_of(nodes, node[i], table, order.rows[i])
-            moving[n_left] = i
-            n_left += nodes.left[node[i]] != 0
-        n_moving = n_left
+        level += 1
+        n_moving = step_down(nodes[0], table[0], order.rows, moving, n_moving, level, node, n)
     for i in range(n):
         if not leaves[node[i]].visit:
             visits[n_visits] = Visit(node=node[i], parent=parent[i], depth=depth[i], start=0, end=0)

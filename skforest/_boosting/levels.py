@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from skforest._boosting.shard import Shard
+from skforest._data.regions import dense_column
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
 
@@ -36,8 +37,8 @@ def level_sums(
     table: Table, column: int, n_levels: int, y: np.ndarray, counts: np.ndarray | None
 ) -> np.ndarray:
     """For each target and level, the observations, Σ y and Σ y²: (3, n_targets, n_levels)."""
-    cells = table.to_csr()[:, [column]].toarray() if table.is_sparse else table.values[:, [column]]
-    codes = np.where(cells < n_levels, cells, n_levels).astype(np.intp).ravel()
+    cells = dense_column(table, column)
+    codes = np.where(cells < n_levels, cells, n_levels).astype(np.intp)
     weight = np.ones(len(codes)) if counts is None else counts
     sums = [[np.bincount(codes, weight * t**k, n_levels + 1) for t in y.T] for k in range(3)]
     return np.array(sums)[:, :, :n_levels]

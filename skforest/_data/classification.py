@@ -23,6 +23,7 @@ class Classification(Task):
     """What classes and labels share."""
 
     classes: np.ndarray
+    least_variance = 1, 0, -1  # p (1 - p), whichever way the row went
 
     @classmethod
     def for_targets(cls, y: Any) -> Task:
@@ -41,10 +42,6 @@ class Classification(Task):
 
     def out_of_bag_attributes(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
         return {"oob_decision_function_": outputs}
-
-    def least_variance(self, errors: np.ndarray) -> np.ndarray:
-        """p (1 - p), whichever way the row went."""
-        return (np.abs(errors) * (1 - np.abs(errors))).mean(axis=0)
 
     def output_scales(self, y: np.ndarray) -> None:
         """Probabilities share a unit."""

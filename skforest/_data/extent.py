@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skforest._data.regions import Condition, Region, dense_columns
+from skforest._data.regions import Condition, Region, dense_column
 from skforest._data.rows import Rows
 from skforest._data.sketch import Sketch
 from skforest._data.table import Table
@@ -89,7 +89,7 @@ class Extent:
                 break
             is_time = has_clock and len(beyond) > CLOCK_CORRELATION * (len(rows) - beyond[0])
             if table.n_levels[column]:
-                codes = np.unique(dense_columns(table, [column])[beyond]).astype(int)
+                codes = np.unique(dense_column(table, column)[beyond]).astype(int)
                 edge = Condition(column, levels=tuple(codes.tolist()))
             else:
                 low, high = self._ends_of(np.array([column]))[0].tolist()

@@ -18,12 +18,12 @@ class Condition(NamedTuple):
     takes_missing: bool = False
 
     def holds(self, table: Table) -> np.ndarray:
-        cells = dense_columns(table, [self.column])[:, 0].astype(np.float64)
+        cells = dense_column(table, self.column).astype(np.float64)
         if self.levels is not None:
             holds = np.isin(cells, self.levels)
         else:
             holds = cells > self.threshold if self.is_above else cells <= self.threshold
-        return np.where(np.isnan(cells), self.takes_missing, holds)
+        return holds | np.isnan(cells) if self.takes_missing else holds
 
 
 # Without any conditions it is the whole table.
@@ -37,8 +37,10 @@ def inside(region: Region, table: Table) -> np.ndarray:
     return is_inside
 
 
-def dense_columns(table: Table, columns: Any) -> np.ndarray:
-    return table.to_csr()[:, columns].toarray() if table.is_sparse else table.values[:, columns]
+def dense_column(table: Table, column: int) -> np.ndarray:
+    if table.is_sparse:
+        return table.to_csr()[:, [column]].toarray()[:, 0]
+    return table.values[:, column]
 
 
 def region_state(region: Region) -> list[dict[str, Any]]:

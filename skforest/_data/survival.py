@@ -44,6 +44,8 @@ class Survival(Task):
     predicts_first_output = True
     counts_rows = True
     scored_metadata = ("sample_weight", "entry")
+    # That of a count is its mean, which is minus the error of a row without the event.
+    least_variance = 0.5, -0.5, 0
 
     def __init__(self, table: LifeTable, clock: Clock, outlasted: float = 0.0) -> None:
         super().__init__(1 + len(clock.cuts))  # as boosting has them
@@ -181,10 +183,6 @@ class Survival(Task):
     def _seen_and_expected(self, y: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, ...]:
         seen = self.strata(y)[:, None] == np.arange(1, self.n_values)
         return seen, self.clock.exposures(y[:, 2], y[:, 1]) * HazardRatios.by_interval(outputs)
-
-    def least_variance(self, errors: np.ndarray) -> np.ndarray:
-        """That of a count is its mean, which is minus the error of a row without the event."""
-        return np.maximum(-errors, 0).mean(axis=0)
 
     def hazards(self, ratios: np.ndarray) -> np.ndarray:
         """For each of the table's steps, from ratios by interval. Both have a line for each row."""

@@ -30,6 +30,9 @@ class Task:
     predicts_first_output: ClassVar[bool] = False
     counts_rows: ClassVar[bool] = False  # whether `after` gives another task
     scored_metadata: ClassVar[tuple[str, ...]] = ("sample_weight",)  # what a scorer can be given
+    # What errors e must vary by, though a rare outcome is absent from them: the factors of the
+    # means of |e|, e and e².
+    least_variance: ClassVar[tuple[float, float, float]] = 0, 0, 0
     classes: np.ndarray | None = None  # of a classifier: the names of its outputs
 
     def __init__(self, n_values: int) -> None:
@@ -101,10 +104,6 @@ class Task:
     def forest_errors(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """By row and output, how steeply that loss falls as the output rises."""
         return self.dense(y) - outputs
-
-    def least_variance(self, errors: np.ndarray) -> np.ndarray:
-        """By output, what such errors must vary by, though a rare outcome is absent from them."""
-        return np.zeros(errors.shape[1])
 
     def output_scales(self, y: np.ndarray) -> np.ndarray | None:
         """Factors that give every output the spread of the widest, so that splits serve all."""

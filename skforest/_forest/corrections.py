@@ -7,43 +7,42 @@ Where a condition tells all the later rows from the earlier, as time does, it is
 moved copy, so that the tree stays right for the earlier ones.
 """
 
+import enum
 import math
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from skforest._data.regions import Condition, Region
-from skforest._data.rows import Rows
 from skforest._data.tasks import Task
 from skforest._forest.cost_complexity import keeping_splits
-from skforest._forest.grower import ForestGrower, empty_trees, tree_columns
+from skforest._forest.grower import WORK_PER_ROW, ForestGrower, empty_trees, tree_columns
 from skforest._forest.pruning import pruned
 from skforest._forest.settings import ForestRules, ForestSettings, Shape
 from skforest._kernels.common.tree import Tree
 from skforest._kernels.forest.constraints import make_monotone
-from skforest._kernels.forest.moves import moved_values
+from skforest._kernels.forest.moves import moved_trees
 from skforest._kernels.forest.passes import shrink_downwards, sum_upwards
 from skforest._kernels.forest.slots import Growth
 from skforest._kernels.predict.scores import find_leaves
 from skforest._learner import Part
 from skforest._model.editing import fenced, parents, rebuilt
+from skforest._threads import thread_count
 
 # A node's move leans on its parent's as on so many rows. Fewer follow the noise.
 PRIOR_ROWS = 50
 # Before a graft, a tree is pruned to this share of its budget, so that the subtree can grow.
 ROOM_SHARE = 7 / 8
+# Threads share so many trees. Each takes memory for a leaf of every row.
+TREES_AT_ONCE = 4
+# What moving one node costs, in the steps that `thread_count` takes as work.
+WORK_PER_NODE = 10
 
 
-class _Seen(NamedTuple):
-    """Where a tree puts the changed rows whose errors are known."""
-
-    leaves: np.ndarray
-    errors: np.ndarray
-    weight: np.ndarray
-    counts: np.ndarray  # of these rows, by node
-    learnt: np.ndarray  # by leaf, the weight of changed rows that it holds, which does not move
+class _Action(enum.Enum):
+    MOVE = enum.auto()
+    GRAFT_COPY = enum.auto()
+    GRAFT_EMPTY = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -57,42 +56,51 @@ class Corrector:
 
     def corrected(self, grower: ForestGrower, part: Part) -> list[int]:
         """Replace the grower's trees. It returns the places of those with an empty subtree."""
-        empty, step = [], math.ceil(len(part.rows) / self.most_rows)
-        if part.errors is None and step > 1:
+        if part.errors is None and (step := math.ceil(len(part.rows) / self.most_rows)) > 1:
             part = part._replace(rows=part.rows.take(slice(None, None, step)))
-        region = part.region
-        for i, (tree, seed) in enumerate(zip(grower.trees, grower.seeds, strict=True)):
-            if not len((seen := self._seen_by(tree, part)).errors):
-                continue
-            is_fenced = not region or _has_fence(tree, seen.counts, region)
-            can_graft = not is_fenced and self._can_graft(tree, seed, region)
-            n_copied = (len(region) + 1) * tree.n_leaves
-            can_copy = tree.n_leaves > 1 and n_copied <= min(
-                self.most_copied, self.rules.max_leaves
-            )
-            graft = partial(self._grafted, tree, grower.growths[i], seed, region)
-            if is_fenced or (part.is_whole and not (can_graft and can_copy)):
-                grower.trees[i] = self._moved(tree, region, seen)
-            elif not can_graft:
-                continue
-            elif not part.is_whole and self._is_better_afresh(
-                part.rows, tree, seed, seen, can_copy
-            ):
-                grower.trees[i], grower.growths[i] = graft(None, seen)
-                empty.append(i)
-            elif can_copy:
-                grower.trees[i], grower.growths[i] = graft(self._moved(tree, region, seen), seen)
-        return empty
+        if not len(part.rows if part.errors is None else part.errors):
+            return []
+        places = range(len(grower.trees))
+        groups = (places[first : first + TREES_AT_ONCE] for first in places[::TREES_AT_ONCE])
+        return [place for group in groups for place in self._correct(grower, group, part)]
 
-    def _seen_by(self, tree: Tree, part: Part) -> _Seen:
-        leaves, errors = find_leaves([tree], part.rows.table, 1)[:, 0], part.errors
-        if errors is None:
-            errors = self.task.dense(part.rows.y) - tree.array("value")[leaves]
-        learnt = np.bincount(leaves, part.rows.weight, tree.n_nodes) * (part.errors is not None)
-        first = len(leaves) - len(errors)
-        counts = np.bincount(leaves[first:], minlength=tree.n_nodes)[:, None].astype(float)
-        sum_upwards(tree.array("left"), counts)
-        return _Seen(leaves[first:], errors, part.rows.weight[first:], counts[:, 0], learnt)
+    def _correct(self, grower: ForestGrower, places: range, part: Part) -> list[int]:
+        trees, seeds = [grower.trees[place] for place in places], grower.seeds[places]
+        n_threads = thread_count(self.settings.n_jobs, len(part.rows) * len(trees) * WORK_PER_ROW)
+        leaves = find_leaves(trees, part.rows.table, n_threads)
+        plans = (self._plan(*each, part) for each in zip(trees, seeds, leaves.T, strict=True))
+        actions, reached = zip(*plans, strict=True)
+        moving = [i for i, a in enumerate(actions) if a in (_Action.MOVE, _Action.GRAFT_COPY)]
+        some = [trees[i] for i in moving], [reached[i] for i in moving], leaves.take(moving, 1)
+        moved = dict(zip(moving, self._moved(*some, part) if moving else (), strict=True))
+        for i, place in enumerate(places):
+            if actions[i] is _Action.MOVE:
+                grower.trees[place] = moved[i]
+            elif actions[i]:
+                grower.trees[place], grower.growths[place] = self._grafted(
+                    trees[i], grower.growths[place], seeds[i], part.region, moved.get(i), reached[i]
+                )
+        return [place for i, place in enumerate(places) if actions[i] is _Action.GRAFT_EMPTY]
+
+    def _plan(
+        self, tree: Tree, seed: int, leaves: np.ndarray, part: Part
+    ) -> tuple[_Action | None, np.ndarray | None]:
+        """What to do to a tree, if anything; and a mask of the nodes that a region can reach."""
+        if not (region := part.region):
+            return _Action.MOVE, None
+        known = leaves if part.errors is None else leaves[len(leaves) - len(part.errors) :]
+        counts = np.bincount(known, minlength=tree.n_nodes).astype(float)
+        sum_upwards(tree.array("left"), counts[:, None])
+        reached = _reached(tree, region, counts)
+        if _has_fence(tree, counts, region):
+            return _Action.MOVE, reached
+        can_graft, n_copied = self._can_graft(tree, seed, region), (len(region) + 1) * tree.n_leaves
+        can_copy = tree.n_leaves > 1 and n_copied <= min(self.most_copied, self.rules.max_leaves)
+        if part.is_whole:
+            return _Action.GRAFT_COPY if can_graft and can_copy else _Action.MOVE, reached
+        if can_graft and self._is_better_afresh(part, tree, seed, known, can_copy):
+            return _Action.GRAFT_EMPTY, reached
+        return _Action.GRAFT_COPY if can_graft and can_copy else None, reached
 
     def _can_graft(self, tree: Tree, seed: int, region: Region) -> bool:
         allowed = tree_columns(tree, seed, self.settings, self.shape)
@@ -102,40 +110,56 @@ class Corrector:
             and len(region) * tree.n_leaves <= max(tree.n_leaves, self.most_copied)
         )
 
-    def _moved(self, tree: Tree, region: Region, seen: _Seen) -> Tree:
-        """Nodes that no row of the region can reach stay as they are."""
-        movable = np.maximum(tree.array("weight") - seen.learnt, 0)
-        if region:
-            movable *= _reached(tree, region, seen.counts)
-        bounds = self.rules.bounds
+    def _moved(
+        self, trees: list[Tree], reached: list[np.ndarray | None], leaves: np.ndarray, part: Part
+    ) -> list[Tree]:
+        """Copies. Nodes that no row of the region can reach stay as they are."""
+        rules, rows, n_nodes = self.rules, part.rows, sum(tree.n_nodes for tree in trees)
+        bounds = rules.bounds
         if bounds is None:
-            bounds = np.repeat([[0.0], [1]], tree.n_values, axis=1)
-        errors, shares = np.ascontiguousarray(seen.errors), seen.weight / seen.weight.mean()
-        value, weight = moved_values(
-            tree, seen.leaves, errors, shares, movable, bounds, PRIOR_ROWS, self.rules.classifying
+            bounds = np.repeat([[0.0], [1]], rules.n_values, axis=1)
+        errors = self.task.dense(rows.y) if part.errors is None else part.errors
+        lesson = leaves, rows.weight, np.ascontiguousarray(errors), part.errors is None
+        n_threads = min(len(trees), thread_count(self.settings.n_jobs, n_nodes * WORK_PER_NODE))
+        moved = moved_trees(
+            trees, reached, *lesson, bounds, PRIOR_ROWS, rules.classifying, n_threads
         )
-        make_monotone(tree := rebuilt(tree, value=value, weight=weight), self.rules)
-        return tree
+        for tree in moved:
+            make_monotone(tree, rules)
+        return moved
 
     def _is_better_afresh(
-        self, rows: Rows, tree: Tree, seed: int, seen: _Seen, can_move: bool
+        self, part: Part, tree: Tree, seed: int, leaves: np.ndarray, can_move: bool
     ) -> bool:
-        """Whether a new tree that learns the earlier half of the rows does better on the rest."""
+        """Whether a new tree that learns the earlier half of the rows does better on the rest.
+
+        `leaves` are those of the last rows, whose errors are known.
+        """
+        rows, errors = part.rows, part.errors
         if len(rows) < 2:
             return False
         learnt, held = rows.take(slice(len(rows) // 2)), rows.take(slice(len(rows) // 2, None))
         grower = self._grower(empty_trees(1, self.shape.n_values, tree.smoothing)[0], seed)
         grower.learn(learnt, replace(self.rules, is_last=True), 1)
         predicted = grower.trees[0].array("value")[find_leaves(grower.trees, held.table, 1)[:, 0]]
-        shifted = seen.errors - np.average(seen.errors, 0, seen.weight) * can_move
+        if errors is None:
+            errors = self.task.dense(rows.y) - tree.array("value")[leaves]
+        weight = rows.weight[len(rows) - len(errors) :]
+        shifted = errors - np.average(errors, 0, weight) * can_move
         afresh = _mean_square(self.task.dense(held.y) - predicted, held.weight)
-        return afresh < _mean_square(shifted, seen.weight)
+        return afresh < _mean_square(shifted, weight)
 
     def _grower(self, tree: Tree, seed: int) -> ForestGrower:
         return ForestGrower.of([tree], np.array([seed], np.uint64), self.settings, self.shape)
 
     def _grafted(
-        self, tree: Tree, growth: Growth, seed: int, region: Region, inner: Tree | None, seen: _Seen
+        self,
+        tree: Tree,
+        growth: Growth,
+        seed: int,
+        region: Region,
+        inner: Tree | None,
+        reached: np.ndarray,
     ) -> tuple[Tree, Growth]:
         """Its leaves lose their slots. Without `inner`, the region gets an empty leaf."""
         n_leaves = max(1, int(ROOM_SHARE * self.rules.max_leaves / len(region)) - 1)
@@ -150,8 +174,7 @@ class Corrector:
             below = {name: np.zeros_like(array[:1]) for name, array in outer.items()}
             below |= {"value": outer["value"][:1], "levels": outer["levels"][:0]}
         else:
-            is_split = (outer["left"] > 0) & _reached(tree, region, seen.counts)
-            below = keeping_splits(outer | inner.arrays(), is_split)[0]
+            below = keeping_splits(outer | inner.arrays(), (outer["left"] > 0) & reached)[0]
         arrays = fenced(region, below, outer)
         tree, weight = rebuilt(tree, **arrays), arrays["weight"][arrays["left"] == 0].sum()
         make_monotone(tree, self.rules)

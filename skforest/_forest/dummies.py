@@ -36,8 +36,10 @@ def find_dummies(table: Table) -> Dummies | None:
     else:
         unset = np.nan_to_num(np.fmin.reduce(sample.values), neginf=0).astype(float)
         cells = sample.values > unset
+    below = np.append(0, cells.sum(axis=0).cumsum())
+    if (below[FEWEST_DUMMIES:] - below[:-FEWEST_DUMMIES]).min() > sample.n_rows:
+        return None  # any so many neighbours are set too often to exclude each other
     rows, columns = cells.nonzero()
-    below = np.bincount(columns + 1, minlength=table.n_columns + 1).cumsum()
     runs = [
         (start, end)
         for start, end in _exclusive_runs(rows, columns, table.n_columns)

@@ -241,7 +241,7 @@ class ForestLearner:
         corrector = self._corrector(stream, self.shape, len(part.rows))
         parts = self._as_learnt(part).within(self.fit_extent, self)
         due = range(n_trees)[math.ceil(start * n_trees) : math.ceil(end * n_trees)]
-        size = math.ceil(PART_SHARE * n_trees)
+        size = max(TREES_PER_STEP, math.ceil(PART_SHARE * n_trees))
         for group in (list(due[first : first + size]) for first in range(0, len(due), size)):
             fresh = twin._some(group)
             for piece in parts:

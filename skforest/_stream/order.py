@@ -37,6 +37,8 @@ def is_sorted(store: ReplayStore) -> bool:
 
 
 def _is_sorted(y: np.ndarray) -> bool:
-    counts, steps = np.unique(y, return_counts=True)[1], np.diff(y)
-    if_shuffled = (len(y) - np.square(counts).sum() / len(y)) / 2
-    return bool(RARER * max(1, min((steps < 0).sum(), (steps > 0).sum())) < if_shuffled)
+    n_steps = max(1, min(np.count_nonzero(y[1:] < y[:-1]), np.count_nonzero(y[1:] > y[:-1])))
+    if RARER * n_steps >= len(y) / 2:  # no shuffled targets take more
+        return False
+    counts = np.unique(y, return_counts=True)[1]
+    return bool(RARER * n_steps < (len(y) - np.square(counts).sum() / len(y)) / 2)

@@ -4,18 +4,19 @@ A region of n rows whose values sum to S scores S² / n, in units of the values'
 """
 
 import math
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from skforest._data.regions import Condition, Region, dense_columns
+from skforest._data.regions import Condition, Region, dense_column
 from skforest._data.table import Table
+from skforest._kernels.stream.cuts import best_cut
 
 # A condition must raise the score by about as much as the best of many does by chance.
 CHANCE = 16.0
 MOST_CONDITIONS, SMALLEST_REGION = 2, 5
-# So many columns are searched at a time, and of a sparse table only so many: the likeliest.
-COLUMNS_AT_ONCE = 64
+# Of a sparse table only so many columns are searched: the likeliest.
+SPARSE_COLUMNS = 64
 # Values are rounded to this share of their size, so that sums are exact in any order.
 PRECISION = 2.0**-12
 
@@ -27,8 +28,7 @@ def leaning_region(table: Table, values: np.ndarray, most: int = MOST_CONDITIONS
     values, region = np.rint(values / size / PRECISION) * PRECISION, list[Condition]()
     while len(region) < most:
         to_beat = values.sum() ** 2 / len(values) + CHANCE * np.square(values).mean()
-        score, condition = max(_candidates(table, values), default=(0, None), key=lambda c: c[0])
-        if condition is None or score <= to_beat:
+        if (condition := _best_condition(table, values, to_beat)) is None:
             break
         region.append(condition)
         rows = np.flatnonzero(condition.holds(table))
@@ -36,15 +36,17 @@ def leaning_region(table: Table, values: np.ndarray, most: int = MOST_CONDITIONS
     return tuple(region)
 
 
-def _candidates(table: Table, values: np.ndarray) -> Iterator[tuple[float, Condition]]:
+def _best_condition(table: Table, values: np.ndarray, to_beat: float) -> Condition | None:
     columns = np.arange(table.n_columns) if table.indptr is None else _likeliest(table, values)
-    for start in range(0, len(columns), COLUMNS_AT_ONCE):
-        some = columns[start : start + COLUMNS_AT_ONCE]
-        cells, is_numeric = dense_columns(table, some).T, table.n_levels[some] == 0
-        if is_numeric.any():
-            yield from _cuts(some[is_numeric], cells[is_numeric], values)
-        for column, codes in zip(some[~is_numeric].tolist(), cells[~is_numeric], strict=True):
-            yield _level_set(column, codes, values)
+    best, has_levels = None, table.n_levels[columns] > 0
+    numeric = columns[~has_levels].astype(np.int64)
+    if cut := best_cut(table, numeric, values, SMALLEST_REGION, to_beat):
+        best, to_beat = _side_of(cut), cut["score"]
+    for column in columns[has_levels].tolist():
+        score, condition = _level_set(column, dense_column(table, column), values)
+        if score > to_beat:
+            best, to_beat = condition, score
+    return best
 
 
 def _likeliest(table: Table, values: np.ndarray) -> np.ndarray:
@@ -52,33 +54,18 @@ def _likeliest(table: Table, values: np.ndarray) -> np.ndarray:
     assert table.indices is not None and table.indptr is not None
     columns, places, counts = np.unique(table.indices, return_inverse=True, return_counts=True)
     sums = np.bincount(places, values.repeat(np.diff(table.indptr)), len(columns))
-    return np.sort(columns[np.argsort(-_scores(sums, counts), kind="stable")[:COLUMNS_AT_ONCE]])
+    return np.sort(columns[np.argsort(-_scores(sums, counts), kind="stable")[:SPARSE_COLUMNS]])
 
 
 def _scores(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.square(sums) * ((counts >= SMALLEST_REGION) / np.maximum(counts, 1))
 
 
-def _cuts(
-    columns: np.ndarray, cells: np.ndarray, values: np.ndarray
-) -> Iterator[tuple[float, Condition]]:
-    """The best side of a threshold, for each side. Missing cells sort last, and go with those."""
-    order = cells.argsort(axis=1)
-    cells, n_rows = np.take_along_axis(cells, order, axis=1), len(values)
-    sums, counts = values[order[:, :-1]].cumsum(axis=1), np.arange(1, n_rows)
-    is_cut = (cells[:, :-1] != cells[:, 1:]) & ~np.isnan(cells[:, :-1])
-    sides = {False: (sums, counts), True: (values.sum() - sums, n_rows - counts)}
-    for is_above, side in sides.items() if is_cut.any() else ():
-        scores = _scores(*side) * is_cut
-        place, row = np.unravel_index(scores.argmax(), scores.shape)
-        low, high = cells[place, row : row + 2].tolist()
-        middle = math.inf if math.isnan(high) else low / 2 + high / 2
-        threshold = middle if low <= middle and not middle >= high else low
-        takes_missing = is_above and math.isnan(cells[place, -1])
-        yield (
-            scores[place, row],
-            Condition(int(columns[place]), threshold, is_above, None, takes_missing),
-        )
+def _side_of(cut: dict[str, Any]) -> Condition:
+    low, high, is_above = cut["low"], cut["high"], cut["is_above"]
+    middle = math.inf if math.isnan(high) else low / 2 + high / 2
+    threshold = middle if low <= middle and not middle >= high else low
+    return Condition(cut["column"], threshold, is_above, None, is_above and cut["has_missing"])
 
 
 def _level_set(column: int, codes: np.ndarray, values: np.ndarray) -> tuple[float, Condition]:

@@ -14,6 +14,8 @@ from skforest._data.regions import Region, inside, region_state, restored_region
 from skforest._data.rows import Rows
 from skforest._data.table import Table
 from skforest._data.tasks import Task
+from skforest._kernels.stream import leans as kernel
+from skforest._kernels.stream.leans import FEWEST_ERRORS
 from skforest._learner import joined
 from skforest._saved import checked, checked_array, checked_int, require, saved_array
 from skforest._stream.blocks import Block, with_own_cells
@@ -27,14 +29,12 @@ LOOK_ROWS, WINDOW, RECENT_ROWS = 100, 500, 4000
 HINT, SUSPICION, PROOF = 2.0, 3.0, 4.5
 # What is usual is unknown with fewer rows, and goes by those since the last alarm from so many on.
 FEWEST_USUAL, SETTLED_ROWS = 75, 1500
-# A mean of fewer rows tells nothing.
-FEWEST_ERRORS = 6
 MOST_SUSPECTS = 8
 
 
 class Scored(NamedTuple):
     rows: Rows
-    errors: np.ndarray  # (n_rows, n_outputs)
+    errors: np.ndarray  # float64 and C-ordered, (n_rows, n_outputs)
     arrival: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "Scored":
@@ -96,7 +96,7 @@ class Watcher:
             n_rows += len(parts[first].arrival)
         errors = np.concatenate([part.errors[-WINDOW:] for part in parts[first:]])[-WINDOW:]
         weight = np.concatenate([part.rows.weight[-WINDOW:] for part in parts[first:]])[-WINDOW:]
-        return bool(np.abs(self._leans(_with_squares(errors), weight, self.usual)).max() < HINT)
+        return bool(np.abs(self._leans(errors, weight, None, self.usual)).max() < HINT)
 
     def _looked(
         self, seen: Scored, n_new: int, most_rows: int, delay: int
@@ -107,8 +107,7 @@ class Watcher:
         watcher, alarms = replace(self, n_unlooked=0, n_fresh=self.n_fresh - n_new), []
         if is_stale := watcher.usual is None or watcher.n_fresh <= 0:
             n_old = max(0, ends[0] - WINDOW)
-            errors, weight = _with_squares(seen.errors[:n_old]), seen.rows.weight
-            usual = _usual(errors, weight, np.ones(n_old, bool), self._settled(seen, n_old))
+            usual = _usual(seen, None, self._settled(seen, n_old))
             watcher = replace(watcher, usual=usual, n_fresh=min(n_old, most_rows) // 4)
         for end in ends:
             known = seen.take(slice(max(0, end - most_rows), end))
@@ -130,17 +129,16 @@ class Watcher:
         first = max(first, int(np.searchsorted(seen.arrival, self.last_alarm)))
         if len(suspects) == MOST_SUSPECTS or n_rows - first < LOOK_ROWS:
             return suspects
-        weight, is_new = seen.rows.weight, np.arange(n_rows) >= first
+        errors, weight = seen.errors[first:], seen.rows.weight[first:]
         assert self.usual is not None
-        leans = self._leans(_with_squares(seen.errors[first:]), weight[first:], self.usual)
-        if np.abs(leans).max() < hint:
+        leans = self._leans(errors, weight, None, self.usual)
+        if (furthest := np.abs(leans).max()) < hint:
             return suspects
-        errors = _with_squares(seen.errors)
         found = self._region(seen.take(slice(first, None)), leans)
-        for region in ([found] if found else []) + ([()] if np.abs(leans).max() > HINT else []):
+        for region in ([found] if found else []) + ([()] if furthest > HINT else []):
             is_in = inside(region, seen.rows.table)
-            usual = _usual(errors, weight, is_in, self._settled(seen, first))
-            leans = self._leans(errors[is_in & is_new], weight[is_in & is_new], usual, 1)
+            usual = _usual(seen, is_in, self._settled(seen, first))
+            leans = self._leans(errors, weight, is_in[first:], usual, 1)
             if np.abs(leans).max() > SUSPICION:
                 output = int(np.abs(leans).argmax())
                 sign = int(np.sign(leans[output]))
@@ -166,23 +164,23 @@ class Watcher:
         for suspect in self.suspects:
             later = seen.since(suspect.start)
             is_in = inside(suspect.region, later.rows.table)
-            errors, weight = _with_squares(later.errors[is_in]), later.rows.weight[is_in]
-            if suspect.sign * self._leans(errors, weight, suspect.usual)[suspect.output] > PROOF:
+            leans = self._leans(later.errors, later.rows.weight, is_in, suspect.usual)
+            if suspect.sign * leans[suspect.output] > PROOF:
                 return self._alarm(seen, suspect)
         return None
 
     def _alarm(self, seen: Scored, suspect: Suspect) -> Alarm:
         """The lean's start, and its region as all the rows since then show it."""
-        errors, weight, table = _with_squares(seen.errors), seen.rows.weight, seen.rows.table
+        errors, weight, table = seen.errors, seen.rows.weight, seen.rows.table
         rows = np.flatnonzero(inside(suspect.region, table) & (seen.arrival >= self.last_alarm))
-        excess = (errors[rows, suspect.output] - suspect.usual[0, suspect.output]) * weight[rows]
+        outputs = np.column_stack([errors[rows], np.square(errors[rows]).sum(axis=1)])
+        excess = (outputs[:, suspect.output] - suspect.usual[0, suspect.output]) * weight[rows]
         leans = suspect.sign * excess[::-1].cumsum() / np.sqrt(np.arange(1, len(rows) + 1))
         first = rows[-FEWEST_ERRORS - leans[FEWEST_ERRORS - 1 :].argmax()]
 
         def leans_of(is_in: np.ndarray) -> np.ndarray:
-            new = first + np.flatnonzero(is_in[first:])
-            usual = _usual(errors, weight, is_in, self._settled(seen, first))
-            return self._leans(errors[new], weight[new], usual)
+            usual = _usual(seen, is_in, self._settled(seen, first))
+            return self._leans(errors[first:], weight[first:], is_in[first:], usual)
 
         since = seen.take(slice(first, None))
         region = self._region(since, leans_of(inside(suspect.region, table))) or suspect.region
@@ -194,18 +192,16 @@ class Watcher:
         return Alarm(region, start, end, goes_on)
 
     def _leans(
-        self, errors: np.ndarray, weight: np.ndarray, usual: np.ndarray, fewest: int = FEWEST_ERRORS
+        self,
+        errors: np.ndarray,
+        weight: np.ndarray,
+        is_in: np.ndarray | None,
+        usual: np.ndarray,
+        fewest: int = FEWEST_ERRORS,
     ) -> np.ndarray:
         """By output, how many standard errors the mean lies beyond the usual one, with its sign."""
-        if len(errors) < fewest:
-            return np.zeros(errors.shape[1])
-        mean, deviations, n_rows = _moments(errors, weight)
-        usual_mean, usual_variance, wander, n_usual = usual
-        variance = np.maximum(np.square(deviations).sum(axis=0) * n_rows, usual_variance)
-        variance[:-1] = np.maximum(variance[:-1], self.task.least_variance(errors[:, :-1]))
-        excess = np.maximum(np.abs(mean) - np.maximum(np.sign(mean) * usual_mean, 0), 0)
-        leans = np.sign(mean) * excess / np.sqrt(variance * wander * (1 / n_rows + 1 / n_usual))
-        return np.nan_to_num(leans, posinf=2 * PROOF, neginf=-2 * PROOF)
+        least = self.task.least_variance
+        return kernel.leans(errors, weight, is_in, usual, least, fewest, 2 * PROOF)
 
     def state(self) -> dict[str, Any]:
         seen = self.recent if self.parts else None
@@ -261,36 +257,8 @@ def _joined(parts: tuple[Scored, ...]) -> Scored:
     return Scored(joined(rows), np.concatenate(errors), np.concatenate(arrival))
 
 
-def _with_squares(errors: np.ndarray) -> np.ndarray:
-    """In Fortran's order, in which sums over rows are quick."""
-    return np.vstack([errors.T, np.square(errors.T).sum(axis=0)]).T
-
-
-def _moments(errors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The mean, each row's part in its error, and how many rows of equal weight these are worth."""
-    shares = (weight / weight.sum())[:, None]
-    mean = (shares * errors).sum(axis=0)
-    return mean, shares * (errors - mean), 1 / np.square(shares).sum()
-
-
-def _usual(errors: np.ndarray, weight: np.ndarray, is_in: np.ndarray, settled: slice) -> np.ndarray:
-    """By output, four things about a region's `settled` rows: their mean, their variance, how
-    many times more the mean of a run varies than that of independent rows, and their number.
-
-    A region without such rows is taken to have had no lean, and to vary as the others.
-    """
-    usual = np.repeat([[0.0], [0], [1], [np.inf]], errors.shape[1], axis=1)
-    errors, weight, is_in = errors[settled], weight[settled], is_in[settled]
-    if len(is_in) < FEWEST_USUAL:
-        usual[0, -1] = np.inf  # nothing tells how large the errors were
-        return usual
-    is_known = np.count_nonzero(is_in) >= FEWEST_ERRORS
-    rows = np.flatnonzero(is_in) if is_known else np.arange(len(is_in))
-    mean, deviations, n_rows = _moments(errors.T[:, rows].T, weight[rows])
-    squares = np.square(deviations).sum(axis=0)
-    starts = np.flatnonzero(np.diff(rows // (WINDOW // 2), prepend=-1))
-    wander = np.square(np.add.reduceat(deviations, starts)).sum(axis=0) / squares
-    wander -= 2 * np.sqrt(2 / len(starts))  # what chance may have added
-    usual[:] = mean, squares * n_rows, np.fmax(wander, 1), np.full_like(mean, n_rows)
-    usual[0, :-1] *= is_known
-    return usual
+def _usual(seen: Scored, is_in: np.ndarray | None, settled: slice) -> np.ndarray:
+    """By output, what `usual_errors` says of a region's `settled` rows."""
+    is_in = None if is_in is None else is_in[settled]
+    rows = seen.errors[settled], seen.rows.weight[settled], is_in
+    return kernel.usual_errors(*rows, WINDOW // 2, FEWEST_USUAL)

@@ -6,13 +6,13 @@ import numpy as np
 
 from skforest._data.regions import inside
 from skforest._data.rows import Rows
+from skforest._kernels.stream.leans import FEWEST_ERRORS
 from skforest._learner import Learner, Part
 from skforest._stream.drifts import Drift
 from skforest._stream.history import LossHistory
 from skforest._stream.snapshot import FADED_SHARE, Snapshot
 from skforest._stream.waiting import Waiting
 from skforest._stream.watcher import (
-    FEWEST_ERRORS,
     RECENT_ROWS,
     WINDOW,
     Scored,
@@ -38,7 +38,7 @@ def score(
     else:
         outputs = learner.outputs(learner.model, rows)
     history = history.after(n_before, n_rows, learner.losses(rows, outputs), rows.weight)
-    errors = learner.errors(rows, outputs)
+    errors = np.ascontiguousarray(learner.errors(rows, outputs))
     return Scored(before.with_class_weights(rows), errors, before.n_rows + chosen), history
 
 

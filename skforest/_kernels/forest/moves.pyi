@@ -2,13 +2,15 @@ import numpy as np
 
 from skforest._kernels.common.tree import Tree
 
-def moved_values(
-    tree: Tree,
+def moved_trees(
+    trees: list[Tree],
+    reached: list[np.ndarray | None],
     leaves: np.ndarray,
+    weight: np.ndarray,
     errors: np.ndarray,
-    shares: np.ndarray,
-    movable: np.ndarray,
+    are_targets: bool,
     bounds: np.ndarray,
     prior_rows: float,
     classifying: bool,
-) -> tuple[np.ndarray, np.ndarray]: ...
+    n_threads: int,
+) -> list[Tree]: ...

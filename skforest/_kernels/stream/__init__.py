@@ -1,0 +1,1 @@
+"""Kernels that watch a stream's errors."""
