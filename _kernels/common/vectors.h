@@ -89,6 +89,8 @@ SKF_BINARY(add_u32, u32, u32, x + y, X86(add_epi32)(x, y), vaddq_u32(x, y))
 SKF_BINARY(sub_u32, u32, u32, x - y, X86(sub_epi32)(x, y), vsubq_u32(x, y))
 SKF_BINARY(mul_u32, u32, u32, x * y, X86(mullo_epi32)(x, y), vmulq_u32(x, y))
 SKF_BINARY(equal_u32, u32, u32, -(x == y), X86(cmpeq_epi32)(x, y), vceqq_u32(x, y))
+SKF_UNARY(shift_left_u32, (V(vector) a, int n), u32, u32, x << n, X86(slli_epi32)(x, n),
+          vshlq_u32(x, vdupq_n_s32(n)))
 SKF_UNARY(shift_right_u32, (V(vector) a, int n), u32, u32, x >> n, X86(srli_epi32)(x, n),
           vshlq_u32(x, vdupq_n_s32(-n)))
 SKF_BINARY(shift_left_each_u32, u32, u32, y < 32 ? x << y : 0, V(shift_left_each)(x, y),
@@ -102,9 +104,7 @@ SKF_UNARY(shift_left_u64, (V(vector) a, int n), u64, u64, x << n, X86(slli_epi64
 SKF_UNARY(shift_right_u64, (V(vector) a, int n), u64, u64, x >> n, X86(srli_epi64)(x, n),
           vshlq_u64(x, vdupq_n_s64(-n)))
 
-SKF_BINARY(max_u8, u8, u8, x > y ? x : y, X86(max_epu8)(x, y), vmaxq_u8(x, y))
 SKF_BINARY(equal_u8, u8, u8, -(x == y), X86(cmpeq_epi8)(x, y), vceqq_u8(x, y))
-SKF_BINARY(below_s8, s8, u8, -(x < y), X86(cmpgt_epi8)(y, x), vcltq_s8(x, y))
 
 /* These work within each half. `firsts` is a0 b0 a2 b2, and `seconds` is a1 b1 a3 b3. */
 SKF_BINARY(firsts_u64, u64, u64, j & 1 ? b.u64[j - 1] : ((void)y, x), X86(unpacklo_epi64)(x, y),

@@ -4,7 +4,6 @@ typedef uint16x8_t V(half); /* no operation has such lanes, so each converts fro
 typedef struct { V(half) parts[2]; } V(vector);
 typedef float32x4_t V(f32);
 typedef float64x2_t V(f64);
-typedef int8x16_t V(s8);
 typedef uint8x16_t V(u8);
 typedef int32x4_t V(s32);
 typedef uint32x4_t V(u32);

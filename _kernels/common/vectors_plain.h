@@ -2,7 +2,6 @@
 
 typedef float V(f32);
 typedef double V(f64);
-typedef int8_t V(s8);
 typedef uint8_t V(u8);
 typedef int32_t V(s32);
 typedef uint32_t V(u32);
@@ -12,7 +11,6 @@ typedef uint64_t V(u64);
 typedef union {
     float f32[8];
     double f64[4];
-    int8_t s8[32];
     uint8_t u8[32];
     int32_t s32[8];
     uint32_t u32[8];

@@ -53,7 +53,7 @@ SKF_STEP V(part) V(from_f64)(V(f64) a) { return X86_WHOLE(castpd)(a); }
     typedef V(part) V(type);                                \
     SKF_STEP V(part) V(as_##type)(V(part) a) { return a; } \
     SKF_STEP V(part) V(from_##type)(V(part) a) { return a; }
-SKF_INTEGER_LANES(s8) SKF_INTEGER_LANES(s32) SKF_INTEGER_LANES(s64)
+SKF_INTEGER_LANES(s32) SKF_INTEGER_LANES(s64)
 SKF_INTEGER_LANES(u8) SKF_INTEGER_LANES(u32) SKF_INTEGER_LANES(u64)
 
 #define SKF_CHOOSE(plain, x86, neon) x86

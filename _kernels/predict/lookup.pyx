@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
+from ..common.blocks cimport parts
 from ..common.cpu cimport prefetch, truncated
 from ..common.table cimport stored
 from ..common.tree cimport Tree
@@ -94,10 +95,11 @@ cdef class Lookup:
             hops = 1
             while hops & HOP_MASK:
                 hops = 0
-                for i in range(ABREAST):
-                    node = at[i][0]
-                    hops |= node
-                    at[i] += <uint32_t>((node & HOP_MASK) + turns[node >> HOP_BITS])
+                for k in range(parts(n, 8)):
+                    for i in range(8):
+                        node = at[8 * k + i][0]
+                        hops |= node
+                        at[8 * k + i] += <uint32_t>((node & HOP_MASK) + turns[node >> HOP_BITS])
             for i in range(n):
                 tree = &self.trees[first + i, 0]
                 if is_scalar:  # in a register, as each addition waits for the last
@@ -129,22 +131,22 @@ cdef class Lookup:
 
 
 def linked_nodes(list trees, const int64_t[::1] tests):
-    """The nodes of a Lookup. `tests` has each split's, in the order of `left_to_right`."""
+    """The nodes of a Lookup. `tests` has each split's, in the order of `sweep.listed`."""
     cdef uint32_t[::1] nodes = np.empty(2 * len(tests) + len(trees), np.uint32)
-    cdef int32_t[2 * MOST_LEAVES] rank, right_turns
+    cdef int32_t[2 * MOST_LEAVES] rank, end
     cdef Py_ssize_t node, left, test, root = 0, n_splits = 0
     cdef Tree tree
     for tree in trees:
         if tree.nodes.n_nodes >= 2 * MOST_LEAVES:
             raise ValueError("A tree has too many leaves to be looked up.")
-        rank_nodes(&tree.nodes, rank, right_turns)
+        rank_nodes(&tree.nodes, rank, end)
         for node in range(tree.nodes.n_nodes):
             left = tree.nodes.left[node]
             if left:
-                test = MOST_LEAVES + tests[n_splits + rank[left + 1] - 1]
+                test = MOST_LEAVES + tests[n_splits]
+                n_splits += 1
                 nodes[root + node] = <uint32_t>(test << HOP_BITS | left - node)
             else:
                 nodes[root + node] = <uint32_t>rank[node] << HOP_BITS
         root += tree.nodes.n_nodes
-        n_splits += tree.nodes.n_nodes // 2
     return nodes.base

@@ -6,7 +6,7 @@ Every kernel adds weight * value to a row's score tree after tree, so all give t
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.math cimport exp, fabs
-from libc.stdint cimport int8_t, int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
@@ -223,7 +223,7 @@ cdef void run_block(
     if job.program != NULL:
         sweep(
             job.program, rows, start, n, gaps, job.out + start * job.stride, job.n_outputs,
-            job.stride, <int8_t*>scratch,
+            job.stride, <uint8_t*>scratch,
         )
     elif job.spread:
         dense = TableView(scratch, NULL, NULL, rows.n_levels, n, rows.n_columns, True)
@@ -297,7 +297,8 @@ cdef int run_blocks(const Prediction* job, int n_threads) except -1:
     if job.program != NULL:
         room = scratch_size(job.program, job.n_outputs)
     n_threads = min(n_threads, n_blocks)
-    cdef char* scratch = <char*>calloc(n_threads * room + 1, 1)
+    cdef size_t n_bytes = n_threads * room + 1
+    cdef char* scratch = <char*>(calloc(n_bytes, 1) if job.spread else malloc(n_bytes))
     if scratch == NULL:
         raise MemoryError
     try:

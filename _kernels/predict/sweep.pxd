@@ -1,4 +1,4 @@
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ..common.table cimport TableView
 from ..common.tree cimport Nodes
@@ -8,11 +8,10 @@ cdef extern from "predict/sweep.h" nogil:
     enum:
         SWEPT "SKF_SWEPT"
     ctypedef struct Split "skf_split":
-        int32_t plane[2]
-        uint32_t bin, rank
-        int32_t right_turns
+        uint32_t test, gaps
+        uint64_t marks
     ctypedef struct SetPart "skf_set_part":
-        int32_t codes, plane, earlier
+        int32_t codes, slice, earlier
         uint8_t left[16]
 
 
@@ -29,13 +28,13 @@ cdef struct Program:
     const int64_t* binnings
     const void* edges
     const int64_t* pages
-    Py_ssize_t n_trees, n_binnings, n_pages, n_planes, most_right_turns
+    Py_ssize_t n_trees, n_binnings, n_pages, n_slices, most_leaves
 
 
 cdef int read_program(object program, bint wide, Program* out) except -1
 cdef size_t scratch_size(const Program* program, Py_ssize_t n_outputs) noexcept nogil
 cdef void sweep(
     const Program* program, const TableView* rows, Py_ssize_t start, Py_ssize_t n, bint missing,
-    double* raw, Py_ssize_t n_outputs, Py_ssize_t stride, int8_t* scratch,
+    double* raw, Py_ssize_t n_outputs, Py_ssize_t stride, uint8_t* scratch,
 ) noexcept nogil
-cdef void rank_nodes(const Nodes* nodes, int32_t* rank, int32_t* right_turns) noexcept
+cdef void rank_nodes(const Nodes* nodes, int32_t* rank, int32_t* end) noexcept

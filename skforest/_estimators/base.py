@@ -158,7 +158,8 @@ class TreeEnsemble(CallbackSupportMixin, BaseEstimator):
         model = fitted.model
         with model.lock:
             table = fitted.schema.read(X, self)
-            return method(fitted, table, self._n_threads(model.work(table)))
+            is_one_row = len(table.values) == 1 and table.indptr is None  # it takes one thread
+            return method(fitted, table, 1 if is_one_row else self._n_threads(model.work(table)))
 
     def _in_batches(self, X: Any, predict: Callable[[Any, Any], Any], offset: Any = None) -> Any:
         """`predict(rows, offset)` for a dataset on disk."""

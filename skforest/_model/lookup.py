@@ -13,7 +13,7 @@ import numpy as np
 
 from skforest._kernels.common.tree import CATEGORICAL, MISSING_LEFT, Tree
 from skforest._kernels.predict.lookup import MOST_LEAVES, MOST_TESTS, Lookup, linked_nodes
-from skforest._kernels.predict.sweep import left_to_right
+from skforest._kernels.predict.sweep import listed
 
 # Columns with many levels make the sets' tables large. This is about what a tree itself takes.
 MOST_BYTES_PER_SPLIT = 64
@@ -21,7 +21,7 @@ MOST_BYTES_PER_SPLIT = 64
 
 def compile_lookup(trees: list[Tree]) -> Lookup | None:
     """None if the tests are too many, or their tables too large."""
-    sizes, (columns, flags, _), thresholds, values, blocks = left_to_right(trees, by_leaf=True)
+    sizes, (columns, flags, _), thresholds, values, blocks = listed(trees, by_leaf=True)
     on_set = flags & CATEGORICAL != 0
     missing_right = flags & MISSING_LEFT == 0
     tests = np.empty(len(columns), np.int64)

@@ -6,7 +6,7 @@ they are. The choice never changes a result.
 """
 
 from collections.abc import Callable
-from math import inf
+from math import ceil, inf
 
 from skforest._data.table import Table
 from skforest._kernels.common import cpu
@@ -20,14 +20,17 @@ Program = Sweep | Lookup
 Compiler = Callable[[list[Tree]], Program | None]
 
 # Measured costs in nanoseconds. Only their ratios matter.
-WALK_STEP = 1.2  # for a row; twice this in a tree with categorical splits
+WALK_STEP = 1.2  # for a row
+STEP_AMONG_SETS = 3.6  # more, in a tree with categorical splits
 WALKED_TREE = 4.0  # for a call
 UNCACHED_TREE = 150.0  # more, in a model that is far larger than the cache and not yet packed
 CACHED_SPLITS = 100_000  # the size at which that is reached
-SWEPT_SPLIT = 0.012  # for a row; a part of a set costs about the same
-SWEPT_PLANE = 2.0  # for a row
-FEWEST_SWEPT = 80  # rows: what a sweep of any fewer costs
-LOOKUP_STEP = 1.0  # for a row
+SWEPT_ROWS = 256  # in a block, which costs as much if it has fewer
+SWEEP_CALL = 6000.0
+SWEPT_TREE, SWEPT_SPLIT, SWEPT_EDGE = 60.0, 1.4, 1.5  # for a block
+SWEPT_PART = 3.0  # for a block, and as much again for its rows
+SWEPT_COLUMN = 2.0  # for a row, in each binning or page
+LOOKUP_STEP = 1.6  # for a row
 LOOKUP_TEST = 0.03  # for a row
 MOST_LOOKED_UP = 32  # rows: a lookup takes one thread, and rereads the model for each
 COMPILED_SPLIT = 120.0
@@ -46,7 +49,7 @@ class Programs:
 
     def best(self, trees: list[Tree], table: Table) -> Program | None:
         """The program to predict `table` with, or None if walking is the quicker way."""
-        if table.is_sparse:
+        if table.indptr is not None:
             return None
         n_rows = len(table.values)
         if self._plan is None or not self._plan.survey.matches(trees):
@@ -54,11 +57,12 @@ class Programs:
             self._walks += n_rows * len(trees)
             if self._walks < WALKS_PER_SURVEY:
                 return None
-            plan, self._walks = _Plan(Survey(trees), table.n_columns), 0
-            if not plan.may_compile:  # and large trees are not kept alive once they are replaced
+            survey, self._walks = Survey(trees), 0
+            if survey.most_leaves > MOST_LEAVES:  # nor are they kept alive once they are replaced
                 return None
-            self._plan = plan
-        return self._plan.best(n_rows)
+            self._plan = _Plan(survey, table.n_columns)
+        settled = self._plan.settled
+        return settled[n_rows] if n_rows in settled else self._plan.best(n_rows)
 
 
 class _Plan:
@@ -68,20 +72,12 @@ class _Plan:
         self.survey = survey
         self._programs: dict[Compiler, Program | None] = {}
         self._forgone: dict[Compiler, float] = {compile_sweep: 0.0, compile_lookup: 0.0}
-        self._settled: dict[int, Program | None] = {}  # by the number of rows, for requests
-        self._n_swept: float = survey.n_splits + survey.n_sets
-        self._n_planes = min(n_columns, survey.n_splits)
-        self._n_tests: float = min(256 * n_columns, survey.n_splits) + survey.n_sets
-        if survey.most_leaves > MOST_LEAVES:
-            self._n_tests = inf
-
-    @property
-    def may_compile(self) -> bool:
-        return self._n_tests < inf or self._sweeping(256) < self._walking(256)
+        self.settled: dict[int, Program | None] = {}  # by the number of rows, for requests
+        self._n_parts, self._n_columns = survey.n_sets, min(n_columns, survey.n_splits)
+        self._n_edges: float = min(256 * n_columns, survey.n_splits)
+        self._n_tests = self._n_edges + survey.n_sets
 
     def best(self, n_rows: int) -> Program | None:
-        if n_rows in self._settled:
-            return self._settled[n_rows]
         sweeping, looking_up = self._sweeping(n_rows), self._looking_up(n_rows)
         compiler: Compiler = compile_sweep if sweeping <= looking_up else compile_lookup
         saving = self._walking(n_rows) - min(sweeping, looking_up)
@@ -93,29 +89,33 @@ class _Plan:
             return self.best(n_rows)
         program = self._programs[compiler] if saving > 0 else None
         if n_rows <= MOST_LOOKED_UP:
-            self._settled[n_rows] = program
+            self.settled[n_rows] = program
         return program
 
     def _keep(self, compiler: Compiler) -> None:
         self._programs[compiler] = program = compiler(self.survey.trees)
-        self._settled.clear()
+        self.settled.clear()
         if isinstance(program, Sweep):
-            self._n_swept = len(program.splits) + len(program.parts)
-            self._n_planes = len(program.binnings) + len(program.pages)
+            self._n_parts, self._n_edges = len(program.parts), program.n_slices
+            self._n_columns = len(program.binnings) + len(program.pages)
+        elif compiler is compile_sweep:
+            self._n_edges = inf
         else:
             self._n_tests = inf if program is None else program.n_tests
 
     def _walking(self, n_rows: int) -> float:
         survey = self.survey
         visit = WALKED_TREE + UNCACHED_TREE * min(1, survey.n_splits / CACHED_SPLITS)
-        steps = survey.steps + survey.steps_among_sets
-        return visit * len(survey.trees) + WALK_STEP * steps * n_rows
+        row = WALK_STEP * survey.steps + STEP_AMONG_SETS * survey.steps_among_sets
+        return visit * len(survey.trees) + row * n_rows
 
     def _sweeping(self, n_rows: int) -> float:
         if cpu.get_path() == "plain":
             return inf
-        splits = SWEPT_SPLIT * self._n_swept * max(n_rows, FEWEST_SWEPT)
-        return splits + SWEPT_PLANE * self._n_planes * n_rows
+        block = SWEPT_TREE * len(self.survey.trees) + SWEPT_SPLIT * self.survey.n_splits
+        block += SWEPT_EDGE * self._n_edges + SWEPT_PART * self._n_parts
+        row = SWEPT_COLUMN * self._n_columns + SWEPT_PART * self._n_parts / SWEPT_ROWS
+        return SWEEP_CALL + block * max(1, ceil(n_rows / SWEPT_ROWS)) + row * n_rows
 
     def _looking_up(self, n_rows: int) -> float:
         if n_rows > MOST_LOOKED_UP or self._n_tests == inf:

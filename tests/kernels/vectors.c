@@ -90,13 +90,13 @@ SKF_ROUTINE void V(try_all)(const double *first, const double *second, results *
     TRY(add_u64, a, b), TRY(below_s64, a, b), TRY(firsts_u64, a, b), TRY(seconds_u64, a, b);
     TRY(shift_right_u32, a, bits % 32), TRY(shift_right_u64, a, bits % 64);
     TRY(shift_left_u64, a, bits % 64), TRY(middle_swapped_u64, a);
-    TRY(max_u8, a, b), TRY(equal_u8, a, b), TRY(below_s8, a, b);
+    TRY(shift_left_u32, a, bits % 32), TRY(equal_u8, a, b);
     TRY(looked_up_u8, a, V(both)(b, V(all_u32)(0x8F0F8F0F))), TRY(packed_masks, mask, wide_mask);
     TRY(joined, V(add_halves_u64)(V(half_of)(a, 1), V(load_half)(second)), V(half_of)(b, 0));
     TRY(gathered_f32, floats, places), TRY(gathered_f64, first, places);
     TRY_FLOAT(f32, narrowed_f64, a, b), TRY(narrowed_u64, a, b);
     TRY_FLOAT(f64, widened_f32, a, 0), TRY_FLOAT(f64, widened_f32, a, 1);
-    TRY(all_u32, V(bits_of_bytes)(V(below_s8)(a, b))), TRY(twice, first);
+    TRY(all_u32, V(bits_of_bytes)(V(equal_u8)(a, b))), TRY(twice, first);
     TRY(mask_of_bits, bits), TRY(all_u32, V(count_bits)(bits));
     TRY(all_u64, V(count_lanes)(V(packed_masks)(mask, wide_mask)));
     TRY(all_f32, V(greatest_f32)(V(floats_of_s32)(a)));

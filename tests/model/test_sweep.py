@@ -5,6 +5,8 @@ from support.simd import same_on_every_path
 from support.trees import MIXED, NUMERIC, plain_raw, random_model, random_table, random_tree
 
 from skforest._kernels.predict import scores as predict
+from skforest._kernels.predict.lookup import MOST_LEAVES
+from skforest._model import sweep
 from skforest._model.sweep import compile_sweep
 
 
@@ -38,3 +40,15 @@ def test_sweep_takes_any_number_of_rows(n_rows):
     model = random_model(rng, [5, 30, 300], MIXED)
     table = random_table(rng, n_rows, MIXED, gaps=0.1)
     assert_array_equal(swept(model, table), plain_raw(model, table))
+
+
+@pytest.mark.parametrize("n_leaves", [8, 9, 16, 17, 255, 512, 513, MOST_LEAVES])
+def test_sweep_ranks_every_leaf(n_leaves):
+    rng = np.random.default_rng(5)
+    model, table = random_model(rng, [n_leaves], NUMERIC), random_table(rng, 2000, NUMERIC)
+    assert_array_equal(swept(model, table), plain_raw(model, table))
+
+
+def test_too_many_thresholds_are_left_to_the_walk(monkeypatch):
+    monkeypatch.setattr(sweep, "MOST_SLICES", 20)
+    assert compile_sweep(random_model(np.random.default_rng(6), [50] * 3, NUMERIC).trees) is None
