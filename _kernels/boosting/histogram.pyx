@@ -66,6 +66,7 @@ cdef class Histograms:
     def __init__(self, Partition partition, Gradients gradients, int n_threads):
         cdef BinnedTable table = partition.table
         cdef Py_ssize_t place, n_dense_bins = 0, width = gradients.layout.width
+        cdef Py_ssize_t tally_size = max(MOST_WORDS * TALLY, BYTE * GROUP * width // 2)
         self.partition, self.gradients, self.table = partition, gradients, table
         self.size = table.features.n_bins * width
         self.block_rows = max(1, min(<Py_ssize_t>NARROW_ROWS, BLOCK_SUMS // width, table.n_rows))
@@ -78,7 +79,7 @@ cdef class Histograms:
         self.memory = aligned_empty((
             n_threads,
             2 * block_size(self.block_rows, width) + in_lines(self.block_rows * width)
-            + max(MOST_WORDS * TALLY, BYTE * GROUP * width // 2) * (self.min_tallied <= self.block_rows),
+            + (tally_size if self.min_tallied <= self.block_rows else 0),
         ))
         self.memory.base[:] = 0
         self.spare = aligned_empty((n_threads - 1, self.size))

@@ -222,11 +222,11 @@ cdef Py_ssize_t list_levels(
     cdef int64_t n_rare = count_in(search, leaves, n_leaves, 0)
     cdef const int64_t* bins = bins_of(search, leaves, span)
     cdef int32_t* common = <int32_t*>scratch.scores
-    cdef Py_ssize_t i, b, n = 0
+    cdef Py_ssize_t i, b, n = 0, size = span.n_bins * layout.width
     if n_leaves > 1:
-        memcpy(scratch.gathered, bins, span.n_bins * layout.width * sizeof(int64_t))
+        memcpy(scratch.gathered, bins, size * sizeof(int64_t))
         for i in range(1, n_leaves):
-            add_sums(scratch.gathered, bins_of(search, leaves + i, span), span.n_bins * layout.width)
+            add_sums(scratch.gathered, bins_of(search, leaves + i, span), size)
         bins = scratch.gathered
     for b in range(1, span.n_bins):
         common[n] = b

@@ -30,14 +30,16 @@ def three_cores_and_every_sparse_column_listed(monkeypatch):
     monkeypatch.setattr("skforest._data.bins.FEWEST_LISTED", 1)
 
 
-def started(form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=255):
+def started(
+    form=np.asarray, n_outputs=1, is_narrow=False, n_jobs=1, max_bins=255, n_columns=N_COLUMNS
+):
     """A shard with gradients, its bins, and each row's bin in each feature by NumPy."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(N_ROWS, N_COLUMNS))
+    X = rng.normal(size=(N_ROWS, n_columns))
     X[:, 1:5] = X[:, 1:5].round(1)  # so that these fit a byte, whatever `max_bins` is
     X[:, -2:] *= rng.random((N_ROWS, 2)) < 0.1
     X[rng.random(X.shape) < 0.03] = np.nan
-    numeric = np.zeros(N_COLUMNS, np.int32)
+    numeric = np.zeros(n_columns, np.int32)
     table = Table(X, numeric) if form is np.asarray else Table.from_csr(form(X), numeric)
     y = np.rint(rng.normal(size=(N_ROWS, n_outputs)) * SCALE) / SCALE  # which no rounding changes
     batch = Rows(table, y, np.ones(N_ROWS))
@@ -85,6 +87,17 @@ def test_histograms_are_the_sums_of_the_rows_in_each_bin(
         for lane, terms in [(counts, np.ones(N_ROWS)), (found[..., 2 * n_outputs - 2], gradients)]:
             expected = np.bincount(places, terms[rows].repeat(1 + N_COLUMNS), bins.n_bins)
             assert_array_equal(np.delete(lane[child], unfilled), np.delete(expected, unfilled))
+
+
+@pytest.mark.parametrize("n_columns", [*range(3, 18), 31])
+def test_rows_of_one_word_are_counted_in_any_number_of_features(n_columns):
+    shard, batch, bins, layout, binned = started(is_narrow=True, n_columns=n_columns)
+    found = aligned_empty((1, bins.n_bins, layout.width))
+    shard.tree_rows.histograms(np.zeros(1, np.int32), found, np.zeros(1, np.int32))
+    places = np.c_[np.zeros(N_ROWS, int), binned + bins.offsets[:-1]].ravel()
+    gradients = np.rint(-batch.y[:, 0] * SCALE).repeat(1 + n_columns)
+    expected, unfilled = np.bincount(places, gradients, bins.n_bins), bins.offsets[:-1] + bins.zeros
+    assert_array_equal(*(np.delete(g, unfilled[bins.listed]) for g in (found[0, :, 0], expected)))
 
 
 def root_sums(shard, bins, layout):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from support.simd import same_on_every_path
 
 from skforest._data.bins import Bins
 from skforest._data.sketch import Sketch
@@ -27,6 +28,22 @@ def test_few_values_are_sketched_and_binned_exactly():
     binned = Bins.of(found, 255).apply(Table(values[:, None], found.n_levels), 1).feature(0)
     assert_array_equal(binned[known], 1 + places)
     assert not binned[~known].any()
+
+
+@pytest.mark.parametrize("n_values", [2, 3, 15, 16, 17, 18, 32, 33, 240, 241, 254, 255, 400])
+def test_a_value_is_in_the_first_bin_whose_edge_is_not_below_it(n_values):
+    found = sketch(np.arange(n_values))
+    bins = Bins.of(found, 500)
+    values = np.r_[np.arange(-1, n_values + 1, 0.25), -np.inf, np.inf, np.nan]
+    table = Table(values[:, None], found.n_levels)
+    binned = same_on_every_path(lambda: bins.apply(table, 1).feature(0))
+    assert_array_equal(binned, np.append(1 + np.searchsorted(bins.edges[2:], values[:-1]), 0))
+
+
+def test_a_level_without_a_bin_goes_with_the_missing_values():
+    found = sketch([1, 4, 4, 6], n_levels=9)
+    table = Table(np.array([[0, 1, 4, 5, 6, 8, np.nan]]).T, found.n_levels)
+    assert_array_equal(Bins.of(found, 255).apply(table, 1).feature(0), [0, 1, 2, 0, 3, 0, 0])
 
 
 @pytest.mark.parametrize("n_parts", [1, 7])
