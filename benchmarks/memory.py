@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -112,9 +111,9 @@ def ceiling(plan: Plan) -> Iterator[Row]:
 
 
 def _fit_files(model: Any, paths: list[str]) -> dict[str, float]:
-    start = time.process_time()
-    figures = _watched(_from_disk, model, paths)[1]
-    return figures | {"CPU seconds": time.process_time() - start}
+    figures, process = _watched(_from_disk, model, paths)[1], psutil.Process()
+    used, read = process.cpu_times(), process.io_counters().read_bytes / 1e9
+    return figures | {"Own CPU": used.user, "System's CPU": used.system, "GB from the disk": read}
 
 
 def ten_times(plan: Plan) -> Iterator[Row]:

@@ -183,16 +183,14 @@ cdef class TreeGrower:
         self.set_units(&tree.exact, self.g_scale, self.h_scale)
 
         cdef double g_scale = scale_for(g_peak, NARROW_G_BITS)
-        cdef double h_scale = scale_for(h_peak, NARROW_H_BITS)
+        cdef int h_bits = min(<int>SUM_BITS, 62 - tree.searched.newton.layout.count_bits)
+        cdef double h_scale = min(scale_for(h_peak, NARROW_H_BITS), scale_for(hessians, h_bits))
         cdef double n_terms = self.n_rows * tree.searched.newton.layout.n_values
         cdef bint is_narrow = (
             min(sizes * g_scale, hessians * h_scale) >= self.min_narrow_units * n_terms
         )
         if not is_narrow:
-            g_scale = self.g_scale
-            h_scale = scale_for(
-                hessians, min(<int>SUM_BITS, 62 - tree.searched.newton.layout.count_bits)
-            )
+            g_scale, h_scale = self.g_scale, scale_for(hessians, h_bits)
         self.rows.quantise(g_scale, h_scale, is_narrow, keyed(self.rounding_key, self.n_derived))
         self.set_units(&tree.searched, g_scale, h_scale)
         tree.finder.search.dispersion = 0

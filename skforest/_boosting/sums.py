@@ -10,8 +10,9 @@ N_PROJECTIONS = 4
 MIN_COARSE_ROWS = 20_000
 # A row's mean |g| and h must come to this many units for a tree's gradients to be narrow.
 MIN_NARROW_UNITS = 8.0
-# A row count shares its integer with a Hessian if it leaves the mean row at least 14 bits.
-MAX_COUNT_BITS = 24
+# A row count shares its integer with a Hessian if it leaves the mean row 5 bits, which is enough
+# to choose splits by. A count of its own makes a round take nearly twice as long.
+MAX_COUNT_BITS = 28
 # Wider rows than this gain nothing from narrow sums, as they are not counted in the first cache.
 MAX_NARROW_WIDTH = 16
 
@@ -40,7 +41,7 @@ class Layout:
         n_values = min(n_outputs, N_PROJECTIONS) if projected else n_outputs
         width = 2 * n_values + full * n_values * (n_values - 1) // 2
         count_bits = max(1, n_rows.bit_length())
-        if full or count_bits > MAX_COUNT_BITS:
+        if full or count_bits + math.log2(n_values) / 2 > MAX_COUNT_BITS:
             width, count_bits = width + 1, 0
         width += 0 if width == 2 else -width % 4
         is_coarse = not full and (n_values < n_outputs or n_rows >= MIN_COARSE_ROWS)

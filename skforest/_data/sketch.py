@@ -1,7 +1,9 @@
 """A summary of every column's distribution, of bounded size, that merges with others."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Self
 
 import numpy as np
@@ -16,6 +18,9 @@ MIN_POINTS = 2048
 POINTS_PER_BIN = 4
 # Rows read of a column that has more distinct values than points.
 SAMPLE_ROWS = 100_000
+# A part has this many cells, which the system can keep in memory, or more if it needs them for so
+# many rows. Up to so many parts are merged at once.
+PART_CELLS, PART_ROWS, MOST_PARTS = 2**25, 2**18, 16
 # Cells between two chances for Ctrl-C.
 CELLS_PER_CALL = 20_000_000
 
@@ -40,8 +45,30 @@ class Sketch:
     @classmethod
     def of(cls, table: Table, weight: np.ndarray | None, max_bins: int, n_jobs: int | None) -> Self:
         """Sketch a table finely enough for `max_bins`. Without `weight`, every row weighs 1."""
-        n_rows, n_levels = table.n_rows, table.n_levels
         capacity = max(MIN_POINTS, POINTS_PER_BIN * max_bins)
+        return cls._in_parts(table, weight, capacity, SAMPLE_ROWS, n_jobs)
+
+    @classmethod
+    def _in_parts(
+        cls, table: Table, weight: np.ndarray | None, capacity: int, n_read: int, n_jobs: int | None
+    ) -> Self:
+        """A dense table is read once for each column, so one on disk is taken part by part."""
+        part_rows = max(PART_ROWS, PART_CELLS // max(table.n_columns, 1))
+        n_parts = min(math.ceil(table.n_rows / part_rows), MOST_PARTS)
+        if table.is_sparse or n_parts <= 1:
+            return cls._at_once(table, weight, capacity, n_read, n_jobs)
+        ends = (table.n_rows * part // n_parts for part in range(n_parts + 1))
+        sketches = []
+        for rows in starmap(slice, pairwise(ends)):
+            own = table.take(rows), None if weight is None else weight[rows]
+            sketches.append(cls._in_parts(*own, capacity, n_read // n_parts, n_jobs))
+        return cls.merge(sketches)
+
+    @classmethod
+    def _at_once(
+        cls, table: Table, weight: np.ndarray | None, capacity: int, n_read: int, n_jobs: int | None
+    ) -> Self:
+        n_rows, n_levels = table.n_rows, table.n_levels
         n_threads = thread_count(n_jobs, table.values.size)
         values, rows, indptr = table.values, None, None
         n_entries: np.ndarray | int = n_rows
@@ -53,7 +80,7 @@ class Sketch:
         room = _starts(np.minimum(np.where(n_levels, n_levels, capacity), n_entries + 1))
         counts = np.zeros((table.n_columns, 3), np.int64)
         out = np.empty(room[-1]), np.empty(room[-1]), counts
-        sample = _sample(n_rows, weight, max(SAMPLE_ROWS, 2 * capacity))
+        sample = _sample(n_rows, weight, max(n_read, 2 * capacity))
         step = max(n_threads, CELLS_PER_CALL * table.n_columns // max(values.size, 1))
         for first in range(0, table.n_columns, step):
             last = min(first + step, table.n_columns)

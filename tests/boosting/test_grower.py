@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, count, product
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.metrics import log_loss
 from support.boosting import PLAIN, BruteForce, classes_of, small_table
 from support.simd import same_on_every_path
 
@@ -144,6 +146,18 @@ def test_values_are_exact_though_gradients_are_narrow(monkeypatch, parameters, c
     monkeypatch.setattr(sums, "MAX_COUNT_BITS", count_bits)
     atol = 1e-4 if "monotonic_cst" in parameters else 1e-9  # bounds come from the rounded sums
     assert_brute_force(BoostedTreesRegressor, SIGNAL, atol=atol, min_split_gain=3.0, **parameters)
+
+
+def test_splits_are_as_good_with_the_few_bits_that_a_huge_table_leaves_a_hessian(monkeypatch):
+    def loss():
+        model = BoostedTreesClassifier(n_estimators=30, learning_rate=0.3, random_state=0)
+        return log_loss(SIGNAL > 0, model.fit(X, SIGNAL > 0).predict_proba(X))
+
+    monkeypatch.setattr(sums, "MIN_COARSE_ROWS", 0)
+    usual, of = loss(), sums.Layout.of
+    bits = 2 * sums.MAX_COUNT_BITS - len(X).bit_length()
+    monkeypatch.setattr(sums.Layout, "of", lambda *given: replace(of(*given), count_bits=bits))
+    assert loss() == pytest.approx(usual, rel=0.05)
 
 
 def test_rounding_leaves_no_split_where_there_is_nothing_to_learn(monkeypatch):

@@ -57,6 +57,21 @@ def test_a_sketch_has_the_weighted_ranks_of_its_rows_however_they_are_parted(n_p
     assert_allclose(np.cumsum(merged.weights) / merged.weights.sum(), ranks, atol=0.003)
 
 
+def test_a_long_table_is_sketched_in_parts_that_miss_no_rare_value(monkeypatch):
+    X = np.c_[RNG.lognormal(size=60_000), np.arange(60_000) == 31_234, RNG.integers(5, size=60_000)]
+    X[::10, 2] = np.nan
+    table, weight = Table(X, np.array([0, 0, 5], np.int32)), RNG.random(60_000)
+    whole = Sketch.of(table, weight, 255, 1)
+    for name, value in {"PART_CELLS": 0, "PART_ROWS": 4000, "MOST_PARTS": 4}.items():
+        monkeypatch.setattr(f"skforest._data.sketch.{name}", value)
+    parted = Sketch.of(table, weight, 255, 1)
+    assert_array_equal([parted.n_nonzero, parted.n_missing], [whole.n_nonzero, whole.n_missing])
+    assert_array_equal(parted.values[-7:], [0, 1, 0, 1, 2, 3, 4])
+    assert_allclose(parted.weights[-7:], whole.weights[-7:])
+    ranks = [weight[X[:, 0] <= value].sum() for value in parted.values[:-7]]
+    assert_allclose(parted.weights[:-7].cumsum(), ranks, atol=0.003 * weight.sum())
+
+
 def test_bins_share_the_weight_about_evenly():
     values = RNG.normal(size=20_000)
     weight = np.exp(values)
