@@ -81,7 +81,7 @@ SKF_INLINE int64_t skf_next_run(const skf_lists *lists, const int32_t *rows, int
  * bits of their addresses, and loads would wait for unrelated stores. */
 #define SKF_TALLY 264
 
-/* Rows that are one word each. Row r is words[r], and its bins start at bins[r * row_bytes]. */
+/* Rising rows of one word each. Row r is words[r], and its bins start at bins[r * row_bytes]. */
 typedef struct {
     const uint8_t *bins;
     int64_t row_bytes;
@@ -93,19 +93,32 @@ typedef struct {
     const int32_t *later_rows;
 } skf_pass;
 
+SKF_INLINE void skf_add_word(int n_features, int64_t *tally, const uint8_t *bins, int64_t word) {
+    for (int k = 0; k + 1 < n_features; k += 2) { /* a load for each bin would be the limit */
+        const uint64_t two = skf_two_bytes(bins + k);
+        (tally + SKF_TALLY * k)[two & 255] += word;
+        (tally + SKF_TALLY * (k + 1))[two >> 8] += word;
+    }
+    if (n_features & 1) (tally + SKF_TALLY * (n_features - 1))[bins[n_features - 1]] += word;
+}
+
 SKF_INLINE void skf_add_words(int n_features, int64_t *tally, const skf_pass pass) {
+    if (pass.rows[pass.n_rows - 1] - pass.rows[0] == pass.n_rows - 1) { /* a run, as in a root */
+        const uint8_t *bins = pass.bins + pass.rows[0] * pass.row_bytes;
+        const int64_t *word = pass.words + pass.rows[0], *end = word + pass.n_rows;
+        for (; word < end; word++, bins += pass.row_bytes) {
+            skf_prefetch(bins + 2 * SKF_AHEAD * pass.row_bytes);
+            skf_add_word(n_features, tally, bins, *word);
+        }
+        return;
+    }
     for (int64_t i = 0; i < pass.n_rows; i++) {
-        const uint8_t *bins = pass.bins + pass.rows[i] * pass.row_bytes;
-        const int64_t word = pass.words[pass.rows[i]], ahead = pass.rows[i + SKF_AHEAD];
+        const int64_t row = pass.rows[i], ahead = pass.rows[i + SKF_AHEAD];
         skf_prefetch(pass.bins + ahead * pass.row_bytes);
         skf_prefetch(pass.words + ahead);
-        if (pass.later_rows) skf_prefetch_far(pass.later_bins + pass.later_rows[i] * pass.row_bytes);
-        for (int k = 0; k + 1 < n_features; k += 2) { /* a load for each bin would be the limit */
-            const uint64_t two = skf_two_bytes(bins + k);
-            (tally + SKF_TALLY * k)[two & 255] += word;
-            (tally + SKF_TALLY * (k + 1))[two >> 8] += word;
-        }
-        if (n_features & 1) (tally + SKF_TALLY * (n_features - 1))[bins[n_features - 1]] += word;
+        if (pass.later_rows)
+            skf_prefetch_far(pass.later_bins + pass.later_rows[i] * pass.row_bytes);
+        skf_add_word(n_features, tally, pass.bins + row * pass.row_bytes, pass.words[row]);
     }
 }
 
