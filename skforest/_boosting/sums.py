@@ -7,7 +7,7 @@ from typing import Self
 # Sums of outputs that multiclass_strategy="projected" searches. Each more costs a quarter more.
 N_PROJECTIONS = 4
 # With this many rows, narrow gradients save more than the pass for exact sums costs.
-MIN_COARSE_ROWS = 20_000
+MIN_COARSE_ROWS = 4000
 # A row's mean |g| and h must come to this many units for a tree's gradients to be narrow.
 MIN_NARROW_UNITS = 8.0
 # A row count shares its integer with a Hessian if it leaves the mean row 5 bits, which is enough
