@@ -234,7 +234,7 @@ def _runs(table: Table) -> np.ndarray | None:
     if length < 2 or not repeats.are_serial(table, length):
         return None
     run = np.arange(table.n_rows) // length
-    for column in np.flatnonzero(table.n_levels):
+    for column in np.flatnonzero(table.n_levels).tolist():
         if _share_hidden(dense_column(table, column), run) > HIDDEN_SHARE:
             return None
     return run

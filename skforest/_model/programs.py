@@ -75,7 +75,7 @@ class _Plan:
         self.settled: dict[int, Program | None] = {}  # by the number of rows, for requests
         self._n_parts, self._n_columns = survey.n_sets, min(n_columns, survey.n_splits)
         self._n_edges: float = min(256 * n_columns, survey.n_splits)
-        self._n_tests = self._n_edges + survey.n_sets
+        self._n_tests: float = self._n_edges + survey.n_sets
 
     def best(self, n_rows: int) -> Program | None:
         sweeping, looking_up = self._sweeping(n_rows), self._looking_up(n_rows)

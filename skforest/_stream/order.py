@@ -37,7 +37,8 @@ def is_sorted(store: ReplayStore) -> bool:
 
 
 def _is_sorted(y: np.ndarray) -> bool:
-    n_steps = max(1, min(np.count_nonzero(y[1:] < y[:-1]), np.count_nonzero(y[1:] > y[:-1])))
+    n_down, n_up = int(np.count_nonzero(y[1:] < y[:-1])), int(np.count_nonzero(y[1:] > y[:-1]))
+    n_steps = max(1, min(n_down, n_up))
     if RARER * n_steps >= len(y) / 2:  # no shuffled targets take more
         return False
     counts = np.unique(y, return_counts=True)[1]
