@@ -61,8 +61,7 @@ class Programs:
             if survey.most_leaves > MOST_LEAVES:  # nor are they kept alive once they are replaced
                 return None
             self._plan = _Plan(survey, table.n_columns)
-        settled = self._plan.settled
-        return settled[n_rows] if n_rows in settled else self._plan.best(n_rows)
+        return self._plan.best(n_rows)
 
 
 class _Plan:
@@ -72,29 +71,35 @@ class _Plan:
         self.survey = survey
         self._programs: dict[Compiler, Program | None] = {}
         self._forgone: dict[Compiler, float] = {compile_sweep: 0.0, compile_lookup: 0.0}
-        self.settled: dict[int, Program | None] = {}  # by the number of rows, for requests
+        self._choices: dict[int, tuple[Compiler, float]] = {}  # by the number of rows
         self._n_parts, self._n_columns = survey.n_sets, min(n_columns, survey.n_splits)
         self._n_edges: float = min(256 * n_columns, survey.n_splits)
         self._n_tests: float = self._n_edges + survey.n_sets
 
     def best(self, n_rows: int) -> Program | None:
+        compiler, saving = self._choices.get(n_rows) or self._choose(n_rows)
+        if saving <= 0:
+            return None
+        if compiler in self._programs:
+            return self._programs[compiler]
+        self._forgone[compiler] += saving
+        if self._forgone[compiler] < self._compiling():
+            return None
+        self._keep(compiler)
+        return self.best(n_rows)
+
+    def _choose(self, n_rows: int) -> tuple[Compiler, float]:
+        """What makes the quicker program for so many rows, and the time it saves over walking."""
         sweeping, looking_up = self._sweeping(n_rows), self._looking_up(n_rows)
         compiler: Compiler = compile_sweep if sweeping <= looking_up else compile_lookup
-        saving = self._walking(n_rows) - min(sweeping, looking_up)
-        if saving > 0 and compiler not in self._programs:
-            self._forgone[compiler] += saving
-            if self._forgone[compiler] < self._compiling():
-                return None
-            self._keep(compiler)
-            return self.best(n_rows)
-        program = self._programs[compiler] if saving > 0 else None
-        if n_rows <= MOST_LOOKED_UP:
-            self.settled[n_rows] = program
-        return program
+        choice = compiler, self._walking(n_rows) - min(sweeping, looking_up)
+        if n_rows <= MOST_LOOKED_UP:  # working it out would be a quarter of a request's time
+            self._choices[n_rows] = choice
+        return choice
 
     def _keep(self, compiler: Compiler) -> None:
         self._programs[compiler] = program = compiler(self.survey.trees)
-        self.settled.clear()
+        self._choices.clear()
         if isinstance(program, Sweep):
             self._n_parts, self._n_edges = len(program.parts), program.n_slices
             self._n_columns = len(program.binnings) + len(program.pages)
